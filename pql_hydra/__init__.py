@@ -1,0 +1,39 @@
+"""Off-policy reinforcement learning on thousands of parallel simulations.
+
+Names are imported on first use, and importing this package never imports torch: Isaac Gym has
+to be imported before it.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "api": ("SAC", "TD3", "TQC", "train_sac", "train_td3", "train_tqc"),
+    "managed.saved": ("evaluate_checkpoint",),
+    "algorithms.registry": ("get_algorithm_spec",),
+    "algorithms.tqc": ("tqc_loss",),
+    "core.agent": ("Agent",),
+    "core.algorithm": ("ActorCritic", "Algorithm", "AlgorithmSettings"),
+    "core.batch": ("Batch",),
+    "core.errors": ("InputError", "TrainingError"),
+    "core.model": ("Model",),
+    "core.spec": ("EnvSpec",),
+    "models.actor_critic": ("MLPSACModel", "MLPTD3Model", "MLPTQCModel"),
+    "tasks.base": ("MujocoTask", "Outcome", "Task"),
+}
+_MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_MODULES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals(), *__all__]

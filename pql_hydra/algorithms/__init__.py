@@ -1,0 +1,1 @@
+"""Losses and targets. `registry` finds them by name."""

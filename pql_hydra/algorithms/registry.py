@@ -1,0 +1,57 @@
+"""Algorithms by name. Their code, and so torch, is imported on first use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Mapping
+
+from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.imports import import_target
+
+if TYPE_CHECKING:
+    from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings
+    from pql_hydra.core.spec import EnvSpec
+
+
+@dataclass(frozen=True)
+class AlgorithmSpec:
+    name: str
+    target: str
+
+    @property
+    def algorithm_class(self) -> type[Algorithm]:
+        from pql_hydra.core.algorithm import Algorithm
+
+        return import_target("algo.target", self.target, Algorithm)
+
+    def settings(self, values: Mapping[str, Any]) -> AlgorithmSettings:
+        return self.algorithm_class.Settings.parse(values, prefix="algo.")
+
+    def build(self, env_spec: EnvSpec, **values: Any) -> Algorithm:
+        """A new algorithm with a new model. `values` are `algo.*` keys."""
+        settings, cls = self.settings({"name": self.name, **values}), self.algorithm_class
+        return cls(cls.build_model(env_spec, settings), settings)
+
+
+_SPECS = {
+    name: AlgorithmSpec(name, f"pql_hydra.algorithms.{target}")
+    for name, target in {
+        "sac": "sac:SACAlgorithm",
+        "td3": "td3:TD3Algorithm",
+        "tqc": "tqc:TQCAlgorithm",
+        "ddpg": "td3:TD3Algorithm",
+    }.items()
+}
+
+
+def get_algorithm_spec(name: str) -> AlgorithmSpec:
+    """The shipped algorithm called `name`, in any letter case."""
+    if name.lower() not in _SPECS:
+        raise InputError(f"Unknown algorithm {name}. {suggest(name, _SPECS)}")
+    return _SPECS[name.lower()]
+
+
+def spec_of(algo: Mapping[str, Any]) -> AlgorithmSpec:
+    """The algorithm that an `algo` config group names: the user's own if it has a `target`."""
+    name = str(algo.get("name", ""))
+    return AlgorithmSpec(name, algo["target"]) if algo.get("target") else get_algorithm_spec(name)

@@ -1,0 +1,90 @@
+"""Soft Actor-Critic (Haarnoja et al. 2018, "Soft Actor-Critic Algorithms and Applications")."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Literal, Union
+
+import torch
+from torch import Tensor, nn
+from typing_extensions import Annotated
+
+from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings, Loss, saturation
+from pql_hydra.core.batch import Batch
+from pql_hydra.core.optimizer import Adam
+from pql_hydra.core.settings import real
+from pql_hydra.core.spec import EnvSpec
+from pql_hydra.models.actor_critic import MLPSACModel
+
+
+class SACSettings(AlgorithmSettings):
+    alpha: Annotated[Union[Literal["auto"], float], real(0, also=("auto",))] = "auto"
+    initial_alpha: Annotated[float, real(0, above=True)] = 1.0
+    alpha_lr: Annotated[float, real(0, above=True)] = 3e-4
+    target_entropy_per_action: Annotated[float, real(-100, math.log(2))] = -1.0
+
+
+class SACAlgorithm(Algorithm):
+    Settings = SACSettings
+    model: MLPSACModel
+
+    def __init__(self, model: MLPSACModel, settings: Any = None) -> None:
+        super().__init__(model, settings)
+        self.learns_alpha = self.settings.alpha == "auto"
+        self.target_entropy = self.settings.target_entropy_per_action * model.spec.action_dim
+        self.log_alpha = nn.Parameter(torch.tensor(math.log(self.settings.initial_alpha)))
+        self.alpha_optimizer = Adam([self.log_alpha], self.settings.alpha_lr)
+
+    @classmethod
+    def build_model(cls, spec: EnvSpec, cfg: Any) -> MLPSACModel:
+        return MLPSACModel(
+            spec, cfg.actor_hidden, cfg.critic_hidden, cfg.layer_norm, cfg.num_critics
+        )
+
+    def alpha(self) -> Tensor:
+        if self.learns_alpha:
+            return self.log_alpha.detach().exp()
+        return torch.full_like(self.log_alpha, self.settings.alpha)
+
+    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
+        return self.model.sample_actions(obs, noise)
+
+    def value_loss(self, batch: Batch, noise: Tensor) -> Loss:
+        """Equations 3 and 5."""
+        with torch.no_grad():
+            action, log_prob = self.model.policy.sample(batch.next_obs, noise)
+            next_q = self.target_critic(batch.next_obs, action).amin(0).squeeze(-1)
+            target = batch.reward + batch.discount * (next_q - self.alpha() * log_prob)
+        q = self.model.critic(batch.obs, batch.action).squeeze(-1)  # [critics, B]
+        loss = 0.5 * (q - target).square().mean(1).sum()
+        return loss, {
+            "value/loss": loss,
+            "value/q_mean": q.mean(),
+            "value/target_mean": target.mean(),
+        }
+
+    def action_value(self, obs: Tensor, action: Tensor) -> Tensor:
+        """[B]: what the policy maximises."""
+        return self.model.critic(obs, action).amin(0).squeeze(-1)
+
+    def policy_loss(self, batch: Batch, noise: Tensor) -> Loss:
+        """Equation 7 for the policy, plus equation 18 for the temperature."""
+        action, log_prob = self.model.policy.sample(batch.obs, noise)
+        loss = (self.alpha() * log_prob - self.action_value(batch.obs, action)).mean()
+        entropy = -log_prob.detach().mean()
+        metrics = {
+            "policy/loss": loss,
+            "policy/entropy": entropy,
+            "policy/alpha": self.alpha(),
+            "policy/action_saturation": saturation(action),
+        }
+        if self.learns_alpha:
+            metrics["policy/alpha_loss"] = self.log_alpha * (entropy - self.target_entropy)
+            loss = loss + metrics["policy/alpha_loss"]
+        return loss, metrics
+
+    def policy_groups(self) -> list[tuple[Adam, list[Tensor]]]:
+        groups = super().policy_groups()
+        if self.learns_alpha:
+            groups.append((self.alpha_optimizer, [self.log_alpha]))
+        return groups

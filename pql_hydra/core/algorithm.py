@@ -1,0 +1,153 @@
+"""The Algorithm layer: losses, optimisers and targets."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, ClassVar, Dict, List, Optional, Tuple
+
+import torch
+from torch import Tensor, nn
+from typing_extensions import Annotated
+
+from pql_hydra.core.batch import Batch
+from pql_hydra.core.model import Model, track
+from pql_hydra.core.optimizer import Adam
+from pql_hydra.core.settings import Settings, real, whole, widths
+from pql_hydra.core.spec import EnvSpec
+
+Metrics = Dict[str, Tensor]
+Loss = Tuple[Tensor, Metrics]
+MAX_BATCH_SIZE = 2**20
+
+
+class AlgorithmSettings(Settings):
+    """The `algo.*` keys that every algorithm has. The defaults serve direct use of the
+    Algorithm layer; a managed run takes its values from `cfg/`."""
+
+    name: str = ""
+    target: Optional[str] = None
+    gamma: Annotated[float, real(0, 1)] = 0.99
+    tau: Annotated[float, real(0, 1, above=True)] = 0.005
+    n_step: Annotated[int, whole(1, 64)] = 1
+    batch_size: Annotated[int, whole(1, MAX_BATCH_SIZE)] = 256
+    warmup_steps: Annotated[int, whole(0, 10**12)] = 0
+    actor_lr: Annotated[float, real(0, above=True)] = 3e-4
+    critic_lr: Annotated[float, real(0, above=True)] = 3e-4
+    lr_decay_updates: Annotated[int, whole(1, 10**12)] = 1
+    lr_final_scale: Annotated[float, real(0, 1)] = 1.0
+    weight_decay: Annotated[float, real(0, 10)] = 0.0
+    max_grad_norm: Annotated[Optional[float], real(0, above=True, also=(None,))] = None
+    average_tau: Annotated[float, real(0, 1, above=True)] = 1.0
+    actor_hidden: Annotated[List[int], widths()] = [256, 256]
+    critic_hidden: Annotated[List[int], widths()] = [256, 256]
+    layer_norm: bool = False
+    normalize_obs: bool = True
+    num_critics: Annotated[int, whole(1, 64)] = 2
+
+
+class ActorCritic(Model):
+    """A policy and its critics. Exploration uses `policy`; evaluation and export use
+    `average_policy`, a running average of it that is steadier from update to update."""
+
+    def __init__(self, spec: EnvSpec, policy: Model, critic: Model) -> None:
+        super().__init__()
+        self.spec = spec
+        self.policy = policy
+        self.critic = critic
+        self.average_policy = frozen_copy(policy)
+
+
+class Algorithm(nn.Module):
+    """Subclasses give `build_model`, `explore`, `value_loss` and `policy_loss`.
+
+    The losses are compiled and captured, so they take their randomness as `noise` (standard
+    normal, [B, action_dim]) and must not read a tensor's value on the host. Observations are
+    normalised, and actions are in [-1, 1].
+
+    Value steps and policy steps may run at once, on separate copies of this object. A value
+    step may write only the attributes in `value_state`, and a policy step only the others.
+    """
+
+    Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
+    value_state: ClassVar[tuple[str, ...]] = ("model.critic", "target_critic", "critic_optimizer")
+
+    def __init__(self, model: ActorCritic, settings: Any = None) -> None:
+        super().__init__()
+        self.model = model
+        self.settings = cfg = settings or self.Settings()
+        self.target_critic = frozen_copy(model.critic)
+        self.critic_optimizer, self.policy_optimizer = (
+            Adam(list(net.parameters()), lr, cfg.weight_decay, cfg.max_grad_norm)
+            for net, lr in ((model.critic, cfg.critic_lr), (model.policy, cfg.actor_lr))
+        )
+
+    @classmethod
+    def build_model(cls, spec: EnvSpec, settings: Any) -> ActorCritic:
+        raise NotImplementedError
+
+    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
+        """Exploring actions, one row per world."""
+        raise NotImplementedError
+
+    def value_loss(self, batch: Batch, noise: Tensor) -> Loss:
+        raise NotImplementedError
+
+    def policy_loss(self, batch: Batch, noise: Tensor) -> Loss:
+        raise NotImplementedError
+
+    def value_step(self, loss: Tensor) -> None:
+        params = list(self.model.critic.parameters())
+        self.critic_optimizer.step(params, torch.autograd.grad(loss, params))
+        track(self.target_critic, self.model.critic, self.settings.tau)
+
+    def policy_step(self, loss: Tensor) -> None:
+        groups = self.policy_groups()
+        grads = iter(torch.autograd.grad(loss, [p for _, params in groups for p in params]))
+        for optimizer, params in groups:
+            optimizer.step(params, [next(grads) for _ in params])
+        track(self.model.average_policy, self.model.policy, self.settings.average_tau)
+
+    def policy_groups(self) -> list[tuple[Adam, list[Tensor]]]:
+        """What `policy_loss` trains, and with which optimiser."""
+        return [(self.policy_optimizer, list(self.model.policy.parameters()))]
+
+    def schedule(self, value_updates: int) -> None:
+        """Decay the learning rates linearly with the number of value updates made so far."""
+        done = min(1.0, value_updates / self.settings.lr_decay_updates)
+        for optimizer in (self.critic_optimizer, self.policy_optimizer):
+            optimizer.scale_lr(1.0 - done * (1.0 - self.settings.lr_final_scale))
+
+    @torch.no_grad()
+    def predict(self, obs: Tensor) -> Tensor:
+        """Deterministic actions."""
+        return self.model.average_policy(obs)
+
+    @torch.no_grad()
+    def sample(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
+        """Exploring actions."""
+        return self.explore(obs, self._noise(obs) if noise is None else noise)
+
+    @torch.enable_grad()
+    def update(self, batch: Batch) -> dict[str, float]:
+        """One value step, then one policy step."""
+        loss, value_metrics = self.value_loss(batch, self._noise(batch.obs))
+        self.value_step(loss)
+        loss, policy_metrics = self.policy_loss(batch, self._noise(batch.obs))
+        self.policy_step(loss)
+        return {name: float(x.detach()) for name, x in {**value_metrics, **policy_metrics}.items()}
+
+    def learn(self, batch: Batch) -> dict[str, float]:
+        """PARL's name for `update`."""
+        return self.update(batch)
+
+    def _noise(self, obs: Tensor) -> Tensor:
+        return torch.randn(len(obs), self.model.spec.action_dim, device=obs.device)
+
+
+def frozen_copy(model: Model) -> Model:
+    return copy.deepcopy(model).requires_grad_(False)
+
+
+def saturation(action: Tensor) -> Tensor:
+    """The share of action components that sit at a bound."""
+    return (action.abs() > 0.99).float().mean()

@@ -1,0 +1,56 @@
+"""The Model layer: forward passes, and moving weights about."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+
+class Model(nn.Module):
+    """A network whose weights, buffers included, can be read, set and blended."""
+
+    def get_weights(self) -> dict[str, np.ndarray]:
+        """NumPy copies of every parameter and buffer."""
+        return {name: value.cpu().numpy().copy() for name, value in self.state_dict().items()}
+
+    def set_weights(self, weights: Mapping[str, Any]) -> None:
+        """Overwrite every parameter and buffer in place, or none if a name or shape differs."""
+        tensors = {name: torch.as_tensor(value) for name, value in weights.items()}
+        require_same_shapes(tensors, self.state_dict())
+        self.load_state_dict(tensors)
+
+    def sync_weights_to(self, target: Model, decay: float = 0.0) -> None:
+        """Set target = decay * target + (1 - decay) * self."""
+        if target is self:
+            raise ValueError("A model cannot sync its weights to itself.")
+        if type(target) is not type(self):
+            raise TypeError(f"Cannot sync a {type(self).__name__} to a {type(target).__name__}.")
+        if not 0.0 <= decay <= 1.0:
+            raise ValueError(f"decay={decay}: must be from 0 to 1.")
+        source, old = self.state_dict(), target.state_dict()
+        require_same_shapes(source, old)
+        for name, value in old.items():
+            if decay > 0 and value.is_floating_point():
+                value.lerp_(source[name].to(value), 1.0 - decay)
+            else:
+                value.copy_(source[name])
+
+
+def require_same_shapes(given: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> None:
+    """Raise ValueError naming the first tensor that is missing, extra or of another shape."""
+    for name in [*wanted, *given]:
+        if name not in given or name not in wanted:
+            raise ValueError(f"{name} is {'missing' if name in wanted else 'not expected'}.")
+        if given[name].shape != wanted[name].shape:
+            raise ValueError(
+                f"{name} has shape {list(given[name].shape)}, not {list(wanted[name].shape)}."
+            )
+
+
+@torch.no_grad()
+def track(target: nn.Module, source: nn.Module, rate: float) -> None:
+    """Move `target`'s parameters towards `source`'s: one fused call, with no checks."""
+    torch._foreach_lerp_(list(target.parameters()), list(source.parameters()), rate)

@@ -1,0 +1,55 @@
+"""Running observation statistics."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from pql_hydra.core.env import zero_where
+from pql_hydra.core.model import Model
+
+CLIP = 5.0
+MIN_STD = 1e-4
+
+
+class Normalizer(Model):
+    """Maps observations to zero mean and unit variance, clipped to ±CLIP. Updated in place."""
+
+    count: Tensor
+    running_mean: Tensor
+    running_var: Tensor
+    shift: Tensor
+    scale: Tensor
+
+    def __init__(self, size: int, enabled: bool = True) -> None:
+        super().__init__()
+        self.enabled = enabled
+        # float64, as a float32 mean stops moving long before a run's billionth row.
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("running_mean", torch.zeros(size, dtype=torch.float64))
+        self.register_buffer("running_var", torch.ones(size, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(size))
+        self.register_buffer("scale", torch.ones(size))
+
+    def forward(self, obs: Tensor) -> Tensor:
+        """`obs` may leave out the privileged columns at the end."""
+        if not self.enabled:
+            return obs
+        width = obs.shape[-1]
+        return ((obs - self.shift[:width]) * self.scale[:width]).clamp(-CLIP, CLIP)
+
+    def update(self, obs: Tensor, valid: Tensor) -> None:
+        """Merge in the rows of `obs` where `valid` (Chan's parallel variance formula)."""
+        if not self.enabled:
+            return
+        rows, skip = valid.sum(), ~valid
+        divisor = rows.clamp(min=1)
+        mean = zero_where(skip, obs).sum(0) / divisor
+        var = zero_where(skip, obs - mean).square_().sum(0) / divisor
+        self.count += rows
+        share = rows / self.count.clamp(min=1)
+        delta = mean - self.running_mean
+        self.running_mean += share * delta
+        self.running_var += share * (var - self.running_var + (1 - share) * delta.square())
+        self.shift.copy_(self.running_mean)
+        self.scale.copy_((self.running_var + MIN_STD**2).rsqrt())

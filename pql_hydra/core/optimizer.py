@@ -1,0 +1,48 @@
+"""Fused AdamW whose whole state is tensors that exist from the start."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.optim.adamw import adamw
+
+
+class Adam(nn.Module):
+    """Unlike `torch.optim`, it can be copied between devices, restored in place and captured
+    in a CUDA graph, and its saved form does not depend on the torch version."""
+
+    lr: Tensor
+
+    def __init__(
+        self,
+        params: Sequence[Tensor],
+        lr: float,
+        weight_decay: float = 0.0,
+        max_grad_norm: float | None = None,
+    ) -> None:
+        super().__init__()
+        self.base_lr, self.weight_decay, self.max_grad_norm = lr, weight_decay, max_grad_norm
+        self.register_buffer("lr", torch.tensor(lr))
+        for index, param in enumerate(params):
+            self.register_buffer(f"mean{index}", torch.zeros_like(param))
+            self.register_buffer(f"square{index}", torch.zeros_like(param))
+            self.register_buffer(f"step{index}", torch.zeros(()))
+
+    def scale_lr(self, scale: float) -> None:
+        self.lr.fill_(self.base_lr * scale)
+
+    @torch.no_grad()
+    def step(self, params: Sequence[Tensor], grads: Sequence[Tensor]) -> None:
+        # The fused kernel walks raw memory, so a gradient must have its parameter's layout.
+        grads = [grad.contiguous() for grad in grads]
+        if self.max_grad_norm is not None:
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
+            torch._foreach_mul_(grads, (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0))
+        lr, *state = self.buffers()
+        adamw(
+            list(params), grads, state[0::3], state[1::3], [], state[2::3],
+            fused=True, capturable=lr.is_cuda, amsgrad=False, maximize=False,
+            beta1=0.9, beta2=0.999, eps=1e-8, lr=lr, weight_decay=self.weight_decay,
+        )  # fmt: skip

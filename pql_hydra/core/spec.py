@@ -1,0 +1,49 @@
+"""The sizes and bounds that an agent must know about a task."""
+
+from __future__ import annotations
+
+import logging
+import math
+from dataclasses import dataclass
+
+from pql_hydra.core.errors import InputError
+
+HUGE_ACTION_BOUND = 100.0
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """An observation row is `obs_dim` columns for the policy, then `privileged_dim` more that
+    only the critics see. Action bounds are per joint, in the task's own units."""
+
+    obs_dim: int
+    action_low: tuple[float, ...]
+    action_high: tuple[float, ...]
+    privileged_dim: int = 0
+
+    @property
+    def action_dim(self) -> int:
+        return len(self.action_low)
+
+    @property
+    def critic_dim(self) -> int:
+        return self.obs_dim + self.privileged_dim
+
+    def describe(self) -> str:
+        privileged = f" (+{self.privileged_dim} privileged)" if self.privileged_dim else ""
+        return f"{self.obs_dim} observations{privileged}, {self.action_dim} actions"
+
+    def check_bounds(self) -> None:
+        """Refuse bounds that a squashed policy cannot cover, and warn of made-up ones."""
+        shown = f"low={list(self.action_low)}, high={list(self.action_high)}"
+        fix = "Set task.action_low and task.action_high to the range that the robot really uses."
+        bounds = self.action_low + self.action_high
+        if not all(map(math.isfinite, bounds)):
+            raise InputError(f"The task's action bounds are not finite ({shown}). {fix}")
+        if any(low >= high for low, high in zip(self.action_low, self.action_high)):
+            raise InputError(f"Each low action bound must be below its high one ({shown}). {fix}")
+        if max(map(abs, bounds)) >= HUGE_ACTION_BOUND:
+            log.warning(
+                "The action bounds are huge (%s), and exploration spans them. %s", shown, fix
+            )
