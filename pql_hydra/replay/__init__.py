@@ -1,0 +1,1 @@
+"""Replay: n-step windows, and the ring that holds them."""

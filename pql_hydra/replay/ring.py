@@ -1,0 +1,44 @@
+"""A ring of transitions on one device."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+
+class Ring:
+    """The newest `capacity` rows. The count is a device tensor, so that a captured graph which
+    samples the ring sees rows added after the capture."""
+
+    def __init__(self, capacity: int, width: int, device: torch.device) -> None:
+        self.capacity = capacity
+        # Dropped rows go to one spare row at the end, which keeps every shape fixed. `empty`
+        # leaves CPU pages untouched until they are written.
+        self.rows = torch.empty(capacity + 1, width, device=device)
+        self.rows[0].zero_()  # what an empty ring yields
+        self.added = torch.zeros((), dtype=torch.int64, device=device)
+
+    def add(self, rows: Tensor, keep: Tensor) -> None:
+        """Append those of `rows` (at most `capacity`) where `keep`."""
+        rows, keep = rows.to(self.rows.device), keep.to(self.rows.device)
+        position = keep.cumsum(0)
+        slot = (self.added + position - 1) % self.capacity
+        self.rows.index_copy_(0, torch.where(keep, slot, self.capacity), rows)
+        self.added += position[-1]
+
+    def sample(self, count: int, generator: torch.Generator | None) -> Tensor:
+        wide = torch.randint(2**62, (count,), generator=generator, device=self.rows.device)
+        return self.rows.index_select(0, wide % self.added.clamp(1, self.capacity))
+
+    def __len__(self) -> int:
+        """Waits for the device: not for use inside a tick."""
+        return min(int(self.added), self.capacity)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        rows = self.rows[: len(self)].cpu()
+        # torch.save writes a view's whole storage. Through NumPy, the storage is just the rows.
+        return {"rows": torch.from_numpy(rows.numpy()), "added": self.added}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.rows[: len(state["rows"])].copy_(state["rows"])
+        self.added.copy_(state["added"])

@@ -1,0 +1,57 @@
+"""Turns single steps into n-step transitions."""
+
+from __future__ import annotations
+
+import torch
+from torch import Tensor
+
+from pql_hydra.core.batch import Batch
+from pql_hydra.core.env import Step
+from pql_hydra.core.spec import EnvSpec
+
+
+class NStepWindows:
+    """Holds each world's last n windows. Every step opens one and completes the oldest.
+
+    A window stops growing at its episode's end, and is dropped if it takes in a step that is
+    not valid. Nothing here depends on a tensor's value, so a GPU never waits for the host.
+    """
+
+    def __init__(
+        self, spec: EnvSpec, num_envs: int, n_step: int, gamma: float, device: torch.device
+    ) -> None:
+        def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+            return torch.zeros(n_step, num_envs, *shape, dtype=dtype, device=device)
+
+        self.n_step, self.gamma = n_step, gamma
+        self.steps = 0
+        self.obs, self.next_obs = zeros(spec.critic_dim), zeros(spec.critic_dim)
+        self.action = zeros(spec.action_dim)
+        self.reward, self.discount = zeros(), zeros()
+        self.growing, self.valid = zeros(dtype=torch.bool), zeros(dtype=torch.bool)
+
+    def push(self, obs: Tensor, action: Tensor, step: Step) -> tuple[Batch, Tensor]:
+        """The windows opened n - 1 steps ago, and which of them to keep: views, which the
+        next push overwrites."""
+        new = self.steps % self.n_step
+        self.obs[new].copy_(obs)
+        self.action[new].copy_(action)
+        self.reward[new].zero_()
+        self.discount[new].fill_(1.0)
+        self.growing[new].fill_(True)
+        self.valid[new].fill_(True)
+
+        growing = self.growing
+        self.valid &= ~growing | step.valid
+        self.reward += torch.where(growing, self.discount * step.reward, 0.0)
+        self.discount *= torch.where(growing, self.gamma * ~step.terminated, 1.0)
+        torch.where(growing[..., None], step.next_obs, self.next_obs, out=self.next_obs)
+        growing &= step.valid & ~(step.terminated | step.truncated)
+
+        self.steps += 1
+        old = self.steps % self.n_step
+        columns = self.obs, self.action, self.reward, self.discount, self.next_obs
+        return Batch(*(column[old] for column in columns)), self.valid[old]
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}

@@ -1,0 +1,1 @@
+"""The roles of Parallel Q-Learning, and the executors that run them."""

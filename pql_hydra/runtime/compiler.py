@@ -1,0 +1,41 @@
+"""torch.compile, falling back to eager code where there is no compiler."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import os
+import shutil
+import sys
+from typing import Any, Callable
+
+import torch
+
+from pql_hydra.core.imports import installed
+
+log = logging.getLogger(__name__)
+
+
+@functools.lru_cache(maxsize=None)
+def can_compile(device_type: str) -> bool:
+    """Whether the tools that torch.compile needs exist. Warns once if they do not."""
+    cxx = os.environ.get("CXX", {"darwin": "clang++", "win32": "cl"}.get(sys.platform, "g++"))
+    if shutil.which(cxx) is None:
+        missing = f"No C++ compiler was found ({cxx})"
+    elif device_type == "cuda" and not installed("triton"):
+        missing = "Triton is not installed"
+    else:
+        return True
+    log.warning("%s, so updates run eagerly, which is slower. compile=false hides this.", missing)
+    return False
+
+
+def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`function` as one compiled graph with fixed shapes."""
+
+    def call(*args: Any) -> Any:
+        return function(*args)
+
+    # Dynamo allows a code object only a few compilations, and a notebook trains many agents.
+    call.__code__ = call.__code__.replace()
+    return torch.compile(call, fullgraph=True, dynamic=False)

@@ -1,0 +1,117 @@
+"""Running a tick's phases on CUDA: a stream per role, and a captured graph per learner."""
+
+from __future__ import annotations
+
+from collections import deque
+from typing import Any, Callable, Mapping, Sequence
+
+import torch
+
+from pql_hydra.runtime.executors import Jobs, SerialExecutor
+from pql_hydra.runtime.topology import ACTOR, EDGES, REPLAY
+
+MAX_TICKS_AHEAD = 2
+
+
+def shares_memory(working: str, exchanging: str) -> bool:
+    """Whether one role's work phase touches memory that the other's exchange touches.
+
+    Along an edge the target's exchange reads what the source's work wrote, except out of
+    replay, where the target's work reads what replay's exchange wrote.
+    """
+    for source, target, _ in EDGES:
+        pair = (target, source) if source == REPLAY else (source, target)
+        if pair == (working, exchanging.partition("@")[0]):
+            return True
+    return False
+
+
+class StreamExecutor(SerialExecutor):
+    """Launches every job from the calling thread, and orders them with events.
+
+    `devices` has an entry for each role; a replay replica is named `replay@DEVICE`. `graphs`
+    names the roles whose work is captured, with the generator that each draws from. `cuda` is
+    `torch.cuda`, or a stand-in for it.
+    """
+
+    def __init__(
+        self,
+        devices: Mapping[str, torch.device],
+        graphs: Mapping[str, Any],
+        concurrent: bool = True,
+        cuda: Any = torch.cuda,
+    ) -> None:
+        super().__init__()
+        self.cuda, self.devices, self.concurrent = cuda, devices, concurrent
+        self.streams = {role: cuda.Stream(device) for role, device in devices.items()}
+        self._to_capture = dict(graphs)
+        self._graphs: dict[str, Any] = {}
+        self._exchanged: dict[str, Any] = {}  # the event after each role's latest exchange
+        self._in_flight: deque[list[tuple[str, Any, Any]]] = deque()
+
+    def tick(self, work: Jobs, exchange: Jobs, in_turn: bool = False) -> None:
+        if not in_turn:
+            for role in [role for role in work if role in self._to_capture]:
+                self._capture(role, work[role])
+        if len(self._in_flight) >= MAX_TICKS_AHEAD:
+            self._retire()
+        spans: list[tuple[str, Any, Any]] = []
+
+        def launch(role: str, job: Callable[[], None], after: Sequence[Any]) -> Any:
+            if (in_turn or not self.concurrent) and spans:
+                after = [*after, spans[-1][2]]
+            spans.append((role, *self._launch(role, job, after)))
+            return spans[-1][2]
+
+        worked = {}
+        for role, job in work.items():
+            graph = None if in_turn else self._graphs.get(role)
+            after = [event for other, event in self._exchanged.items() if self._clash(role, other)]
+            worked[role] = launch(role, job if graph is None else graph.replay, after)
+        self._exchanged = {}
+        for role, job in exchange.items():
+            after = [event for other, event in worked.items() if self._clash(other, role)]
+            self._exchanged[role] = launch(role, job, after)
+        self._in_flight.append(spans)
+        if in_turn:
+            self.drain()
+
+    def drain(self) -> None:
+        for device in dict.fromkeys(self.devices.values()):
+            self.cuda.synchronize(device)
+        while self._in_flight:
+            self._retire()
+
+    def _clash(self, working: str, exchanging: str) -> bool:
+        other_replica = "@" in exchanging and self.devices[exchanging] != self.devices[working]
+        return shares_memory(working, exchanging) and (working == ACTOR or not other_replica)
+
+    def _launch(self, role: str, job: Callable[[], None], after: Sequence[Any]) -> tuple[Any, Any]:
+        stream = self.streams[role]
+        for event in after:
+            stream.wait_event(event)
+        start, end = self.cuda.Event(enable_timing=True), self.cuda.Event(enable_timing=True)
+        with self.cuda.stream(stream):
+            start.record(stream)
+            job()
+            end.record(stream)
+        return start, end
+
+    def _retire(self) -> None:
+        for role, start, end in self._in_flight.popleft():
+            end.synchronize()
+            self._busy[role.partition("@")[0]] += start.elapsed_time(end) / 1000
+
+    def _capture(self, role: str, job: Callable[[], None]) -> None:
+        """Capture records `job` without running it, so it adds no update."""
+        self.drain()
+        graph = self.cuda.CUDAGraph()
+        graph.register_generator_state(self._to_capture.pop(role))
+        # On the role's own stream and in a pool of its own: graphs captured on one stream
+        # would share cuBLAS's scratch memory, and then run at the same time.
+        with self.cuda.device(self.devices[role]), self.cuda.graph(
+            graph, stream=self.streams[role]
+        ):
+            job()
+        self._graphs[role] = graph
+        self.drain()
