@@ -1,0 +1,1 @@
+"""Simulators behind the environment protocol, each imported only when chosen."""

@@ -1,0 +1,1 @@
+"""Observation, reward, termination and reset, written once in torch."""
