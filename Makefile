@@ -1,0 +1,43 @@
+# Every target does its own set-up. TORCH picks a build, such as TORCH=torch==2.13.0.
+PYTHON ?= python3
+VENV ?= .venv
+TORCH ?= torch
+CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
+PY38 ?= .venv-py38
+ARGS ?=
+
+.PHONY: train test lint test-py38
+
+train: $(VENV)/.installed
+	$(VENV)/bin/python -m pql_hydra.train algo=tqc task=Ant num_envs=4096 $(ARGS)
+
+test: $(VENV)/.installed-test
+	$(VENV)/bin/python -m pytest -n 2 $(ARGS)
+
+lint: $(VENV)/.installed-lint
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/mypy
+
+# Isaac Gym's Python. Tests that need MuJoCo, or a package that 3.8 lacks, skip.
+test-py38: $(PY38)/.installed
+	$(PY38)/bin/python -m pytest -n 2 $(ARGS)
+
+$(VENV)/.installed: setup.cfg
+	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/python -m pip install --quiet --upgrade pip
+	$(VENV)/bin/python -m pip install --quiet $(TORCH)
+	$(VENV)/bin/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+$(PY38)/.installed: setup.cfg
+	@test -n "$(CONDA)" || { echo "test-py38 needs micromamba, mamba or conda."; exit 2; }
+	test -x $(PY38)/bin/python || $(CONDA) create --yes --quiet --prefix $(abspath $(PY38)) \
+		--override-channels --channel conda-forge python=3.8 "pytorch=2.4.0=cpu*" "numpy<1.24" pip
+	$(PY38)/bin/python -m pip install --quiet --editable ".[gym,report,export]" \
+		hypothesis onnxruntime pytest-xdist "numpy<1.24"
+	touch $@

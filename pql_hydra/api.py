@@ -1,0 +1,179 @@
+"""The managed Python API: the command line's keys and code path, as objects."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Sequence, TypeVar
+
+from pql_hydra.config.composer import Composer
+from pql_hydra.config.overrides import key_of, literal
+from pql_hydra.config.resolve import resolve
+from pql_hydra.config.schema import Config, flatten
+from pql_hydra.config.yaml_file import read_yaml
+from pql_hydra.core.errors import InputError
+from pql_hydra.managed.folder import RunFolder
+from pql_hydra.managed.run import train_in
+from pql_hydra.managed.saved import load_saved
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from pql_hydra.core.agent import Agent
+    from pql_hydra.managed.trainer import Trainer
+
+M = TypeVar("M", bound="ManagedAgent")
+
+
+class ManagedAgent:
+    """An agent with its task and its run folder.
+
+    `keys` are the command line's top-level keys and groups, such as `task="Pendulum"` and
+    `seed=0`. Dotted ones go in `overrides`, such as `["algo.gamma=0.98"]`. `config` and
+    `config_dir` are `--config` and `--config-dir`, and `run_dir` is `hydra.run.dir`.
+    """
+
+    algo_names: ClassVar[tuple[str, ...]]
+
+    def __init__(
+        self,
+        task: str | None = None,
+        *,
+        overrides: Sequence[str] = (),
+        config: str | Path | None = None,
+        config_dir: str | Path | None = None,
+        run_dir: str | Path | None = None,
+        **keys: Any,
+    ) -> None:
+        if isinstance(overrides, str):
+            raise InputError(f"overrides must be a list, such as [{overrides!r}].")
+        named = {"task": task, "hydra.run.dir": run_dir}
+        keys.update({key: value for key, value in named.items() if value is not None})
+        arguments = [_override(key, value) for key, value in flatten(keys)] + list(overrides)
+        from_file = read_yaml(Path(config)) if config is not None else {}
+        picked = [key for key, _ in flatten(from_file)] + [key_of(item) for item in arguments]
+        if not {"algo", "algo.name"} & set(picked):
+            arguments.insert(0, f"algo={self.algo_names[0]}")
+        composer = Composer(config_dir)
+        request = composer.request(composer.overrides(arguments, from_file))
+        if request.values["resume"] is not None:
+            raise InputError(
+                f"resume is for the command line. Use {type(self).__name__}.load(path)."
+            )
+        self._setup(resolve(request.values).model_dump(), request.folder)
+
+    def _setup(self, values: dict[str, Any], run_dir: Path) -> None:
+        if values["algo"]["name"] not in self.algo_names and not values["algo"].get("target"):
+            raise InputError(f"algo={values['algo']['name']} does not suit {type(self).__name__}.")
+        #: The resolved keys, the run folder, and the content of summary.json after `learn`.
+        self.config, self.run_dir = values, run_dir
+        self.summary: dict[str, Any] | None = None
+        self._trainer: Trainer | None = None
+        self._loaded: tuple[Agent, dict[str, Any]] | None = None
+        self._owns_folder = False
+
+    @classmethod
+    def load(
+        cls: type[M], path: str | Path, *, device: str = "auto", run_dir: str | Path | None = None
+    ) -> M:
+        """Open a checkpoint, or a run folder's latest one. `predict` needs no simulator, and
+        `learn` goes on from the saved state in a new run folder."""
+        agent, content = load_saved(path)
+        values = content.get("config", {"algo": content["algo"]})
+        self = cls.__new__(cls)
+        folder = Path(run_dir).resolve() if run_dir is not None else Composer().request([]).folder
+        self._setup({**values, "device": device}, folder)
+        self._loaded = agent, content
+        return self
+
+    @property
+    def agent(self) -> Agent:
+        """The Agent layer, with `algorithm` and `algorithm.model` below it."""
+        return self._loaded[0] if self._loaded else self._built().agent
+
+    def learn(self: M, max_steps: float | None = None, max_seconds: float | None = None) -> M:
+        """Train for this much more, or for the configured budget if neither is given."""
+        started, folder = time.perf_counter(), RunFolder(self.run_dir)
+        budget = {"max_steps": max_steps, "max_seconds": max_seconds}
+        if max_steps is None and max_seconds is None:
+            budget = {key: self.config.get(key) for key in budget}
+        if not self._owns_folder:
+            folder.require_unused()
+        trainer = self._built()
+        more = Config.parse({**trainer.config.model_dump(), **budget})
+        totals = {
+            "max_steps": more.max_steps and more.max_steps + trainer.engine.counters.env_steps,
+            "max_seconds": more.max_seconds and more.max_seconds + trainer.progress.seconds,
+        }
+        trainer.config = trainer.config.model_copy(update=totals)
+        with folder.held():
+            if not self._owns_folder:
+                folder.require_unused()
+                trainer.progress.best_return = None  # a new folder has no best checkpoint yet
+            self._owns_folder = True
+            trainer.engine.adopt_changes()
+            self.summary = train_in(folder, trainer, time.perf_counter() - started)
+        return self
+
+    def predict(self, obs: Any, deterministic: bool = True) -> np.ndarray:
+        """Actions in the task's units, for one observation or a batch."""
+        return self.agent.predict(obs) if deterministic else self.agent.sample(obs)
+
+    def save(self, path: str | Path) -> None:
+        """Write a checkpoint. It includes replay if `checkpoint.replay` is true."""
+        from pql_hydra.core.checkpoint import write_checkpoint
+
+        if self._loaded:
+            return write_checkpoint(path, {**self._loaded[1], **self.agent.checkpoint()})
+        trainer = self._built()
+        return write_checkpoint(path, trainer.checkpoint(trainer.config.checkpoint.replay))
+
+    def close(self) -> None:
+        """Release the simulators. `predict` and `save` still work."""
+        if self._trainer is not None:
+            trainer, self._trainer = self._trainer, None
+            self._loaded = trainer.agent, trainer.checkpoint(trainer.config.checkpoint.replay)
+            trainer.close()
+
+    def _built(self) -> Trainer:
+        if self._trainer is None:
+            content = self._loaded and {**self._loaded[1], **self.agent.checkpoint()}
+            if content and "engine" not in content:
+                raise InputError("This checkpoint was saved by Agent.save, so it names no task.")
+            config = resolve(self.config)
+            from pql_hydra.managed.trainer import Trainer
+
+            self._trainer, self._loaded = Trainer(config, content or None, "The checkpoint"), None
+        return self._trainer
+
+
+def _override(key: str, value: Any) -> str:
+    plain_text = isinstance(value, str) and value.replace("_", "").isalnum()  # a group's option
+    return f"{key}={value if plain_text else literal(value)}"
+
+
+class SAC(ManagedAgent):
+    algo_names = ("sac",)
+
+
+class TD3(ManagedAgent):
+    algo_names = ("td3", "ddpg")
+
+
+class TQC(ManagedAgent):
+    algo_names = ("tqc",)
+
+
+def train_sac(task: str | None = None, **keys: Any) -> SAC:
+    """`SAC(task, **keys).learn()`."""
+    return SAC(task, **keys).learn()
+
+
+def train_td3(task: str | None = None, **keys: Any) -> TD3:
+    """`TD3(task, **keys).learn()`."""
+    return TD3(task, **keys).learn()
+
+
+def train_tqc(task: str | None = None, **keys: Any) -> TQC:
+    """`TQC(task, **keys).learn()`."""
+    return TQC(task, **keys).learn()

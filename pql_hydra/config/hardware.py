@@ -1,0 +1,52 @@
+"""What this machine has: cores, memory and CUDA devices."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+from pathlib import Path
+
+import psutil
+
+from pql_hydra.core.errors import InputError
+
+CGROUP = Path("/sys/fs/cgroup")
+
+
+def core_count() -> int:
+    """The cores that this process may use, within its affinity and its container's quota."""
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
+    with contextlib.suppress(OSError, ValueError):
+        quota, period = (CGROUP / "cpu.max").read_text().split()
+        cores = min(cores, math.ceil(int(quota) / int(period)))
+    with contextlib.suppress(KeyError, ValueError):
+        cores = min(cores, math.ceil(float(os.environ["PQL_HYDRA_CORES"])))
+    return max(1, cores)
+
+
+def free_memory(device: str) -> int:
+    if device.startswith("cuda"):
+        import torch
+
+        return torch.cuda.mem_get_info(torch.device(device))[0]
+    free = psutil.virtual_memory().available
+    with contextlib.suppress(OSError, ValueError):
+        free = min(free, int((CGROUP / "memory.max").read_text()))
+    return free
+
+
+def resolve_device(key: str, device: str) -> str:
+    """`cpu` or `cuda:N`."""
+    import torch
+
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    if device == "cpu" or (device == "auto" and not count):
+        return "cpu"
+    kind, _, index = ("cuda" if device == "auto" else device).partition(":")
+    if kind == "cuda" and (index or "0").isdigit() and int(index or 0) < count:
+        return f"cuda:{int(index or 0)}"
+    found = ", ".join(["cpu", *(f"cuda:{number}" for number in range(count))])
+    raise InputError(f"{key}={device}: this machine has no such device. Allowed here: {found}.")

@@ -1,0 +1,110 @@
+"""Rewrites overrides as people type them into overrides that Hydra accepts."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Iterable, Mapping, Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.errors import HydraException
+
+from pql_hydra.config.schema import flatten
+from pql_hydra.core.errors import InputError, suggest
+
+GROUPS = ("algo", "task", "sim", "topology", "logger")
+PATH_KEYS = ("resume", "hydra.run.dir", "hydra.sweep.dir")
+OPEN_PREFIXES = ("task.kwargs.",)  # below these, any key may be added
+Options = Callable[[str], Sequence[str]]
+
+
+def key_of(override: str) -> str:
+    return override.partition("=")[0].lstrip("+~")
+
+
+def literal(value: Any) -> str:
+    """`value` in Hydra's override grammar."""
+    if isinstance(value, Mapping):
+        return "{" + ",".join(f"{key}:{literal(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, (list, tuple)):
+        return "[" + ",".join(map(literal, value)) + "]"
+    if value is None:
+        return "null"
+    if isinstance(value, (bool, int, float)):
+        return str(value)
+    return QuotedString(str(value), Quote.single).with_quotes()
+
+
+def tidy(override: str, options: Options) -> str:
+    """Fix the letter case of group options, and quote text that Hydra would misread."""
+    head, equals, value = override.partition("=")
+    if not equals and not head.startswith("~"):
+        raise InputError(f"Cannot read {override!r}: write KEY=VALUE, with no spaces around '='.")
+    if head in (f"{group}.name" for group in GROUPS) and head != "task.name":
+        head = head.partition(".")[0]  # a name alone would mislabel another option's settings
+    if head in GROUPS and "(" not in value:
+        return f"{head}=" + ",".join(_option(head, v.strip(), options) for v in value.split(","))
+    if head.startswith(OPEN_PREFIXES):
+        head = f"++{head}"
+    is_path = head in PATH_KEYS and value not in ("", "null") and value[0] not in "'\""
+    if not is_path and _parses(f"{head}{equals}{value}"):
+        return f"{head}{equals}{value}"
+    if not _parses(f"{head}=0") or (not is_path and value[:1] in "[{'\""):
+        raise InputError(f"Cannot read {override!r}. Check its brackets, quotes and spaces.")
+    return f"{head}={literal(value)}"
+
+
+def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[str]) -> list[str]:
+    """The overrides that a config file stands for, less those that `typed` replaces."""
+    flat = dict(flatten(values))
+    typed_keys = {key_of(override) for override in typed}
+    picks, added = [], []
+    for group in GROUPS:
+        name = flat.pop(group, None) if group in flat else flat.pop(f"{group}.name", None)
+        if name is None:
+            continue
+        known = str(name).lower() in (option.lower() for option in options(group))
+        if group in typed_keys:
+            if f"{group}={name}".lower() not in (override.lower() for override in typed):
+                for key in ("target", "library", "id"):  # these say what the file's option is
+                    flat.pop(f"{group}.{key}", None)
+        elif not known and (flat.get(f"{group}.target") or flat.get(f"{group}.library")):
+            # The user's own option, spelled out in full, as in a run's saved config.
+            picks += [f"~{group}", f"++{group}.name={literal(name)}"]
+            added.append(f"{group}.")
+        else:
+            picks.append(f"{group}={name}")
+    settings = [
+        f"{'++' if key.startswith(tuple(added)) else ''}{key}={literal(value)}"
+        for key, value in flat.items()
+        if key not in typed_keys
+    ]
+    return picks + settings
+
+
+def check_keys(overrides: Iterable[str], known: set[str]) -> None:
+    """Refuse a key that the config does not have, offering the nearest ones."""
+    parents = {key.rpartition(".")[0] for key in known}
+    for override in overrides:
+        key = key_of(override)
+        if override[0] in "+~" or key.startswith("hydra") or key in known or key in parents:
+            continue
+        same_leaf = sorted(name for name in known if name.endswith(f".{key}"))
+        hint = f"Did you mean {' or '.join(same_leaf)}?" if same_leaf else suggest(key, known)
+        raise InputError(f"Unknown key {key} (in {override}). {hint}")
+
+
+def _option(group: str, name: str, options: Options) -> str:
+    valid = options(group)
+    matches = [option for option in valid if option.lower() == name.lower()]
+    if not matches:
+        gym = " For a Gymnasium id, use task=gym task.id=ID." if "-v" in name else ""
+        raise InputError(f"Unknown option {group}={name}. {suggest(name, valid)}{gym}")
+    return name if name in matches else matches[0]
+
+
+def _parses(override: str) -> bool:
+    try:
+        OverridesParser.create().parse_override(override)
+    except HydraException:
+        return False
+    return True

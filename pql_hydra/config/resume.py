@@ -1,0 +1,49 @@
+"""The config of a resumed run: the saved one, with the few changes that can apply."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from pql_hydra.config.composer import Request
+from pql_hydra.config.schema import assign, flatten
+from pql_hydra.core.errors import InputError
+
+BUDGETS = ("max_steps", "max_seconds")
+CHANGEABLE = (
+    *BUDGETS,
+    *("device", "threads", "compile", "mixed_precision", "log_every_seconds", "topology", "logger"),
+    *("sim.threads", "sim.max_contacts", "sim.max_constraints", "logger.mode", "logger.video"),
+    *("topology.actor_device", "topology.value_device", "topology.policy_device"),
+    *("eval.episodes", "eval.every_seconds", "checkpoint.every_seconds", "checkpoint.replay"),
+)
+
+
+def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
+    """Update `saved` with what `request` gave. Repeating a saved value is no change."""
+    old, new = dict(flatten(saved)), dict(flatten(request.values))
+    given = [key for key in request.given if key != "resume"]
+    if any(key in given for key in BUDGETS) and None in map(old.get, BUDGETS):
+        saved.update(dict.fromkeys(BUDGETS))  # a lone budget is replaced, not joined
+    for key in given:
+        leaves = [f"{key}.name"] if f"{key}.name" in new else [key]
+        if key == "topology":
+            leaves += [leaf for leaf in CHANGEABLE if leaf.endswith("_device")]
+        for leaf in leaves:
+            if key in CHANGEABLE:
+                assign(saved, leaf, new.get(leaf))
+            elif leaf not in old or not _same(old[leaf], new.get(leaf)):
+                was = f"the run has {old[leaf]}" if leaf in old else "the run has no such key"
+                raise InputError(
+                    f"{key}={new.get(leaf)} cannot apply to a resumed run ({was}). "
+                    f"These keys can change: {', '.join(CHANGEABLE)}."
+                )
+    return saved
+
+
+def _same(saved: Any, given: Any) -> bool:
+    if given == saved or given in ("auto", "preset"):
+        return True
+    try:
+        return float(given) == saved
+    except (TypeError, ValueError):
+        return False

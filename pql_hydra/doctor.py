@@ -1,0 +1,115 @@
+"""python -m pql_hydra.doctor [task=NAME] [KEY=VALUE ...] [--config-dir DIR]
+
+Prints versions, devices and usable simulators, and checks weight sync. With task=..., and any
+other keys of the train command, it also runs that task under random actions.
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+
+from pql_hydra.config.composer import Composer
+from pql_hydra.config.hardware import core_count, free_memory
+from pql_hydra.config.resolve import resolve
+from pql_hydra.config.schema import Config
+from pql_hydra.core.imports import installed
+from pql_hydra.managed.command import FAILED, run_command
+from pql_hydra.managed.folder import versions
+from pql_hydra.sims.selection import describe_simulator
+
+SIMULATORS = {
+    "mujoco": ("mujoco", "needs Python 3.11 or later"),
+    "warp": ("mujoco_warp", 'pip install ".[warp]"'),
+    "isaacgym": ("isaacgym", "see docs/simulators.md"),
+    "gymnasium": ("gymnasium", 'pip install ".[gym]"'),
+}
+STEPS, SECONDS = 1100, 10.0
+
+
+def show(name: str, fact: object) -> None:
+    print(f"{name:<14}{fact}", flush=True)
+
+
+def check_machine() -> list[str]:
+    import torch
+
+    from pql_hydra.runtime.compiler import can_compile
+
+    show("versions", ", ".join(f"{name} {version}" for name, version in versions().items()))
+    devices = ["cpu", *(f"cuda:{index}" for index in range(torch.cuda.device_count()))]
+    for device in devices:
+        name = f"{core_count()} cores" if device == "cpu" else torch.cuda.get_device_name(device)
+        compiles = "compiles" if can_compile(device.partition(":")[0]) else "cannot compile"
+        show(device, f"{name}, {free_memory(device) / 1e9:.1f} GB free, {compiles}")
+    for name, (module, fix) in SIMULATORS.items():
+        show(name, "installed" if installed(module) else f"missing ({fix})")
+    broken = [device for device in devices if not weights_sync(device)]
+    show("weight sync", "failed" if broken else f"ok ({', '.join(devices)})")
+    return [f"weights do not sync to {device}" for device in broken]
+
+
+def weights_sync(device: str) -> bool:
+    """Whether a blend and a copy onto `device` give the weights worked out in NumPy."""
+    import numpy as np
+
+    from pql_hydra.core.spec import EnvSpec
+    from pql_hydra.models.actor_critic import MLPTQCModel
+
+    source, target = (MLPTQCModel(EnvSpec(3, (-1.0,), (1.0,)), [8], [8]) for _ in range(2))
+    target.to(device)
+    for decay in (0.75, 0.0):
+        old, new = target.get_weights(), source.get_weights()
+        source.sync_weights_to(target, decay)
+        for name, value in target.get_weights().items():
+            if not np.allclose(value, decay * old[name] + (1 - decay) * new[name], atol=1e-6):
+                return False
+    return True
+
+
+def check_task(config: Config) -> list[str]:
+    from pql_hydra.sims.conformance import check_env
+    from pql_hydra.sims.factory import make_env
+
+    with contextlib.closing(
+        make_env(config.task, config.sim, config.num_envs, config.device)
+    ) as env:
+        spec = env.spec
+        show("task", f"{config.task.label}, {env.num_envs:,} worlds, {spec.describe()}")
+        show("simulator", describe_simulator(config.task, config.sim))
+        show(
+            "bounds", " ".join(f"[{a:g}, {b:g}]" for a, b in zip(spec.action_low, spec.action_high))
+        )
+        spec.check_bounds()
+        found = check_env(env, STEPS, SECONDS)
+    if found.problems:
+        return found.problems
+    show("values", f"largest {found.largest:.3g}, {found.bad:,} of {found.steps:,} steps exploded")
+    show("episode ends", f"{found.terminated:,} terminated, {found.truncated:,} timed out")
+    show("speed", f"{found.steps / found.seconds:,.0f} steps a second")
+    if not found.terminated + found.truncated:
+        show("warning", "no episode ended in this time; check that the task has a time limit")
+    if found.bad > 0.01 * found.steps:
+        return [
+            f"many steps are not finite, or beyond task.value_limit={config.task.value_limit:g}"
+        ]
+    return []
+
+
+def main(arguments: list[str]) -> int:
+    parser = argparse.ArgumentParser("python -m pql_hydra.doctor", usage=__doc__)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--config-dir", "-cd")
+    args = parser.parse_intermixed_args(arguments)
+    config = None
+    if args.overrides:  # first, as it may have to import Isaac Gym before torch
+        composer = Composer(args.config_dir)
+        config = resolve(composer.request(composer.overrides(args.overrides)).values)
+    problems = check_machine() + (check_task(config) if config else [])
+    for problem in problems:
+        show("problem", problem)
+    return FAILED if problems else 0
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,80 @@
+"""python -m pql_hydra.export checkpoint=PATH out=policy.onnx
+
+checkpoint  A checkpoint, or a run folder for its latest one
+out         The ONNX file to write (policy.onnx)
+
+The input `obs` is [batch, observations], raw. The output `action` is [batch, actions], in the
+task's own units. Both are float32.
+"""
+
+from __future__ import annotations
+
+import io
+import logging
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pql_hydra.core.errors import InputError
+from pql_hydra.core.imports import require
+from pql_hydra.core.settings import Settings
+from pql_hydra.core.storage import atomic_write
+from pql_hydra.managed.command import parse_arguments, run_command
+from pql_hydra.managed.saved import load_saved
+
+if TYPE_CHECKING:
+    from pql_hydra.core.agent import Agent
+
+
+class ExportKeys(Settings):
+    checkpoint: str
+    out: str = "policy.onnx"
+
+
+def to_onnx(agent: Agent) -> bytes:
+    """The normaliser, the policy and the action scaling as one graph."""
+    import torch
+
+    example = (torch.zeros(2, agent.spec.obs_dim),)
+    inputs, outputs = ["obs"], ["action"]
+    agent.eval()
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the exporters' notes on their own internals
+        if torch.__version__ >= "2.9":  # which compares as a version
+            require("onnxscript", "export")
+            program = torch.onnx.export(
+                agent, example, input_names=inputs, output_names=outputs,
+                dynamic_shapes=({0: "batch"},), dynamo=True, verbose=False,
+            )  # fmt: skip
+            assert program is not None
+            return program.model_proto.SerializeToString()
+        buffer = io.BytesIO()
+        axes = {name: {0: "batch"} for name in inputs + outputs}
+        torch.onnx.export(
+            agent, example, buffer,  # type: ignore[arg-type]
+            input_names=inputs, output_names=outputs, dynamic_axes=axes,
+        )  # fmt: skip
+        return buffer.getvalue()
+
+
+def main(arguments: list[str]) -> None:
+    keys = parse_arguments(ExportKeys, arguments, __doc__)
+    out = Path(keys.out).expanduser()
+    if out.suffix.lower() != ".onnx":
+        raise InputError(f"out={out}: must end in .onnx.")
+    require("onnx", "export")
+    agent, _ = load_saved(keys.checkpoint)
+    model = to_onnx(agent)
+    try:
+        with atomic_write(out) as file:
+            file.write(model)
+    except OSError as error:
+        raise InputError(f"out={out}: cannot write there ({error.strerror}).") from None
+    print(
+        f"Wrote {out}: obs [batch, {agent.spec.obs_dim}] to action [batch, {agent.spec.action_dim}]."
+    )
+
+
+if __name__ == "__main__":
+    run_command(main)

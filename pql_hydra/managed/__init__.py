@@ -1,0 +1,1 @@
+"""A managed run: its folder, its loop and its endings."""

@@ -1,0 +1,230 @@
+"""The training loop, and every way in which it can end."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import math
+import time
+from typing import Any, Iterator
+
+import torch
+
+from pql_hydra.core.checkpoint import write_checkpoint
+from pql_hydra.core.errors import TrainingError
+from pql_hydra.managed.folder import RunFolder, write_json
+from pql_hydra.managed.signals import Interrupted, StopRequest, handling, raise_interrupted
+from pql_hydra.managed.trainer import Trainer
+from pql_hydra.reporting.reporter import Reporter
+
+log = logging.getLogger(__name__)
+
+
+class Every:
+    """Due each time the clock passes a multiple of `period`."""
+
+    def __init__(self, period: float, now: float) -> None:
+        self.period, self.last = period, now
+
+    def due(self, now: float) -> bool:
+        if self.period and now // self.period == self.last // self.period:
+            return False
+        self.last = now
+        return True
+
+
+class Loop:
+    """Trains until the budget is spent, in a folder that the caller holds."""
+
+    def __init__(self, trainer: Trainer, folder: RunFolder, reporter: Reporter) -> None:
+        self.trainer, self.folder, self.reporter = trainer, folder, reporter
+        self.config, self.engine, self.progress = trainer.config, trainer.engine, trainer.progress
+        self.stop = StopRequest()
+        self.compile_seconds = 0.0
+        self.eval_return: float | None = None  # of the policy as it is now
+        self._consistent = True  # False while a tick is half done
+        self._last_row = (self.engine.counters.env_steps, self.progress.seconds)
+        self._warned_of_bad_worlds = False
+
+    def run(self, startup_seconds: float) -> dict[str, Any]:
+        """Returns the summary. An interruption or a failure is recorded, then raised again."""
+        ending: dict[str, Any] = {"status": "finished"}
+        with handling(self.stop):
+            try:
+                try:
+                    self._train()
+                    self._record(evaluate=True, save=True)
+                except Interrupted:
+                    if self._consistent:
+                        self._record(evaluate=False, save=True)
+                    raise
+            except KeyboardInterrupt as error:
+                ending = {"status": "interrupted", "signal": str(error) or "SIGINT"}
+                raise
+            except BaseException as error:
+                ending = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+                log.exception("The run failed.")
+                raise
+            finally:
+                self.engine.executor.close()
+                summary = self._write_summary(ending, startup_seconds)
+                self.reporter.finish(summary)
+        return summary
+
+    def _train(self) -> None:
+        config, counters = self.config, self.engine.counters
+        periods = (
+            config.log_every_seconds,
+            config.eval.every_seconds,
+            config.checkpoint.every_seconds,
+        )
+        timers = [Every(period, self.progress.seconds) for period in periods]
+        ticked = False
+        while (done := config.budget_used(counters.env_steps, self.progress.seconds)) < 1:
+            self.stop.check()
+            # Here, not after the tick, so that the last tick leads to one row: the final one.
+            row, evaluate, save = (ticked and timer.due(self.progress.seconds) for timer in timers)
+            if row or evaluate or save:
+                self._record(evaluate, save)
+                self.stop.check()
+            if self.engine.compiles_next_tick and not self.folder.latest.exists():
+                self._record(evaluate=False, save=True)
+            self._tick()
+            self.reporter.console.advance(done)
+            ticked = True
+
+    def _tick(self) -> None:
+        self._consistent, self.eval_return = False, None
+        if self.engine.compiles_next_tick and any(
+            x.compiled for x in self.engine.learners.values()
+        ):
+            self.reporter.console.say("Compiling the updates. Later runs reuse the result.")
+            start = time.perf_counter()
+            with handling(raise_interrupted):  # too long to wait for, and nothing new to save
+                self.engine.tick()
+            self.compile_seconds = time.perf_counter() - start
+            self.engine.executor.busy_seconds()
+        else:
+            with self._clock():
+                self.engine.tick()
+        self._consistent = True
+
+    def _record(self, evaluate: bool, save: bool) -> None:
+        """Write a row of metrics. Nothing is saved unless the state has proved finite."""
+        with self._clock():
+            self.engine.executor.drain()
+        with self.engine.paused():
+            row = {**self.engine.collect(), **self._speed()}
+            self._require_healthy(row)
+            improved = False
+            try:
+                if evaluate:
+                    row.update(self._evaluate())
+                    best = self.progress.best_return
+                    improved = best is None or row["eval/return"] > best
+                    if improved:
+                        self.progress.best_return = row["eval/return"]
+            finally:
+                self.reporter.row(row)
+            with self._clock():
+                if improved:
+                    self._save(best=True)
+                if save:
+                    self._save(best=False)
+        if improved:
+            self.reporter.new_best(self.engine.counters.env_steps)
+
+    def _speed(self) -> dict[str, float]:
+        counters, seconds = self.engine.counters, self.progress.seconds
+        row = {
+            "env_steps": counters.env_steps,
+            "seconds": seconds,
+            "value_updates": counters.value_updates,
+            "policy_updates": counters.policy_updates,
+            "time/eval_seconds": self.progress.eval_seconds,
+        }
+        steps, elapsed = counters.env_steps - self._last_row[0], seconds - self._last_row[1]
+        busy = self.engine.executor.busy_seconds()
+        if steps and elapsed > 0:
+            row["time/steps_per_second"] = steps / elapsed
+            row.update({f"time/{role}_share": spent / elapsed for role, spent in busy.items()})
+        self._last_row = (counters.env_steps, seconds)
+        return row
+
+    def _evaluate(self) -> dict[str, float]:
+        before = self.progress.seconds
+        with self._clock():
+            result = self.trainer.evaluate(self.stop.check)
+        self.progress.eval_seconds += self.progress.seconds - before
+        self.eval_return = result.pop("return_mean")
+        return {"eval/return": self.eval_return, **{f"eval/{k}": v for k, v in result.items()}}
+
+    def _require_healthy(self, row: dict[str, float]) -> None:
+        broken = [name for name, value in row.items() if not math.isfinite(value)]
+        state = self.trainer.agent.state_dict()
+        if not broken and not torch.stack([x.isfinite().all() for x in state.values()]).all():
+            broken = ["a weight"]
+        if broken:
+            raise TrainingError(
+                f"{broken[0]} is not finite at step {row['env_steps']:,}. {self._last_good()} "
+                "Lower learning rates or a lower task.reward_scale may help."
+            )
+        bad, limit = int(row["sim/bad_worlds"]), self.config.task.value_limit
+        if bad > 0.5 * row["env_steps"]:
+            raise TrainingError(
+                f"Most steps give values that are not finite, or beyond task.value_limit={limit:g}. "
+                "Check the task with `python -m pql_hydra.doctor task=...`."
+            )
+        if bad > 1e-3 * row["env_steps"] and not self._warned_of_bad_worlds:
+            self._warned_of_bad_worlds = True
+            log.warning(
+                "%d steps exploded or passed task.value_limit=%g, and were dropped.", bad, limit
+            )
+
+    def _save(self, best: bool) -> None:
+        path = self.folder.best if best else self.folder.latest
+        try:
+            write_checkpoint(
+                path, self.trainer.checkpoint(self.config.checkpoint.replay and not best)
+            )
+        except OSError as error:
+            message = f"Could not write {path} ({error}). {self._last_good()}"
+            counters = self.engine.counters
+            if (
+                self.stop.number
+                or self.config.budget_used(counters.env_steps, self.progress.seconds) >= 1
+            ):
+                raise TrainingError(message) from None
+            log.warning("%s Training goes on, and the next save may succeed.", message)
+
+    def _last_good(self) -> str:
+        if self.folder.latest.exists():
+            return f"The last good checkpoint is {self.folder.latest}."
+        return "There is no earlier checkpoint."
+
+    def _write_summary(self, ending: dict[str, Any], startup_seconds: float) -> dict[str, Any]:
+        counters = self.engine.counters
+        summary = {
+            **ending,
+            "env_steps": counters.env_steps,
+            "seconds": self.progress.seconds,
+            "value_updates": counters.value_updates,
+            "policy_updates": counters.policy_updates,
+            "eval_return": self.eval_return,
+            "best_eval_return": self.progress.best_return,
+            "startup_seconds": startup_seconds,
+            "compile_seconds": self.compile_seconds,
+        }
+        try:
+            write_json(self.folder.summary, summary)
+        except OSError as error:
+            log.warning("Could not write %s: %s", self.folder.summary, error)
+        return summary
+
+    @contextlib.contextmanager
+    def _clock(self) -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.progress.seconds += time.perf_counter() - start

@@ -1,0 +1,1 @@
+"""Where metrics go: console, JSON lines, W&B and plots."""

@@ -1,0 +1,45 @@
+"""Print a validated topology as JSON. Imports no torch."""
+
+from __future__ import annotations
+
+import argparse
+import json
+
+from typing_extensions import Annotated
+
+from pql_hydra.core.settings import Settings, whole
+from pql_hydra.managed.command import run_command
+from pql_hydra.runtime.topology import MAX_ENVS, Topology
+
+DEFAULTS = {
+    "num_envs": 4096,
+    "n_step": 1,
+    "replay_capacity": 1_000_000,
+    "actor_steps_per_tick": 1,
+    "policy_updates_per_tick": 4,
+    "value_updates_per_tick": 8,
+    "sync_interval": 1,
+}
+
+
+class Sizes(Settings):
+    num_envs: Annotated[int, whole(1, MAX_ENVS)]
+    n_step: Annotated[int, whole(1, 64)]
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("python -m pql_hydra.topology", description=__doc__)
+    for key, default in DEFAULTS.items():
+        parser.add_argument(
+            f"--{key.replace('_', '-')}", default=default, help=f"default {default}"
+        )
+    values = vars(parser.parse_args(arguments))
+    sizes = Sizes.parse({key: values.pop(key) for key in Sizes.model_fields})
+    topology = Topology.parse(values, prefix="topology.")
+    topology.check(sizes.num_envs, sizes.n_step)
+    topology.warn_of_skipped_roles()
+    print(json.dumps(topology.describe(sizes.num_envs), indent=2))
+
+
+if __name__ == "__main__":
+    run_command(main)
