@@ -81,7 +81,8 @@ class Composer:
         given = tuple(key for key in map(typed.key_of, overrides) if not key.startswith("hydra"))
         if "resume" in given:  # the keys are judged against the saved config, not this one
             overrides = [
-                f"++{o}" if "." in typed.key_of(o) and o[0] not in "+~" else o for o in overrides
+                item if item[0] in "+~" or typed.key_of(item) in typed.GROUPS else f"++{item}"
+                for item in overrides
             ]
         cfg = self.compose(overrides)
         with hydra_errors(), open_dict(cfg):

@@ -55,7 +55,11 @@ def tidy(override: str, options: Options) -> str:
 
 def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[str]) -> list[str]:
     """The overrides that a config file stands for, less those that `typed` replaces."""
-    flat = dict(flatten(values))
+    flat: dict[str, Any] = {}
+    for key, value in flatten(values):
+        if key in flat:
+            raise InputError(f"The config file sets {key} twice.")
+        flat[key] = value
     typed_keys = {key_of(override) for override in typed}
     picks, added = [], []
     for group in GROUPS:

@@ -88,7 +88,8 @@ class Loop:
                 self._record(evaluate, save)
                 self.stop.check()
             if self.engine.compiles_next_tick and not self.folder.latest.exists():
-                self._record(evaluate=False, save=True)
+                with self.engine.paused():
+                    self._save(best=False)
             self._tick()
             self.reporter.console.advance(done)
             ticked = True

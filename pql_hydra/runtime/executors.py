@@ -28,8 +28,11 @@ class SerialExecutor:
 
     def busy_seconds(self) -> dict[str, float]:
         """How long each role has worked since the last call."""
-        busy, self._busy = self._busy, defaultdict(float)
-        return dict(busy)
+        totals: dict[str, float] = defaultdict(float)
+        while self._busy:
+            name, seconds = self._busy.popitem()
+            totals[name.partition("@")[0]] += seconds  # replay's replicas count as one role
+        return dict(totals)
 
     def close(self) -> None:
         pass

@@ -100,7 +100,7 @@ class StreamExecutor(SerialExecutor):
     def _retire(self) -> None:
         for role, start, end in self._in_flight.popleft():
             end.synchronize()
-            self._busy[role.partition("@")[0]] += start.elapsed_time(end) / 1000
+            self._busy[role] += start.elapsed_time(end) / 1000
 
     def _capture(self, role: str, job: Callable[[], None]) -> None:
         """Capture records `job` without running it, so it adds no update."""

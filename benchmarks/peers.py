@@ -1,0 +1,138 @@
+"""stable-baselines3, sb3-contrib and rsl-rl-lib, used as libraries on our task code."""
+
+from __future__ import annotations
+
+from typing import Any, Callable
+
+import gymnasium
+import numpy as np
+import torch
+from sb3_contrib import TQC
+from stable_baselines3 import SAC, TD3
+from stable_baselines3.common.logger import Logger
+from stable_baselines3.common.vec_env import VecEnv, VecNormalize
+from torch import Tensor
+
+from pql_hydra.core.env import Env
+
+SB3 = {"sac": SAC, "td3": TD3, "tqc": TQC}
+Policy = Callable[[Tensor], Tensor]
+
+
+class Sb3Env(VecEnv):
+    def __init__(self, env: Env, seed: int, reward_scale: float = 1.0) -> None:
+        self.env, self.first_seed, self.reward_scale = env, seed, reward_scale
+        observations = gymnasium.spaces.Box(-np.inf, np.inf, (env.spec.obs_dim,))
+        super().__init__(
+            env.num_envs, observations, gymnasium.spaces.Box(-1, 1, (env.spec.action_dim,))
+        )
+
+    def reset(self) -> np.ndarray:
+        return self.env.reset(self.first_seed, stagger=True).cpu().numpy()
+
+    def step_async(self, actions: np.ndarray) -> None:
+        self.actions = torch.as_tensor(actions, dtype=torch.float32, device=self.env.device)
+
+    def step_wait(self) -> tuple[Any, ...]:
+        step = self.env.step(self.actions).map(lambda value: value.cpu().numpy())
+        done = step.terminated | step.truncated | step.bad
+        infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
+        for world in np.flatnonzero(done):
+            infos[world]["terminal_observation"] = step.next_obs[world]
+            infos[world]["TimeLimit.truncated"] = bool(step.truncated[world])
+        return step.obs, self.reward_scale * step.reward, done, infos
+
+    def get_attr(self, *args: Any, **kwargs: Any) -> list[None]:
+        return [None] * self.num_envs
+
+    set_attr = env_method = env_is_wrapped = close = get_attr
+
+
+def sb3_updates(
+    algo: str, env: Env, batch: int, hidden: list[int], device: str
+) -> Callable[[], float]:
+    """A job of one full update (value, then policy) by the peer's own `train`."""
+    extra = {"policy_delay": 1} if algo == "td3" else {}
+    peer = SB3[algo](
+        "MlpPolicy", Sb3Env(env, 0), buffer_size=100_000, learning_starts=10**9, device=device,
+        policy_kwargs={"net_arch": hidden, "optimizer_kwargs": {"fused": True}}, **extra,
+    )  # fmt: skip
+    peer.learn(20_000)  # which only fills its replay
+    peer.set_logger(Logger(None, []))
+
+    def run() -> float:
+        peer.train(gradient_steps=2, batch_size=batch)
+        return 2
+
+    return run
+
+
+def sb3_tqc(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[], None], Policy]:
+    """A function that trains a little more, and the deterministic policy."""
+    settings = dict(settings)
+    worlds = VecNormalize(
+        Sb3Env(env, seed, settings.pop("reward_scale")), norm_reward=False, clip_obs=5
+    )
+    network = {"net_arch": settings.pop("hidden"), "optimizer_kwargs": {"fused": True}}
+    peer = TQC("MlpPolicy", worlds, seed=seed, device="cpu", policy_kwargs=network, **settings)
+    peer.set_logger(Logger(None, []))
+
+    def policy(obs: Tensor) -> Tensor:
+        return torch.from_numpy(
+            peer.predict(worlds.normalize_obs(obs.numpy()), deterministic=True)[0]
+        )
+
+    return lambda: peer.learn(env.num_envs, reset_num_timesteps=False), policy
+
+
+def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[], None], Policy]:
+    """As `sb3_tqc`. All but `settings` is as in IsaacGymEnvs' PPO config for Ant."""
+    from rsl_rl.runners import OnPolicyRunner
+    from tensordict import TensorDict
+
+    def grouped(obs: Tensor) -> Any:
+        return TensorDict({"policy": obs}, batch_size=[len(obs)])
+
+    class Worlds:
+        num_envs, num_actions, device, cfg = env.num_envs, env.spec.action_dim, "cpu", None
+        obs = grouped(env.reset(seed, stagger=True))
+
+        def get_observations(self) -> Any:
+            return self.obs
+
+        def step(self, actions: Tensor) -> tuple[Any, ...]:
+            step = env.step(actions.clamp(-1, 1))
+            self.obs, done = grouped(step.obs), step.terminated | step.truncated | step.bad
+            return (
+                self.obs,
+                settings["reward_scale"] * step.reward,
+                done,
+                {"time_outs": step.truncated},
+            )
+
+    torch.manual_seed(seed)
+    network = {
+        "class_name": "MLPModel",
+        "hidden_dims": settings["hidden"],
+        "obs_normalization": True,
+    }
+    noise = {"class_name": "GaussianDistribution", "init_std": settings["init_std"]}
+    algorithm = {
+        "class_name": "PPO", "num_learning_epochs": 4, "num_mini_batches": settings["minibatches"],
+        "gamma": 0.99, "lam": 0.95, "clip_param": 0.2, "entropy_coef": 0.0, "learning_rate": 3e-4,
+        "schedule": "adaptive", "desired_kl": settings["kl"], "rnd_cfg": None, "symmetry_cfg": None,
+    }  # fmt: skip
+    runner = OnPolicyRunner(
+        Worlds(),
+        {
+            "num_steps_per_env": settings["horizon"],
+            "save_interval": 10**9,
+            "obs_groups": {"actor": ["policy"], "critic": ["policy"]},
+            "actor": {**network, "distribution_cfg": noise},
+            "critic": network,
+            "algorithm": algorithm,
+        },
+    )
+    return lambda: runner.learn(1), lambda obs: runner.get_inference_policy()(grouped(obs)).clamp(
+        -1, 1
+    )

@@ -1,0 +1,143 @@
+"""The CUDA path's logic, on a CPU. These tests show nothing about real kernels or drivers."""
+
+import pytest
+import torch
+from support.fake_cuda import FakeCuda, address, tensors_in
+from support.runs import ALGOS, config_of, differing, small, trained_weights, trainer_of
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from pql_hydra import Agent, get_algorithm_spec
+from pql_hydra.runtime.engine import Engine
+from pql_hydra.runtime.streams import StreamExecutor
+from pql_hydra.runtime.topology import ACTOR, POLICY, VALUE
+from pql_hydra.sims.task_env import TaskEnv
+from pql_hydra.tasks.cartpole import Cartpole
+from pql_hydra.tasks.pendulum import Pendulum
+
+# The actor's, the value learner's and the policy learner's GPU.
+PLACEMENTS = {"one": (0, 0, 0), "two": (0, 1, 1), "three": (0, 1, 2)}
+
+
+def on_fake_streams(placement, *overrides, graphs=True, concurrent=True):
+    trainer, cuda = trainer_of(*overrides), FakeCuda()
+    actor, value, policy = PLACEMENTS[placement]
+    devices = {"value_device": f"cpu:{value}", "policy_device": f"cpu:{policy}"}
+    topology = trainer.config.topology.model_copy(update=devices)
+    trainer.engine = engine = Engine(
+        trainer.agent, trainer.env, topology, reward_scale=trainer.config.task.reward_scale
+    )
+    indices = {
+        ACTOR: actor,
+        VALUE: value,
+        POLICY: policy,
+        **{name: int(name[-1]) for name in engine.rings},
+    }
+    generators = {role: learner.generator for role, learner in engine.learners.items() if graphs}
+    devices = {role: torch.device("cuda", index) for role, index in indices.items()}
+    engine.executor = StreamExecutor(devices, generators, concurrent, cuda)
+    return trainer, cuda
+
+
+@pytest.mark.parametrize(
+    ("algo", "placement", "concurrent"),
+    [
+        *((algo, "one", True) for algo in ALGOS),
+        ("tqc", "one", False),
+        ("tqc", "two", True),
+        ("tqc", "three", True),
+    ],
+)
+def test_streams_and_graphs_have_no_race_and_give_the_serial_result(algo, placement, concurrent):
+    keys = [f"algo={algo}", "topology.sync_interval=2", "algo.lr_decay_updates=30"]
+    trainer, cuda = on_fake_streams(placement, *keys, concurrent=concurrent)
+    with cuda:
+        trained_weights(trainer, 8)
+        with trainer.engine.paused():
+            trainer.engine.collect()
+        weights = trained_weights(trainer, 8)
+    assert not cuda.races
+    assert len({graph.stream for graph in cuda.graphs}) == 2
+    assert len(trainer.engine.rings) == len(set(PLACEMENTS[placement][1:]))
+    assert not differing(weights, trained_weights(trainer_of(*keys, "topology=serial"), 16))
+
+
+@pytest.mark.parametrize(("placement", "waits"), [("one", 16), ("three", 18)])
+def test_deleting_any_wait_makes_a_race(placement, waits):
+    trainer, cuda = on_fake_streams(placement, "topology.value_updates_per_tick=1", graphs=False)
+    with cuda:
+        for _ in range(7):
+            trainer.engine.tick()
+        for skipped in range(1, waits + 1):
+            cuda.skipped_wait = None
+            trainer.engine.tick()
+            assert not cuda.races
+            cuda.waits, cuda.skipped_wait = 0, skipped
+            trainer.engine.tick()
+            assert cuda.waits == waits
+            assert cuda.races, f"wait {skipped} guards nothing"
+            trainer.engine.executor.drain()
+            cuda.races.clear()
+
+
+def test_the_host_runs_at_most_two_ticks_ahead():
+    trainer, cuda = on_fake_streams("one", graphs=False)
+    stream, marks = trainer.engine.executor.streams[ACTOR], []
+    with cuda:
+        for _ in range(10):
+            trainer.engine.tick()
+            marks.append(stream.clock[stream])
+    assert cuda.host[stream] == marks[-3]
+
+
+@pytest.mark.parametrize(
+    ("algo", "task"), [*((algo, Pendulum) for algo in ALGOS), ("tqc", Cartpole)]
+)
+def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, task, monkeypatch):
+    meta, config = torch.device("meta"), config_of(*small(f"algo={algo}"))
+    generator = torch.Generator
+    monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
+    env = TaskEnv(task(8, meta), 1e4)
+    agent = Agent(get_algorithm_spec(algo).build(env.spec, **config.algo)).to(meta)
+    engine = Engine(agent, env, config.topology)
+    # torch has no meta kernel for fused Adam with a tensor as its rate.
+    monkeypatch.setattr(torch, "_fused_adamw_", lambda *args, **kwargs: None)
+    for _ in range(6):
+        engine.tick()
+    assert engine.counters.value_updates == 4
+    with pytest.raises((RuntimeError, NotImplementedError)):  # as any read in a tick would have
+        engine.collect()
+
+
+class Trace(TorchDispatchMode):
+    """Each operation with its scalars, and the addresses of tensors that it did not see made."""
+
+    def __init__(self):
+        super().__init__()
+        self.operations, self.made, self.alive = [], set(), []
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        def describe(leaf):
+            if not isinstance(leaf, torch.Tensor):
+                return "generator" if isinstance(leaf, torch.Generator) else leaf
+            return leaf.shape, "new" if address(leaf) in self.made else leaf.data_ptr()
+
+        self.operations.append((func, [describe(leaf) for leaf in tree_leaves((args, kwargs))]))
+        result = func(*args, **(kwargs or {}))
+        inputs = {address(tensor) for tensor in tensors_in((args, kwargs))}
+        self.made |= {address(tensor) for tensor in tensors_in(result)} - inputs
+        self.alive.append((args, result))
+        return result
+
+
+@pytest.mark.parametrize("algo", ALGOS)
+@pytest.mark.parametrize("role", [VALUE, POLICY])
+def test_consecutive_ticks_have_the_same_operations_scalars_and_addresses(algo, role):
+    trainer, traces = trainer_of(f"algo={algo}"), []
+    for ticks in (5, 1, 20):
+        trained_weights(trainer, ticks)
+        with Trace() as trace:
+            trainer.engine.learners[role].work()
+        traces.append(trace)
+    assert len(traces[0].operations) > 50
+    assert traces[0].operations == traces[1].operations == traces[2].operations

@@ -1,0 +1,129 @@
+"""Small runs, in this process or in a child."""
+
+import json
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+import torch
+
+from pql_hydra import train as train_command
+from pql_hydra.config.composer import Composer
+from pql_hydra.config.overrides import key_of
+from pql_hydra.config.resolve import resolve
+from pql_hydra.core.checkpoint import read_checkpoint
+from pql_hydra.core.imports import child_environment, installed
+from pql_hydra.managed.trainer import Trainer
+
+ROOT = Path(__file__).resolve().parents[2]
+ALGOS = ["sac", "td3", "tqc", "ddpg"]
+SMALL = [
+    *("task=Pendulum", "logger=none", "compile=false", "device=cpu", "threads=1", "num_envs=8"),
+    *("max_steps=160", "eval.episodes=2", "algo.warmup_steps=32", "algo.batch_size=16"),
+    *("algo.actor_hidden=[16]", "algo.critic_hidden=[16]", "topology.replay_capacity=100"),
+    *("topology.value_updates_per_tick=2", "topology.policy_updates_per_tick=1"),
+]
+
+
+def needs(*modules):
+    missing = [module for module in modules if not installed(module)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {', '.join(missing)}")
+
+
+def small(*overrides):
+    replaced = {key_of(override) for override in overrides}
+    return [override for override in SMALL if key_of(override) not in replaced] + list(overrides)
+
+
+def config_of(*overrides, config_dir=None):
+    composer = Composer(config_dir)
+    return resolve(composer.request(composer.overrides(overrides)).values)
+
+
+def trainer_of(*overrides):
+    return Trainer(config_of(*small(*overrides)))
+
+
+def trained_weights(trainer, ticks):
+    for _ in range(ticks):
+        trainer.engine.tick()
+    with trainer.engine.paused():
+        return {name: value.clone() for name, value in trainer.agent.state_dict().items()}
+
+
+def train(folder, *overrides):
+    assert train_command.main(small(*overrides, f"hydra.run.dir={folder}")) == 0
+    return Path(folder)
+
+
+def resume(folder, *overrides):
+    assert train_command.main([f"resume={folder}", *overrides]) == 0
+    return Path(folder)
+
+
+def start(module, *arguments, **environment):
+    return subprocess.Popen(
+        [sys.executable, "-m", f"pql_hydra.{module}", *map(str, arguments)],
+        env=child_environment(**environment),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def finish(process, status=0):
+    try:
+        out, err = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == status, out + err
+    return out, err
+
+
+def command(module, *arguments, status=0, **environment):
+    return finish(start(module, *arguments, **environment), status)
+
+
+def python(*arguments, **environment):
+    result = subprocess.run(
+        [sys.executable, *map(str, arguments)],
+        env=child_environment(**environment),
+        capture_output=True,
+        text=True,
+        timeout=400,
+    )
+    assert result.returncode == 0, result.stdout + result.stderr
+    return result.stdout
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 200
+    while not condition():
+        assert process.poll() is None, process.communicate()
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def has_learned(folder):
+    metrics = Path(folder) / "metrics.jsonl"
+    return metrics.exists() and "value/loss" in metrics.read_text()
+
+
+def rows(folder):
+    return [json.loads(line) for line in (Path(folder) / "metrics.jsonl").read_text().splitlines()]
+
+
+def summary(folder):
+    return json.loads((Path(folder) / "summary.json").read_text())
+
+
+def latest(folder):
+    return read_checkpoint(Path(folder) / "checkpoints" / "latest.pt")
+
+
+def differing(a, b):
+    """The names of the tensors that are not the same bit for bit."""
+    assert a.keys() == b.keys()
+    return [name for name in a if not torch.equal(a[name].cpu(), b[name].cpu())]

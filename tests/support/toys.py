@@ -1,0 +1,130 @@
+"""Toy tasks whose right answers can be worked out by hand."""
+
+import os
+import signal
+
+import torch
+
+from pql_hydra import Outcome, Task
+from pql_hydra.algorithms.sac import SACAlgorithm
+
+LIMIT = 5
+
+
+def counter_length(world, episode):
+    """From 1 to 7 steps, so that some episodes pass the time limit."""
+    return 1 + (world + 3 * episode) % 7
+
+
+def counter_reward(world, episode, step):
+    return 1 + world / 16 + episode / 4 + step / 128
+
+
+def toy(name, *overrides):
+    return [f"task.target=support.toys:{name}", *overrides]
+
+
+class Counter(Task):
+    """Observes (world, episode, step), and hands out its own state to be overwritten."""
+
+    max_episode_steps = LIMIT
+    action_low, action_high = [-1.0, 0.5], [3.0, 0.75]
+
+    def __init__(self, num_envs, device, explode_at=None, explode_to="nan"):
+        super().__init__(num_envs, device)
+        self.state = torch.zeros(num_envs, 3, device=device)
+        self.state[:, 0] = torch.arange(num_envs)
+        self.explode_at, self.explode_to = explode_at, float(explode_to)
+
+    def reset(self, mask):
+        self.state[:, 1] += mask
+        self.state[:, 2].masked_fill_(mask, 0)
+
+    def step(self, action):
+        low, high = action.new_tensor(self.action_low), action.new_tensor(self.action_high)
+        assert ((action >= low) & (action <= high)).all()
+        world, episode, step = self.state.unbind(1)
+        reward = counter_reward(world, episode, step)
+        step += 1
+        ended = step >= counter_length(world, episode)
+        if self.explode_at:
+            step.masked_fill_((world == 0) & (step == self.explode_at), self.explode_to)
+        return Outcome(reward, ended, {"success": ended})
+
+    def observe(self):
+        return self.state
+
+
+class Constant(Task):
+    """Reward 1 for five steps. The time is not observed."""
+
+    max_episode_steps = 5
+    action_low, action_high = [-1.0], [1.0]
+
+    def reset(self, mask):
+        self.just_reset = mask.clone()
+
+    def step(self, action):
+        return Outcome(torch.ones(self.num_envs), torch.zeros(self.num_envs, dtype=torch.bool))
+
+    def observe(self):
+        return torch.ones(self.num_envs, 1)
+
+
+class Offset(Constant):
+    """Observations with mean 100 and std 50, a privileged column, and lopsided bounds."""
+
+    action_low, action_high = Counter.action_low, Counter.action_high
+
+    def observe(self):
+        return 100 + self.uniform(-1, 1, 4) * 50 * 3**0.5
+
+    def privileged(self):
+        return 7 + self.uniform(-1, 1, 1)
+
+
+class Unbounded(Constant):
+    action_low, action_high = [-float("inf")], [float("inf")]
+
+
+class Misshapen(Constant):
+    def step(self, action):
+        return Outcome(torch.ones(self.num_envs, 1), torch.zeros(self.num_envs, dtype=torch.bool))
+
+
+class Faulty(Constant):
+    """The training worlds raise, or send this process a signal, at step `at`."""
+
+    def __init__(self, num_envs, device, at=10, how="raise"):
+        super().__init__(num_envs, device)
+        self.at, self.how, self.steps = at, how, 0
+
+    def step(self, action):
+        self.steps += 1
+        if self.steps == self.at and self.num_envs > 2:
+            if self.how == "raise":
+                raise ZeroDivisionError("the actor broke")
+            os.kill(os.getpid(), getattr(signal, self.how))
+        return super().step(action)
+
+
+class FaultyAlgorithm(SACAlgorithm):
+    """`algo.name` says which fault strikes at the tenth update."""
+
+    calls = 0
+
+    def value_loss(self, batch, noise):
+        loss, metrics = super().value_loss(batch, noise)
+        return self.strike("value", loss), metrics
+
+    def policy_loss(self, batch, noise):
+        loss, metrics = super().policy_loss(batch, noise)
+        return self.strike("policy", loss), metrics
+
+    def strike(self, half, loss):
+        self.calls += 1
+        if self.calls == 10 and self.settings.name == f"{half}_raises":
+            raise ZeroDivisionError(f"the {half} learner broke")
+        if self.calls == 10 and self.settings.name == f"{half}_nan":
+            return loss * float("nan")
+        return loss
