@@ -29,6 +29,7 @@ algo:
   tau: preset
   n_step: preset
   batch_size: preset
+  replay_recency: preset
   warmup_steps: preset
   actor_lr: preset
   critic_lr: preset

@@ -6,6 +6,7 @@ algo:
   tau: 0.05
   n_step: 3
   batch_size: 8192
+  replay_recency: 1.0
   warmup_steps: 131072
   actor_lr: 5.0e-4
   critic_lr: 5.0e-4

@@ -30,6 +30,7 @@ class AlgorithmSettings(Settings):
     tau: Annotated[float, real(0, 1, above=True)] = 0.005
     n_step: Annotated[int, whole(1, 64)] = 1
     batch_size: Annotated[int, whole(1, MAX_BATCH_SIZE)] = 256
+    replay_recency: Annotated[float, real(1, 10)] = 1.0
     warmup_steps: Annotated[int, whole(0, 10**12)] = 0
     actor_lr: Annotated[float, real(0, above=True)] = 3e-4
     critic_lr: Annotated[float, real(0, above=True)] = 3e-4

@@ -26,9 +26,15 @@ class Ring:
         self.rows.index_copy_(0, torch.where(keep, slot, self.capacity), rows)
         self.added += position[-1]
 
-    def sample(self, count: int, generator: torch.Generator | None) -> Tensor:
-        wide = torch.randint(2**62, (count,), generator=generator, device=self.rows.device)
-        return self.rows.index_select(0, wide % self.added.clamp(1, self.capacity))
+    def sample(self, count: int, generator: torch.Generator | None, recency: float = 1.0) -> Tensor:
+        """Rows whose age, as a share of the rows held, is a uniform draw to the power `recency`.
+
+        1 is uniform. Above it, fresh rows speed learning while old ones keep rare events in mind.
+        """
+        draw = torch.rand(count, generator=generator, device=self.rows.device, dtype=torch.float64)
+        newest = self.added.clamp(min=1) - 1
+        age = (draw.pow_(recency) * self.added.clamp(1, self.capacity)).long()
+        return self.rows.index_select(0, (newest - age) % self.capacity)
 
     def __len__(self) -> int:
         """Waits for the device: not for use inside a tick."""

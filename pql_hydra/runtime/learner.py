@@ -53,7 +53,7 @@ class Learner:
         size = self.algorithm.settings.batch_size
         shape = (size, self.agent.spec.action_dim)
         for _ in range(self.updates):
-            rows = self.ring.sample(size, self.generator)
+            rows = self.ring.sample(size, self.generator, self.algorithm.settings.replay_recency)
             noise = torch.randn(shape, generator=self.generator, device=self.device)
             loss, values = (
                 self._first_loss(rows, noise) if self._sums is None else self._run(rows, noise)[:2]
