@@ -28,7 +28,8 @@ def config_of(*overrides: str) -> Config:
 
 def hardware() -> str:
     gpu = f", {torch.cuda.get_device_name()}" if torch.cuda.is_available() else ""
-    return f"{core_count()} cores ({torch.backends.cpu.get_cpu_capability()}){gpu}, torch {torch.__version__}"
+    vectors = torch.backends.cpu.get_cpu_capability()
+    return f"{core_count()} cores ({vectors}){gpu}, torch {torch.__version__}"
 
 
 def synchronize() -> None:

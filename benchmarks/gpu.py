@@ -21,7 +21,9 @@ from benchmarks.updates import update_flops
 from pql_hydra.core.imports import installed
 from pql_hydra.managed.trainer import Trainer
 from pql_hydra.runtime.streams import StreamExecutor
+from pql_hydra.sims.factory import make_env
 
+PEER = "sb3-contrib"
 # name: compile, capture, topology
 MODES = {
     "eager": (False, False, "serial"),
@@ -30,13 +32,9 @@ MODES = {
     "graphs on concurrent streams": (True, True, "pql"),
 }
 SMALL = [
-    "num_envs=32",
-    "algo.batch_size=64",
-    "algo.warmup_steps=128",
-    "topology.replay_capacity=4096",
-    "eval.episodes=2",
+    *("num_envs=32", "algo.batch_size=64", "algo.warmup_steps=128", "eval.episodes=2"),
+    *("topology.replay_capacity=4096", "algo.actor_hidden=[32,32]", "algo.critic_hidden=[32,32]"),
 ]
-SMALL += ["algo.actor_hidden=[32,32]", "algo.critic_hidden=[32,32]"]
 FULL_UPDATES = ["topology.value_updates_per_tick=8", "topology.policy_updates_per_tick=8"]
 
 
@@ -68,64 +66,60 @@ def ticks(trainer: Trainer, with_actor: bool) -> Callable[[], float]:
     return run
 
 
+def compare_modes(keys: list[str], device: str) -> None:
+    seconds, size, dtype = (
+        (4.0, 8192, torch.bfloat16) if device == "cuda" else (0.5, 256, torch.float32)
+    )
+    limit = rates({"limit": matrix_product(size, device, dtype)}, seconds)["limit"]
+    updates, rest = {}, {}
+    for mode in MODES:
+        trainer, compiling = prepare(keys, mode)
+        found = rates({"all": ticks(trainer, True), "learners": ticks(trainer, False)}, seconds)
+        updates[mode] = trainer.config.topology.value_updates_per_tick * found["learners"]
+        rest[mode] = [f"{found['all'] * trainer.engine.steps_per_tick:,.0f}", f"{compiling:.0f} s"]
+        trainer.close()
+    config = trainer.config
+    batch, hidden = config.algo["batch_size"], config.algo["critic_hidden"]
+    if installed("sb3_contrib"):
+        from benchmarks.peers import sb3_updates
+
+        env = make_env(config.task, config.sim, config.num_envs, config.device, secondary=True)
+        updates.update(rates({PEER: sb3_updates("tqc", env, batch, hidden, device)}, seconds))
+        env.close()
+    table = []
+    for mode, rate in updates.items():
+        ratio = f"{rate / updates[PEER]:.1f}x" if PEER in updates else ""
+        share = rate * update_flops(batch, hidden) / limit
+        table.append([mode, f"{rate:,.1f}", ratio, f"{share:.1%}", *rest.get(mode, ["", ""])])
+    print(f"{hardware()}, sim={config.sim.name}, matrix products at {limit / 1e12:.3g} TFLOP/s")
+    header = ["Mode", "Full updates a second", f"Against {PEER}", "Of the limit"]
+    print_table([*header, "Steps a second with the actor", "Compile"], table)
+
+
+def learning_curve(keys: list[str], seconds: float) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        budget = [f"max_seconds={seconds}", f"eval.every_seconds={seconds / 8}"]
+        _, rows = train(Path(folder), *keys, *budget)
+    curve = [
+        [f"{row['seconds']:.0f}", f"{row['env_steps']:,}", f"{row['eval/return']:,.0f}"]
+        for row in rows
+        if "eval/return" in row
+    ]
+    print_table(["Seconds", "Steps", "Evaluation return"], curve)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=float, default=8.0)
     args = parser.parse_args()
     deadline, cuda = time.monotonic() + 60 * args.minutes, torch.cuda.is_available()
     keys = ["algo=tqc", "task=Ant", "preset=gpu", "logger=none", *([] if cuda else SMALL)]
-    seconds, device = (4.0, "cuda") if cuda else (0.5, "cpu")
-    product = matrix_product(
-        8192 if cuda else 256, device, torch.bfloat16 if cuda else torch.float32
-    )
-    limit, table = rates({"limit": product}, seconds)["limit"], []
-    for mode in MODES:
-        trainer, compiling = prepare(keys, mode)
-        batch, hidden = trainer.config.algo["batch_size"], trainer.config.algo["critic_hidden"]
-        found = rates({"all": ticks(trainer, True), "learners": ticks(trainer, False)}, seconds)
-        updates = 8 * found["learners"]
-        table.append(
-            [
-                mode,
-                updates,
-                f"{found['all'] * trainer.engine.steps_per_tick:,.0f}",
-                f"{compiling:.0f} s",
-            ]
-        )
-    peer = None
-    if installed("sb3_contrib"):
-        from benchmarks.peers import sb3_updates
-
-        peer = rates({"peer": sb3_updates("tqc", trainer.env, batch, hidden, device)}, seconds)[
-            "peer"
-        ]
-        table.append(["sb3-contrib", peer, "", ""])
-    print(
-        f"{hardware()}, sim={trainer.config.sim.name}, matrix products at {limit / 1e12:.3g} TFLOP/s"
-    )
-    print_table(
-        ["Mode", "Full updates a second", "Against sb3-contrib", "Of the limit", "Steps a second with the actor", "Compile"],
-        [
-            [mode, f"{rate:,.1f}", f"{rate / peer:.1f}x" if peer else "", f"{rate * update_flops(batch, hidden) / limit:.1%}", *rest]
-            for mode, rate, *rest in table
-        ],
-    )  # fmt: skip
-    trainer.close()
+    compare_modes(keys, "cuda" if cuda else "cpu")
     left = min(240.0 if cuda else 3.0, deadline - time.monotonic() - 75)  # 75 s to start and finish
-    if left <= 0:
-        return print(
-            "No time is left for the learning curve. The compile cache is now warm: run again."
-        )
-    with tempfile.TemporaryDirectory() as folder:
-        _, rows = train(
-            Path(folder), *keys, f"max_seconds={left}", f"eval.every_seconds={left / 8}"
-        )
-    curve = [
-        [f"{r['seconds']:.0f}", f"{r['env_steps']:,}", f"{r['eval/return']:,.0f}"]
-        for r in rows
-        if "eval/return" in r
-    ]
-    return print_table(["Seconds", "Steps", "Evaluation return"], curve)
+    if left > 0:
+        learning_curve(keys, left)
+    else:
+        print("No time is left for the learning curve. The compile cache is now warm: run again.")
 
 
 if __name__ == "__main__":

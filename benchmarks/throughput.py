@@ -49,7 +49,7 @@ def topologies(seconds: float) -> None:
 
 
 def task_code(seconds: float) -> None:
-    """Bare stepping starts from the same states with the same controls, so has the same contacts."""
+    """Bare stepping gets the same states and controls, so it has the same contacts."""
     config = config_of(*HEADLINE)
     torch.set_num_threads(int(config.threads))
     env: Any = make_env(config.task, config.sim, config.num_envs, "cpu")

@@ -41,15 +41,14 @@ def update_flops(
 
 def ours(algo: str, batch: int, threads: int) -> tuple[Trainer, Callable[[], float], float]:
     """With one thread each the two learners run at once; with more, in turn."""
-    trainer = Trainer(
-        config_of(
-            f"algo={algo}", "task=Ant", "device=cpu", "num_envs=512", f"threads={threads}",
-            f"algo.batch_size={batch}", f"algo.actor_hidden={HIDDEN}", f"algo.critic_hidden={HIDDEN}",
-            "algo.layer_norm=false", "algo.warmup_steps=20000", "topology.replay_capacity=100000",
-            *(["algo.num_quantiles=25"] if algo == "tqc" else []),
-            f"topology.value_updates_per_tick={PER_TICK}", f"topology.policy_updates_per_tick={PER_TICK}",
-        )
-    )  # fmt: skip
+    keys = [
+        *(f"algo={algo}", "task=Ant", "device=cpu", "num_envs=512", f"threads={threads}"),
+        *(f"algo.actor_hidden={HIDDEN}", f"algo.critic_hidden={HIDDEN}", "algo.layer_norm=false"),
+        *(f"algo.batch_size={batch}", "algo.warmup_steps=20000", "topology.replay_capacity=100000"),
+        *(f"topology.{half}_updates_per_tick={PER_TICK}" for half in ("value", "policy")),
+        *(["algo.num_quantiles=25"] if algo == "tqc" else []),
+    ]
+    trainer = Trainer(config_of(*keys))
     engine = trainer.engine
     while not engine.compiles_next_tick:
         engine.tick()
@@ -90,13 +89,10 @@ def main() -> None:
             for side in ("ours", "peer")
         )
         share = found[best] * update_flops(batch, HIDDEN) / found["limit"]
-        table.append(
-            [
-                algo, batch, f"{found[best]:.1f}", f"{found[theirs]:.1f}", f"{found[best] / found[theirs]:.2f}x",
-                f"{share:.0%} of {found['limit'] / 1e9:.0f} GFLOP/s" if algo == "tqc" else "",
-                f"{best.split()[1]}, {theirs.split()[1]}", f"{compiling[best]:.0f} s",
-            ]
-        )  # fmt: skip
+        speeds = f"{found[best]:.1f}", f"{found[theirs]:.1f}", f"{found[best] / found[theirs]:.2f}x"
+        limit = f"{share:.0%} of {found['limit'] / 1e9:.0f} GFLOP/s" if algo == "tqc" else ""
+        used = f"{best.split()[1]}, {theirs.split()[1]}"
+        table.append([algo, batch, *speeds, limit, used, f"{compiling[best]:.0f} s"])
     print(hardware())
     header = ["Algorithm", "Batch", "Ours", "Peer", "Ratio", "Of the matrix-product limit"]
     print_table([*header, "Threads (ours, peer)", "Compile"], table)

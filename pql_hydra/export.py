@@ -71,9 +71,8 @@ def main(arguments: list[str]) -> None:
             file.write(model)
     except OSError as error:
         raise InputError(f"out={out}: cannot write there ({error.strerror}).") from None
-    print(
-        f"Wrote {out}: obs [batch, {agent.spec.obs_dim}] to action [batch, {agent.spec.action_dim}]."
-    )
+    spec = agent.spec
+    print(f"Wrote {out}: obs [batch, {spec.obs_dim}] to action [batch, {spec.action_dim}].")
 
 
 if __name__ == "__main__":

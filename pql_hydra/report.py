@@ -19,7 +19,7 @@ PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>pql_hydra report</title>
 <style>
-body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 76rem; margin: 2rem auto; padding: 0 1rem }}
+body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 76rem; margin: auto; padding: 1rem }}
 img {{ width: 37rem; max-width: 100%; vertical-align: top }}
 table {{ border-collapse: collapse; margin: 1rem 0; display: block; overflow-x: auto }}
 th, td {{ padding: .3rem .8rem; border-bottom: 1px solid #ddd; text-align: right }}

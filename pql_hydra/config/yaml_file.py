@@ -32,7 +32,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
         values: Any = OmegaConf.to_container(OmegaConf.load(io.BytesIO(data)))
     except yaml.reader.ReaderError as error:
         raise InputError(
-            f"{path} is not UTF-8 text ({error.reason}, at byte {error.position}). Save it as UTF-8."
+            f"{path} is not UTF-8 text ({error.reason} at byte {error.position}). Save it as UTF-8."
         ) from None
     except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
         if isinstance(error, InputError):
@@ -47,9 +47,9 @@ def _check_structure(data: bytes, path: Path) -> None:
     nodes, sizes = 0, {}
     open_nodes: list[tuple[str | None, int]] = []
     for event in yaml.parse(data, yaml.SafeLoader):
-        if isinstance(event, yaml.NodeEvent) and not nodes:
-            if not isinstance(event, yaml.MappingStartEvent):
-                break
+        is_root = isinstance(event, yaml.NodeEvent) and not nodes
+        if is_root and not isinstance(event, yaml.MappingStartEvent):
+            break
         if isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append((event.anchor, nodes))
             sizes[event.anchor] = MAX_NODES  # an alias inside its own anchor never ends

@@ -75,7 +75,8 @@ class Algorithm(nn.Module):
     def __init__(self, model: ActorCritic, settings: Any = None) -> None:
         super().__init__()
         self.model = model
-        self.settings = cfg = settings or self.Settings()
+        cfg = settings or self.Settings()
+        self.settings: Any = cfg  # an instance of the subclass's own Settings
         self.target_critic = frozen_copy(model.critic)
         self.critic_optimizer, self.policy_optimizer = (
             Adam(list(net.parameters()), lr, cfg.weight_decay, cfg.max_grad_norm)

@@ -33,11 +33,13 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
         )
         spec.add_texture(
             name="stage_sky", type=mujoco.mjtTexture.mjTEXTURE_SKYBOX, width=8, height=48,
-            builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT, rgb1=[0.8, 0.87, 0.95], rgb2=[0.8, 0.87, 0.95],
+            builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT,
+            rgb1=[0.8, 0.87, 0.95], rgb2=[0.8, 0.87, 0.95],
         )  # fmt: skip
         spec.add_texture(
             name="stage", type=mujoco.mjtTexture.mjTEXTURE_2D, width=128, height=128,
-            builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER, rgb1=[0.5, 0.55, 0.6], rgb2=[0.65, 0.7, 0.75],
+            builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER,
+            rgb1=[0.5, 0.55, 0.6], rgb2=[0.65, 0.7, 0.75],
         )  # fmt: skip
         material = spec.add_material(name="stage", texuniform=True, texrepeat=[0.5, 0.5])
         material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "stage"

@@ -173,7 +173,7 @@ class Loop:
         bad, limit = int(row["sim/bad_worlds"]), self.config.task.value_limit
         if bad > 0.5 * row["env_steps"]:
             raise TrainingError(
-                f"Most steps give values that are not finite, or beyond task.value_limit={limit:g}. "
+                f"Most steps give values that are not finite or beyond task.value_limit={limit:g}. "
                 "Check the task with `python -m pql_hydra.doctor task=...`."
             )
         if bad > 1e-3 * row["env_steps"] and not self._warned_of_bad_worlds:

@@ -76,10 +76,8 @@ class SlotsLauncher(Launcher):
                     if slot not in running and waiting:
                         result = waiting.pop(0)
                         job = result.return_value
-                        print(
-                            f"Job {job.folder.path.name}: {' '.join(filter_overrides(result.overrides or []))}",
-                            flush=True,
-                        )
+                        keys = " ".join(filter_overrides(result.overrides or []))
+                        print(f"Job {job.folder.path.name}: {keys}", flush=True)
                         try:
                             job.start(**environment)
                             running[slot] = result, job

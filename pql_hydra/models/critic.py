@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from pql_hydra.core.model import Model
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.models.mlp import StackedLinear, standardize
+from pql_hydra.models.mlp import Rectify, StackedLinear, standardize
 
 
 class CriticEnsemble(Model):
@@ -27,5 +27,5 @@ class CriticEnsemble(Model):
         x = torch.cat([obs, action], -1).expand(1 if first_only else self.members, -1, -1)
         for layer in self.hidden:
             x = layer(x)
-            x = torch.relu(standardize(x) if self.layer_norm else x)
+            x = Rectify.apply(standardize(x) if self.layer_norm else x)
         return self.head(x).float()

@@ -135,8 +135,8 @@ class Engine:
     def adopt_changes(self) -> None:
         """If the caller has set `agent`'s weights since the last pause, give them to the roles."""
         if not all(snapshot.is_current() for snapshot in self._to_agent):
-            for role in (self.actor, *self.learners.values()):
-                role.agent.load_state_dict(self.agent.state_dict())
+            for copy in (self.actor.agent, *(role.agent for role in self.learners.values())):
+                copy.load_state_dict(self.agent.state_dict())
             self.executor.drain()
 
     def collect(self) -> dict[str, float]:

@@ -46,7 +46,7 @@ class Learner:
             compiled(self._rows_loss) if self.compiled else self._rows_loss
         )
         self._names: tuple[str, ...] = ()
-        self._sums: Tensor | None = None  # each metric, then the number of updates
+        self._sums = torch.zeros(0)  # each metric, then the number of updates
 
     @torch.enable_grad()
     def work(self) -> None:
@@ -56,7 +56,7 @@ class Learner:
             rows = self.ring.sample(size, self.generator, self.algorithm.settings.replay_recency)
             noise = torch.randn(shape, generator=self.generator, device=self.device)
             loss, values = (
-                self._first_loss(rows, noise) if self._sums is None else self._run(rows, noise)[:2]
+                self._run(rows, noise)[:2] if len(self._sums) else self._first_loss(rows, noise)
             )
             self._step(loss)
             self._sums += values
@@ -91,7 +91,7 @@ class Learner:
 
     def collect(self) -> dict[str, float]:
         """Each metric's mean since the last call. Waits for the device."""
-        if self._sums is None:
+        if not len(self._sums):
             return {}
         *sums, count = self._sums.tolist()
         self._sums.zero_()

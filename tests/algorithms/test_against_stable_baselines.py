@@ -46,8 +46,8 @@ def make_peer(algo):
     cls = {"sac": sb3.SAC, "td3": sb3.TD3, "tqc": contrib.TQC}[algo]
     extra = {"policy_delay": 1} if algo == "td3" else {"ent_coef": f"auto_{ALPHA}"}
     peer = cls(
-        "MlpPolicy", env, learning_rate=0.0, buffer_size=8, gamma=GAMMA, tau=0.0, seed=1, device="cpu",
-        policy_kwargs={"net_arch": [32, 24]}, **extra,
+        "MlpPolicy", env, learning_rate=0.0, buffer_size=8, gamma=GAMMA, tau=0.0, seed=1,
+        device="cpu", policy_kwargs={"net_arch": [32, 24]}, **extra,
     )  # fmt: skip
     peer.set_logger(sb3.common.logger.Logger(None, []))
     for name, parameter in peer.policy.named_parameters():

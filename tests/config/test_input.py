@@ -26,7 +26,14 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config, flatten
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
 
-CLEAN = "# Réglages — 設定\nalgo: sac\ntask: Pendulum\nnum_envs: 8\nalgo.actor_lr: 0.0003\neval:\n  episodes: 4\n"
+CLEAN = """# Réglages — 設定
+algo: sac
+task: Pendulum
+num_envs: 8
+algo.actor_lr: 0.0003
+eval:
+  episodes: 4
+"""
 
 
 def from_file(content, *typed):

@@ -48,7 +48,8 @@ def test_a_fresh_process_gets_the_same_actions_from_checkpoint_and_export():
     np.save("obs", OBS)
     python(
         "-c",
-        "import numpy as n, pql_hydra as p; n.save('got', p.TQC.load('my agent.pt').predict(n.load('obs.npy')))",
+        "import numpy as n, pql_hydra as p\n"
+        "n.save('got', p.TQC.load('my agent.pt').predict(n.load('obs.npy')))",
     )
     command("export", "checkpoint=my agent.pt", "out=policy.onnx")
     for actions in (np.load("got.npy"), onnx_actions(OBS)):

@@ -33,7 +33,8 @@ def test_six_jobs_get_six_wandb_runs_in_one_group_though_one_raises():
     Path("mine/task").mkdir(parents=True)
     # Job 3 raises at its tenth step.
     Path("mine/task/Risky.yaml").write_text(
-        "name: Risky\ntarget: support.toys:Faulty\nkwargs:\n  at: ${oc.decode:${oc.env:AT${hydra:job.num},999}}\n"
+        "name: Risky\ntarget: support.toys:Faulty\n"
+        "kwargs:\n  at: ${oc.decode:${oc.env:AT${hydra:job.num},999}}\n"
     )
     keys = small("task=Risky", "algo=sac,td3,tqc", "seed=0,1", "logger=wandb")
     out, err = command(

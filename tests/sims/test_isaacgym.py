@@ -42,7 +42,8 @@ def test_two_agents_in_one_program_and_auto_takes_isaac_gym(fake):
         "from pql_hydra import SAC, TD3\n"
         f"for cls in (SAC, TD3):\n"
         f"    agent = cls(overrides={small('task=Ant')}).learn()\n"
-        "    assert agent.config['sim']['name'] == 'isaacgym' and agent.summary['value_updates'] == 32",
+        "    assert agent.config['sim']['name'] == 'isaacgym'\n"
+        "    assert agent.summary['value_updates'] == 32",
     )
 
 

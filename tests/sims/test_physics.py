@@ -60,7 +60,8 @@ def test_an_exploding_world_is_flagged_and_recovers(sim, field, value):
     assert all(x.isfinite().all() for x in (*step[:3], *step.info.values()))
     torch.testing.assert_close(step.obs[others], clean.step(still).obs[others])
     for _ in range(15):
-        assert not (step := env.step(still)).bad.any()
+        step = env.step(still)
+        assert not step.bad.any()
     assert 0.3 < step.obs[1, 0] < 0.8
 
 

@@ -54,7 +54,8 @@ def test_cartpole_moves_as_mujoco_moves_the_same_bodies():
     model = mujoco.MjModel.from_xml_string("""
       <mujoco><option timestep="0.0083"><flag contact="disable"/></option><worldbody><body>
         <joint type="slide" axis="0 1 0"/><geom type="box" size=".1 .125 .1" mass="1"/>
-        <body pos=".12 0 0"><joint axis="1 0 0"/><geom type="box" size=".02 .03 .5" pos="0 0 .47" mass="1"/></body>
+        <body pos=".12 0 0"><joint axis="1 0 0"/>
+          <geom type="box" size=".02 .03 .5" pos="0 0 .47" mass="1"/></body>
       </body></worldbody></mujoco>""")
     data, task = mujoco.MjData(model), Cartpole(1, CPU)
     data.qpos[:], data.qvel[:], task.state = (
