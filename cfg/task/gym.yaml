@@ -10,6 +10,9 @@ presets:
     algo.tau: 0.02
     algo.n_step: 1
     algo.batch_size: 256
+    algo.replay_recency: 1.0
+    algo.average_tau: 0.01
+    algo.weight_decay: 0.0
     algo.warmup_steps: 2000
     algo.actor_lr: 1.0e-3
     algo.critic_lr: 1.0e-3

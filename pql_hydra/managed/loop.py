@@ -24,13 +24,17 @@ class Every:
     """Due each time the clock passes a multiple of `period`."""
 
     def __init__(self, period: float, now: float) -> None:
-        self.period, self.last = period, now
+        self.period, self.last, self.earliest = period, now, now
 
     def due(self, now: float) -> bool:
-        if self.period and now // self.period == self.last // self.period:
+        if now < self.earliest or (self.period and now // self.period == self.last // self.period):
             return False
         self.last = now
         return True
+
+    def done(self, now: float) -> None:
+        """Leave training half a period, even if the job took longer than a whole one."""
+        self.earliest = now + self.period / 2
 
 
 class Loop:
@@ -79,13 +83,16 @@ class Loop:
             config.checkpoint.every_seconds,
         )
         timers = [Every(period, self.progress.seconds) for period in periods]
+        _, evaluation, saving = timers
         ticked = False
         while (done := config.budget_used(counters.env_steps, self.progress.seconds)) < 1:
             self.stop.check()
             # Here, not after the tick, so that the last tick leads to one row: the final one.
-            row, evaluate, save = (ticked and timer.due(self.progress.seconds) for timer in timers)
-            if row or evaluate or save:
-                self._record(evaluate, save)
+            due = [timer for timer in timers if ticked and timer.due(self.progress.seconds)]
+            if due:
+                self._record(evaluate=evaluation in due, save=saving in due)
+                for timer in due:
+                    timer.done(self.progress.seconds)
                 self.stop.check()
             if self.engine.compiles_next_tick and not self.folder.latest.exists():
                 with self.engine.paused():

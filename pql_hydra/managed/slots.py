@@ -50,8 +50,6 @@ def slot_environments(slots: Any) -> list[dict[str, str]]:
 
 
 class SlotsLauncher(Launcher):
-    __module__ = "hydra_plugins.pql_hydra"  # Hydra takes plugins from this namespace only
-
     def __init__(self, slots: Any = None) -> None:
         self.slots = slots
 

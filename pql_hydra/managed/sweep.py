@@ -61,8 +61,12 @@ def sweep(composer: Composer, overrides: list[str], config_dir: str | None) -> i
     if not (folder / SWEEP_FILE).exists():
         write_json(folder / SWEEP_FILE, saved)
 
-    logging.basicConfig(level=logging.INFO, format="%(message)s", stream=sys.stdout)
-    Plugins.instance().register(SlotsLauncher)
+    logging.basicConfig(format="%(message)s", stream=sys.stdout)
+    for name in ("hydra", "hydra_plugins"):
+        logging.getLogger(name).setLevel(logging.INFO)
+    # Hydra looks launchers up under hydra_plugins. A real package there would be imported by
+    # every Hydra program in the environment.
+    Plugins.instance().class_name_to_class["hydra_plugins.pql_hydra.SlotsLauncher"] = SlotsLauncher
     runner = JobRunner(launch=uuid.uuid4().hex, group=folder.name)
     hydra = Hydra.create_main_hydra2("train", composer.search_path)
     print(f"Sweep folder: {folder}", flush=True)

@@ -83,13 +83,11 @@ def test_every_public_name_exists_and_is_in_the_manual():
 
 
 def test_the_reference_example_and_its_config_file_learn_the_same_policy():
-    out = python(
-        EXAMPLES / "tqc_pendulum_reference.py", "hydra.run.dir=script", "compile=false", "threads=1"
-    )
+    quick = ["compile=false", "threads=1", "topology=serial", "algo.batch_size=64"]
+    quick += ["algo.actor_hidden=[64,64]", "algo.critic_hidden=[64,64]", "algo.num_quantiles=5"]
+    out = python(EXAMPLES / "tqc_pendulum_reference.py", "hydra.run.dir=script", *quick)
     config = EXAMPLES / "tqc_pendulum_reference.yaml"
-    train_command.main(
-        ["--config", str(config), "hydra.run.dir=file", "compile=false", "threads=1"]
-    )
+    train_command.main(["--config", str(config), "hydra.run.dir=file", *quick])
     assert "return_mean" in out
     assert not differing(latest("script")["agent"], latest("file")["agent"])
     result = json.loads(command("evaluate", "checkpoint=file", "episodes=64")[0].splitlines()[-1])

@@ -31,7 +31,7 @@ FAULTY = "algo.target=support.toys:FaultyAlgorithm"
 
 
 def test_a_finished_run_has_every_file_and_metric(capsys):
-    folder = train("run", "max_steps=2400", "eval.every_seconds=0.05", "log_every_seconds=0.02")
+    folder = train("run", "max_steps=2400", "eval.every_seconds=0.5", "log_every_seconds=0.02")
     ending, logged = summary(folder), {key for row in rows(folder) for key in row}
     assert (ending["status"], ending["env_steps"], ending["policy_updates"]) == (
         "finished",
@@ -152,14 +152,14 @@ def test_a_task_that_mostly_explodes_stops_the_run():
 
 def test_periods_do_not_drift():
     every = loop.Every(10, now=0)
-    assert [every.due(now) for now in (9, 13, 19, 21, 45, 46)] == [
-        False,
-        True,
-        False,
-        True,
-        True,
-        False,
-    ]
+    assert [now for now in (9, 13, 19, 21, 45, 46) if every.due(now)] == [13, 21, 45]
+
+
+def test_an_evaluation_longer_than_its_period_leaves_time_to_train():
+    every = loop.Every(10, now=0)
+    assert every.due(10)
+    every.done(35)
+    assert [now for now in (36, 39, 41, 42) if every.due(now)] == [41]
 
 
 def test_kills_at_random_moments_all_resume():
