@@ -43,7 +43,8 @@ def prepare(keys: list[str], mode: str) -> tuple[Trainer, float]:
     trainer = Trainer(config_of(*keys, *FULL_UPDATES, f"compile={compile}", f"topology={topology}"))
     engine = trainer.engine
     if isinstance(engine.executor, StreamExecutor) and not capture:
-        engine.executor = StreamExecutor(engine.devices(), graphs={}, concurrent=False)
+        isaac = trainer.config.sim.name == "isaacgym"
+        engine.executor = StreamExecutor(engine.devices(), {}, False, default_actor_stream=isaac)
     while not engine.compiles_next_tick:
         engine.tick()
     start = time.perf_counter()

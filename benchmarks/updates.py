@@ -46,7 +46,7 @@ def ours(algo: str, batch: int, threads: int) -> tuple[Trainer, Callable[[], flo
         *(f"algo.actor_hidden={HIDDEN}", f"algo.critic_hidden={HIDDEN}", "algo.layer_norm=false"),
         *(f"algo.batch_size={batch}", "algo.warmup_steps=20000", "topology.replay_capacity=100000"),
         *(f"topology.{half}_updates_per_tick={PER_TICK}" for half in ("value", "policy")),
-        *(["algo.num_quantiles=25"] if algo == "tqc" else []),
+        *(["algo.top_quantiles_to_drop_per_net=2"] if algo == "tqc" else []),
     ]
     trainer = Trainer(config_of(*keys))
     engine = trainer.engine

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Sequence, TypeVar
 
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.overrides import key_of, literal
+from pql_hydra.config.overrides import GROUPS, key_of, literal
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config, flatten
 from pql_hydra.config.yaml_file import read_yaml
@@ -50,7 +50,7 @@ class ManagedAgent:
         named = {"task": task, "hydra.run.dir": run_dir}
         keys.update({key: value for key, value in named.items() if value is not None})
         arguments = [_override(key, value) for key, value in flatten(keys)] + list(overrides)
-        from_file = read_yaml(Path(config)) if config is not None else {}
+        from_file = read_yaml(Path(config).expanduser()) if config is not None else {}
         picked = [key for key, _ in flatten(from_file)] + [key_of(item) for item in arguments]
         if not {"algo", "algo.name"} & set(picked):
             arguments.insert(0, f"algo={self.algo_names[0]}")
@@ -81,7 +81,7 @@ class ManagedAgent:
         agent, content = load_saved(path)
         values = content.get("config", {"algo": content["algo"]})
         self = cls.__new__(cls)
-        folder = Path(run_dir).resolve() if run_dir is not None else Composer().request([]).folder
+        folder = Path(run_dir or Composer().request([]).folder).expanduser().resolve()
         self._setup({**values, "device": device}, folder)
         self._loaded = agent, content
         return self
@@ -148,8 +148,7 @@ class ManagedAgent:
 
 
 def _override(key: str, value: Any) -> str:
-    plain_text = isinstance(value, str) and value.replace("_", "").isalnum()  # a group's option
-    return f"{key}={value if plain_text else literal(value)}"
+    return f"{key}={value if key in GROUPS else literal(value)}"
 
 
 class SAC(ManagedAgent):

@@ -4,4 +4,4 @@ defaults:
 
 name: tqc
 num_quantiles: 25
-top_quantiles_to_drop_per_net: 2
+top_quantiles_to_drop_per_net: preset

@@ -20,6 +20,7 @@ algo:
   initial_alpha: 0.001
   alpha_lr: 1.0e-3
   target_entropy_per_action: -0.5
+  top_quantiles_to_drop_per_net: 2
 task:
   reward_scale: 0.1
 topology:

@@ -12,6 +12,8 @@ presets:
     algo.replay_recency: 1.0
     algo.actor_lr: 1.0e-3
     algo.critic_lr: 1.0e-3
+    algo.top_quantiles_to_drop_per_net: 2
+    algo.target_entropy_per_action: -1.0
     algo.initial_alpha: 0.01
     algo.average_tau: 0.02
     topology.value_updates_per_tick: 8

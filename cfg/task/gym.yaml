@@ -20,6 +20,7 @@ presets:
     algo.lr_final_scale: 0.3
     algo.initial_alpha: 0.1
     algo.target_entropy_per_action: -1.0
+    algo.top_quantiles_to_drop_per_net: 2
     task.reward_scale: 1.0
     topology.replay_capacity: 1000000
     topology.value_updates_per_tick: 8

@@ -70,7 +70,9 @@ class Composer:
         from_file = typed.from_mapping(values or {}, options, given)
         result = [typed.tidy(override, options) for override in from_file] + given
         if not any(typed.key_of(override) == "resume" for override in given):
-            typed.check_keys(result, self._known_keys(result))
+            known = self._known_keys(result)
+            typed.check_keys(given, known)
+            typed.check_keys(result, known, "the config file's ")
         return result
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
@@ -78,7 +80,7 @@ class Composer:
             return self.loader.load_configuration("config", list(overrides), mode)
 
     def request(self, overrides: Sequence[str]) -> Request:
-        given = tuple(key for key in map(typed.key_of, overrides) if not key.startswith("hydra"))
+        given = tuple(map(typed.key_of, overrides))
         if "resume" in given:  # the keys are judged against the saved config, not this one
             overrides = [
                 item if item[0] in "+~" or typed.key_of(item) in typed.GROUPS else f"++{item}"

@@ -63,6 +63,8 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
     typed_keys = {key_of(override) for override in typed}
     picks, added = [], []
     for group in GROUPS:
+        if flat.get(group, "") is None:
+            raise InputError(f"{group}: null in the config file. {suggest('', options(group))}")
         name = flat.pop(group, None) if group in flat else flat.pop(f"{group}.name", None)
         if name is None:
             continue
@@ -85,7 +87,7 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
     return picks + settings
 
 
-def check_keys(overrides: Iterable[str], known: set[str]) -> None:
+def check_keys(overrides: Iterable[str], known: set[str], source: str = "") -> None:
     """Refuse a key that the config does not have, offering the nearest ones."""
     parents = {key.rpartition(".")[0] for key in known}
     for override in overrides:
@@ -94,7 +96,7 @@ def check_keys(overrides: Iterable[str], known: set[str]) -> None:
             continue
         same_leaf = sorted(name for name in known if name.endswith(f".{key}"))
         hint = f"Did you mean {' or '.join(same_leaf)}?" if same_leaf else suggest(key, known)
-        raise InputError(f"Unknown key {key} (in {override}). {hint}")
+        raise InputError(f"Unknown key {key} (in {source}{override}). {hint}")
 
 
 def _option(group: str, name: str, options: Options) -> str:

@@ -18,10 +18,7 @@ ROLE_DEVICES = ("actor_device", "value_device", "policy_device")
 
 def resolve(values: Mapping[str, Any]) -> Config:
     """Raises InputError for all that can be refused without building a simulator."""
-    for group in ("algo", "task"):
-        if not isinstance(values.get(group), Mapping):
-            raise InputError(f"{group}={values.get(group)}: must name one of the group's options.")
-    draft = Config.parse(apply_preset(values, "cpu"))  # most mistakes show before torch loads
+    draft = _draft(values)  # most mistakes show before torch loads
     import_isaacgym_first(draft.task, draft.sim)
     placement = _placement(draft.topology, draft.device)
     device = placement["actor_device"] or resolve_device("device", draft.device)
@@ -50,6 +47,20 @@ def resolve(values: Mapping[str, Any]) -> Config:
             "topology": config.topology.model_copy(update=placement),
         }
     )
+
+
+def check_anywhere(values: Mapping[str, Any]) -> None:
+    """The part of `resolve` that does not depend on this machine."""
+    draft = _draft(values)
+    if not draft.algo.get("target"):  # the user's own may be installed only where jobs run
+        spec_of(draft.algo).settings(draft.algo)
+
+
+def _draft(values: Mapping[str, Any]) -> Config:
+    for group in ("algo", "task"):
+        if not isinstance(values.get(group), Mapping):
+            raise InputError(f"{group}={values.get(group)}: must name one of the group's options.")
+    return Config.parse(apply_preset(values, "cpu"))
 
 
 def _placement(topology: Topology, device: str) -> dict[str, str | None]:

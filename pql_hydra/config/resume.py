@@ -9,6 +9,7 @@ from pql_hydra.config.schema import assign, flatten
 from pql_hydra.core.errors import InputError
 
 BUDGETS = ("max_steps", "max_seconds")
+ENGINES = {"mujoco", "warp"}  # which run the same task code
 CHANGEABLE = (
     *BUDGETS,
     *("device", "threads", "compile", "mixed_precision", "log_every_seconds", "topology", "logger"),
@@ -21,7 +22,7 @@ CHANGEABLE = (
 def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
     """Update `saved` with what `request` gave. Repeating a saved value is no change."""
     old, new = dict(flatten(saved)), dict(flatten(request.values))
-    given = [key for key in request.given if key != "resume"]
+    given = [key for key in request.given if key != "resume" and not key.startswith("hydra")]
     if any(key in given for key in BUDGETS) and None in map(old.get, BUDGETS):
         saved.update(dict.fromkeys(BUDGETS))  # a lone budget is replaced, not joined
     for key in given:
@@ -29,9 +30,9 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
         if key == "topology":
             leaves += [leaf for leaf in CHANGEABLE if leaf.endswith("_device")]
         for leaf in leaves:
-            if key in CHANGEABLE:
+            if key in CHANGEABLE or (key == "sim" and {old[leaf], new[leaf]} == ENGINES):
                 assign(saved, leaf, new.get(leaf))
-            elif leaf not in old or not _same(old[leaf], new.get(leaf)):
+            elif leaf not in old or not _same(key, old[leaf], new.get(leaf)):
                 was = f"the run has {old[leaf]}" if leaf in old else "the run has no such key"
                 raise InputError(
                     f"{key}={new.get(leaf)} cannot apply to a resumed run ({was}). "
@@ -40,8 +41,8 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
     return saved
 
 
-def _same(saved: Any, given: Any) -> bool:
-    if given == saved or given in ("auto", "preset"):
+def _same(key: str, saved: Any, given: Any) -> bool:
+    if given in (saved, "preset") or (given == "auto" and key in ("sim", "preset")):
         return True
     try:
         return float(given) == saved

@@ -51,7 +51,13 @@ class Agent(Model):
         return self._act(obs, self.algorithm.sample)
 
     def _act(self, obs: Any, policy: Callable[[Tensor], Tensor]) -> np.ndarray:
-        rows = obs if isinstance(obs, Tensor) else torch.from_numpy(np.array(obs, dtype=np.float32))
+        try:
+            rows = obs if isinstance(obs, Tensor) else torch.from_numpy(np.array(obs, np.float32))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"Observations must be rows of {self.spec.obs_dim} numbers, and this "
+                f"{type(obs).__name__} is not. Flatten a dict observation first."
+            ) from None
         if rows.dim() == 0 or rows.shape[-1] not in (self.spec.obs_dim, self.spec.critic_dim):
             raise InputError(
                 f"Observations have shape {list(rows.shape)}, but this agent takes "
@@ -92,6 +98,11 @@ class Agent(Model):
                     f"{source} is for other dimensions: {saved.describe()}, "
                     f"not {self.spec.describe()}."
                 )
+            for key in ("layer_norm", "normalize_obs"):  # which change no shape
+                if content["algo"][key] != getattr(self.algorithm.settings, key):
+                    raise InputError(
+                        f"{source} is for other networks: it has algo.{key}={content['algo'][key]}."
+                    )
             target, weights = model or self, content["agent"]
             if model is not None:
                 names = (name for name, part in self.named_modules() if part is model)

@@ -20,7 +20,7 @@ PathLike = Union[str, "os.PathLike[str]"]
 
 def write_checkpoint(path: PathLike, content: Mapping[str, Any]) -> None:
     """Raises OSError if it cannot be written, leaving any earlier file as it was."""
-    with atomic_write(Path(path)) as file:
+    with atomic_write(Path(path).expanduser()) as file:
         try:
             torch.save({"format": FORMAT, "format_version": FORMAT_VERSION, **content}, file)
         except RuntimeError as error:  # torch's zip writer hides a failed write behind its own
@@ -29,7 +29,7 @@ def write_checkpoint(path: PathLike, content: Mapping[str, Any]) -> None:
 
 def read_checkpoint(path: PathLike, map_location: Any = "cpu") -> dict[str, Any]:
     """Runs no code from the file. Tensors are mapped, so unused replay rows are never read."""
-    path = Path(path)
+    path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no checkpoint file at {path}.")
     foreign = InputError(f"{path} is not a pql_hydra checkpoint.")

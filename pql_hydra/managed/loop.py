@@ -48,7 +48,7 @@ class Loop:
         self.eval_return: float | None = None  # of the policy as it is now
         self._consistent = True  # False while a tick is half done
         self._last_row = (self.engine.counters.env_steps, self.progress.seconds)
-        self._warned_of_bad_worlds = False
+        self._warned_of: set[str] = set()
 
     def run(self, startup_seconds: float) -> dict[str, Any]:
         """Returns the summary. An interruption or a failure is recorded, then raised again."""
@@ -58,6 +58,7 @@ class Loop:
                 try:
                     self._train()
                     self._record(evaluate=True, save=True)
+                    self._warn_if_nothing_was_learned()
                 except Interrupted:
                     if self._consistent:
                         self._record(evaluate=False, save=True)
@@ -128,19 +129,45 @@ class Loop:
             try:
                 if evaluate:
                     row.update(self._evaluate())
-                    best = self.progress.best_return
-                    improved = best is None or row["eval/return"] > best
-                    if improved:
-                        self.progress.best_return = row["eval/return"]
+            except Exception:
+                save = True  # the run is about to fail, but what it has learned is good
+                raise
             finally:
-                self.reporter.row(row)
-            with self._clock():
-                if improved:
-                    self._save(best=True)
-                if save:
-                    self._save(best=False)
+                self.reporter.row(self._finite(row))
+                with self._clock():
+                    try:
+                        improved = "eval/return" in row and self._save_if_best(row["eval/return"])
+                    finally:
+                        if save:
+                            self._save(best=False)
         if improved:
             self.reporter.new_best(self.engine.counters.env_steps)
+
+    def _save_if_best(self, result: float) -> bool:
+        best, saved = self.progress.best_return, False
+        if best is None or result > best:
+            self.progress.best_return = result
+            try:
+                saved = self._save(best=True)
+            finally:
+                self.progress.best_return = result if saved else best
+        return saved
+
+    def _finite(self, row: dict[str, float]) -> dict[str, float]:
+        """A task may log an infinite term, such as the time to a goal that was never reached."""
+        left_out = {name for name, value in row.items() if not math.isfinite(value)}
+        for name in sorted(left_out - self._warned_of):
+            log.warning("%s is not finite, so it is left out of such rows.", name)
+        self._warned_of |= left_out
+        return {name: value for name, value in row.items() if name not in left_out}
+
+    def _warn_if_nothing_was_learned(self) -> None:
+        if self.engine.counters.env_steps <= self.trainer.first_update_step:
+            log.warning(
+                "The budget ended while replay was still filling, so nothing was learned. "
+                "Updates would have started at step %s.",
+                f"{self.trainer.first_update_step:,}",
+            )
 
     def _speed(self) -> dict[str, float]:
         counters, seconds = self.engine.counters, self.progress.seconds
@@ -168,14 +195,15 @@ class Loop:
         return {"eval/return": self.eval_return, **{f"eval/{k}": v for k, v in result.items()}}
 
     def _require_healthy(self, row: dict[str, float]) -> None:
-        broken = [name for name, value in row.items() if not math.isfinite(value)]
+        learned = (name for name in row if not name.startswith("task/"))
+        broken = [name for name in learned if not math.isfinite(row[name])]
         state = self.trainer.agent.state_dict()
         if not broken and not torch.stack([x.isfinite().all() for x in state.values()]).all():
             broken = ["a weight"]
         if broken:
             raise TrainingError(
                 f"{broken[0]} is not finite at step {row['env_steps']:,}. {self._last_good()} "
-                "Lower learning rates or a lower task.reward_scale may help."
+                "A new run with lower learning rates or a lower task.reward_scale may do better."
             )
         bad, limit = int(row["sim/bad_worlds"]), self.config.task.value_limit
         if bad > 0.5 * row["env_steps"]:
@@ -183,13 +211,13 @@ class Loop:
                 f"Most steps give values that are not finite or beyond task.value_limit={limit:g}. "
                 "Check the task with `python -m pql_hydra.doctor task=...`."
             )
-        if bad > 1e-3 * row["env_steps"] and not self._warned_of_bad_worlds:
-            self._warned_of_bad_worlds = True
+        if bad > 1e-3 * row["env_steps"] and "sim/bad_worlds" not in self._warned_of:
+            self._warned_of.add("sim/bad_worlds")
             log.warning(
                 "%d steps exploded or passed task.value_limit=%g, and were dropped.", bad, limit
             )
 
-    def _save(self, best: bool) -> None:
+    def _save(self, best: bool) -> bool:
         path = self.folder.best if best else self.folder.latest
         try:
             write_checkpoint(
@@ -204,6 +232,8 @@ class Loop:
             ):
                 raise TrainingError(message) from None
             log.warning("%s Training goes on, and the next save may succeed.", message)
+            return False
+        return True
 
     def _last_good(self) -> str:
         if self.folder.latest.exists():

@@ -18,6 +18,7 @@ from pql_hydra.core.errors import InputError
 from pql_hydra.core.storage import write_text
 from pql_hydra.managed.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.managed.signals import handling, raise_interrupted
+from pql_hydra.reporting.jsonl import read_rows
 
 if TYPE_CHECKING:
     from pql_hydra.managed.trainer import Trainer
@@ -54,6 +55,8 @@ def saved_run(path: str | Path) -> RunFolder:
 
 def _resume(request: Request, started: float) -> dict[str, Any]:
     folder = saved_run(str(request.values["resume"]))
+    if "hydra.run.dir" in request.given and request.folder != folder.path:
+        raise InputError("hydra.run.dir cannot apply to a resumed run, which continues in place.")
     with folder.held():
         config = resolve(resumed_values(read_saved_config(folder.config), request))
         from pql_hydra.core.checkpoint import read_checkpoint
@@ -61,7 +64,13 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
 
         summary = read_json(folder.summary)
         checkpoint = None  # a run killed before its first save starts again
-        if folder.latest.exists() or summary.get("status") == "finished":
+        learned = any(row.get("value_updates") for row, _ in read_rows(folder.metrics))
+        if not folder.latest.exists() and (learned or summary.get("status") == "finished"):
+            raise InputError(
+                f"{folder.latest} is missing, and starting again would erase this run's results. "
+                "To go on from the best checkpoint, copy best.pt to latest.pt."
+            )
+        if folder.latest.exists():
             checkpoint = read_checkpoint(folder.latest)
             if "engine" not in checkpoint:
                 raise InputError(f"{folder.latest} holds weights only, so it cannot be resumed.")

@@ -8,12 +8,15 @@ import sys
 import uuid
 from pathlib import Path
 
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import RunMode
 
 from pql_hydra.config.composer import Composer, hydra_errors
 from pql_hydra.config.overrides import key_of, literal
+from pql_hydra.config.resolve import check_anywhere
 from pql_hydra.core.errors import InputError
 from pql_hydra.managed.command import BAD_INPUT, FAILED
 from pql_hydra.managed.folder import read_json, write_json
@@ -27,8 +30,10 @@ SWEEP_FILE = "sweep.json"
 def saved_sweep_arguments(arguments: list[str]) -> list[str]:
     """Replaces `resume=SWEEP_FOLDER` with the arguments that started that sweep."""
     for index, argument in enumerate(arguments):
+        if not argument.startswith("resume="):
+            continue
         folder = Path(argument.partition("=")[2].strip("'\"")).expanduser()
-        if argument.startswith("resume=") and (saved := read_json(folder / SWEEP_FILE)):
+        if saved := read_json(folder / SWEEP_FILE):
             others = [
                 a
                 for a in arguments[:index] + arguments[index + 1 :]
@@ -58,12 +63,13 @@ def sweep(composer: Composer, overrides: list[str], config_dir: str | None) -> i
         folder = Path(str(cfg.hydra.sweep.dir)).expanduser().resolve()
     overrides = [override for override in overrides if key_of(override) != "hydra.sweep.dir"]
     saved = {"overrides": overrides, "config_dir": config_dir and str(Path(config_dir).resolve())}
-    if not (folder / SWEEP_FILE).exists():
-        write_json(folder / SWEEP_FILE, saved)
+    _refuse_if_no_job_is_valid(composer, overrides)
+    earlier = read_json(folder / SWEEP_FILE)
+    write_json(folder / SWEEP_FILE, saved)
 
-    logging.basicConfig(format="%(message)s", stream=sys.stdout)
-    for name in ("hydra", "hydra_plugins"):
-        logging.getLogger(name).setLevel(logging.INFO)
+    for logger in map(logging.getLogger, ("hydra", "hydra_plugins")):
+        logger.setLevel(logging.INFO)
+        logger.handlers = [logging.StreamHandler(sys.stdout)]
     # Hydra looks launchers up under hydra_plugins. A real package there would be imported by
     # every Hydra program in the environment.
     Plugins.instance().class_name_to_class["hydra_plugins.pql_hydra.SlotsLauncher"] = SlotsLauncher
@@ -81,7 +87,32 @@ def sweep(composer: Composer, overrides: list[str], config_dir: str | None) -> i
         raise
     except Exception as error:  # a sweeper raises its first failed job's error, after the rest
         failure = error
-    return _report(folder, runner.launch, failure)
+    status = BAD_INPUT
+    try:
+        status = _report(folder, runner.launch, failure)
+    finally:
+        if status == BAD_INPUT and earlier:  # so that `resume` still finishes the earlier sweep
+            write_json(folder / SWEEP_FILE, earlier)
+    return status
+
+
+def _refuse_if_no_job_is_valid(composer: Composer, overrides: list[str]) -> None:
+    """Spares a wait in a cluster's queue. One bad job among good ones fails by itself."""
+    parsed = OverridesParser.create().parse_overrides(overrides)
+    if any(x.is_sweep_override() and not x.is_discrete_sweep() for x in parsed):
+        return  # a search, whose values are not known yet
+    errors = []
+    for job in BasicSweeper.split_arguments(parsed, None)[0]:
+        try:
+            values = composer.request(job).values
+        except InputError:
+            return  # it may need what only a running job has, such as ${hydra:job.num}
+        try:
+            return check_anywhere(values)
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
 
 
 def _report(folder: Path, launch: str, failure: Exception | None) -> int:

@@ -64,9 +64,13 @@ class Trainer:
             reward_scale=task.reward_scale,
             compile=config.compile,
             mixed_precision=config.mixed_precision and ampere,
+            default_actor_stream=config.sim.name == "isaacgym",
         )
         if checkpoint is not None:
-            self.engine.load_state_dict(checkpoint["engine"])
+            state = checkpoint["engine"]
+            if checkpoint["config"]["sim"]["name"] != config.sim.name:
+                state = {**state, "worlds": None}  # another engine's worlds
+            self.engine.load_state_dict(state)
             self.progress = Progress(**checkpoint["progress"])
 
     def evaluate(self, on_step: Callable[..., None] | None = None) -> dict[str, float]:
@@ -82,6 +86,11 @@ class Trainer:
             "progress": dataclasses.asdict(self.progress),
             "engine": self.engine.state_dict(with_replay),
         }
+
+    @property
+    def first_update_step(self) -> int:
+        """Until then, the actor only fills replay."""
+        return self.engine.counters.learn_from_tick * self.engine.steps_per_tick
 
     def describe(self) -> dict[str, str]:
         """The start summary."""
@@ -102,6 +111,7 @@ class Trainer:
             "replay": f"{topology.replay_capacity:,} transitions, "
             f"{replay_bytes(spec, topology.replay_capacity) / 1e6:,.4g} MB",
             "samples per transition": f"{samples / self.engine.steps_per_tick:.3g}",
+            "updates start at": f"step {self.first_update_step:,}",
             "budget": " or ".join(limits) or "none: runs until stopped",
         }
 

@@ -27,5 +27,5 @@ class CriticEnsemble(Model):
         x = torch.cat([obs, action], -1).expand(1 if first_only else self.members, -1, -1)
         for layer in self.hidden:
             x = layer(x)
-            x = Rectify.apply(standardize(x) if self.layer_norm else x)
+            x = torch.relu(standardize(x)) if self.layer_norm else Rectify.apply(x)
         return self.head(x).float()

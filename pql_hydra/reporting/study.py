@@ -9,15 +9,18 @@ from typing import Any, Iterable, Sequence
 
 import numpy as np
 
+from pql_hydra.config.overrides import key_of
 from pql_hydra.config.schema import flatten
 from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.core.errors import InputError
 from pql_hydra.managed.folder import RunFolder, read_json
+from pql_hydra.managed.job import JOB_FILE
 from pql_hydra.reporting.jsonl import read_rows
 
 # Choosing one of these sets many other keys, which then need no mention.
 CHOICES = ("algo.name", "sim.name", "topology.name", "preset")
 IGNORED = ("seed", "resume", "log_every_seconds", "logger.", "checkpoint.", "eval.")
+BY_MACHINE = ("threads", "sim.threads")  # which count only if a sweep set them
 
 
 @dataclass
@@ -26,6 +29,7 @@ class Run:
     config: dict[str, Any]  # dotted keys
     status: str
     curve: dict[str, np.ndarray]  # env_steps, seconds and eval/return at each evaluation
+    given: tuple[str, ...] = ()  # the keys that its sweep set
 
     @property
     def task(self) -> str:
@@ -61,6 +65,7 @@ def find_runs(folders: Iterable[Path]) -> list[Run]:
                     key: np.array([row[key] for row in rows], float)
                     for key in ("env_steps", "seconds", "eval/return")
                 },
+                tuple(map(key_of, read_json(run.path / JOB_FILE).get("overrides", []))),
             )
     return list(runs.values())
 
@@ -75,14 +80,14 @@ def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:
     families = defaultdict(list)
     for run in runs:
         families[tuple(run.config.get(key) for key in choices)].append(run)
-    keys = sorted({key for run in runs for key in run.config if not key.startswith(IGNORED)})
+    keys = {key for run in runs for key in run.config if not key.startswith(IGNORED + BY_MACHINE)}
+    keys |= {key for run in runs for key in run.given if key not in ("seed", *CHOICES)}
     others = sorted({key for family in families.values() for key in varied(family, keys)})
     groups = defaultdict(list)
     for run in runs:
         shown = [key for key in choices + others or ["algo.name"] if key in run.config]
-        groups[", ".join(f"{key.replace('.name', '')}={run.config[key]}" for key in shown)].append(
-            run
-        )
+        label = ", ".join(f"{key.replace('.name', '')}={run.config[key]}" for key in shown)
+        groups[label].append(run)
     return dict(groups)
 
 

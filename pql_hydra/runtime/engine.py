@@ -59,6 +59,7 @@ class Engine:
         compile: bool = False,
         mixed_precision: bool = False,
         cuda_graphs: bool = True,
+        default_actor_stream: bool = False,
     ) -> None:
         self.agent, self.topology, self.seed = agent, topology, seed
         self.steps_per_tick = env.num_envs * topology.actor_steps_per_tick
@@ -80,7 +81,7 @@ class Engine:
             )
         self._seed_generators()
         self._wire_snapshots()
-        self.executor = self._make_executor(cuda_graphs)
+        self.executor = self._make_executor(cuda_graphs, default_actor_stream)
         self._learning_ticks = 0  # in this process
         self._lag_sum = self._lag_ticks = 0
         self.executor.drain()
@@ -229,12 +230,12 @@ class Engine:
             Snapshot(actor.normalizer, self.agent.normalizer),
         ]
 
-    def _make_executor(self, cuda_graphs: bool) -> SerialExecutor:
+    def _make_executor(self, cuda_graphs: bool, default_actor_stream: bool) -> SerialExecutor:
         concurrent = self.topology.name != "serial"
         if self.actor.device.type != "cuda":
             return ThreadExecutor() if concurrent else SerialExecutor()
         graphs = {role: learner.generator for role, learner in self.learners.items() if cuda_graphs}
-        return StreamExecutor(self.devices(), graphs, concurrent)
+        return StreamExecutor(self.devices(), graphs, concurrent, torch.cuda, default_actor_stream)
 
     def devices(self) -> dict[str, torch.device]:
         return {

@@ -31,7 +31,8 @@ class StreamExecutor(SerialExecutor):
 
     `devices` has an entry for each role; a replay replica is named `replay@DEVICE`. `graphs`
     names the roles whose work is captured, with the generator that each draws from. `cuda` is
-    `torch.cuda`, or a stand-in for it.
+    `torch.cuda`, or a stand-in for it. `default_actor_stream` is for a simulator that cannot be
+    told which stream its tensors are used on.
     """
 
     def __init__(
@@ -40,10 +41,13 @@ class StreamExecutor(SerialExecutor):
         graphs: Mapping[str, Any],
         concurrent: bool = True,
         cuda: Any = torch.cuda,
+        default_actor_stream: bool = False,
     ) -> None:
         super().__init__()
         self.cuda, self.devices, self.concurrent = cuda, devices, concurrent
         self.streams = {role: cuda.Stream(device) for role, device in devices.items()}
+        if default_actor_stream:
+            self.streams[ACTOR] = cuda.default_stream(devices[ACTOR])
         self._to_capture = dict(graphs)
         self._graphs: dict[str, Any] = {}
         self._exchanged: dict[str, Any] = {}  # the event after each role's latest exchange
@@ -105,13 +109,12 @@ class StreamExecutor(SerialExecutor):
     def _capture(self, role: str, job: Callable[[], None]) -> None:
         """Capture records `job` without running it, so it adds no update."""
         self.drain()
-        graph = self.cuda.CUDAGraph()
-        graph.register_generator_state(self._to_capture.pop(role))
-        # On the role's own stream and in a pool of its own: graphs captured on one stream
-        # would share cuBLAS's scratch memory, and then run at the same time.
-        with self.cuda.device(self.devices[role]), self.cuda.graph(
-            graph, stream=self.streams[role]
-        ):
-            job()
+        with self.cuda.device(self.devices[role]):  # where the generator's state is allocated
+            graph = self.cuda.CUDAGraph()
+            graph.register_generator_state(self._to_capture.pop(role))
+            # On the role's own stream and in a pool of its own: graphs captured on one stream
+            # would share cuBLAS's scratch memory, and then run at the same time.
+            with self.cuda.graph(graph, stream=self.streams[role]):
+                job()
         self._graphs[role] = graph
         self.drain()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 from typing import TYPE_CHECKING, Any
 
 import gymnasium
@@ -19,6 +20,8 @@ from pql_hydra.core.spec import EnvSpec
 
 if TYPE_CHECKING:
     from pql_hydra.config.schema import TaskSettings
+
+log = logging.getLogger(__name__)
 
 
 class GymEnv(OpaqueEnv):
@@ -46,6 +49,7 @@ class GymEnv(OpaqueEnv):
         low, high = (tuple(bound.ravel().tolist()) for bound in (actions.low, actions.high))
         self.spec = EnvSpec(spaces.flatdim(space) - privileged, low, high, privileged)
         self._ended = np.zeros(num_envs, dtype=bool)
+        self._unseen_info = set(task.info_keys)
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         self._ended[:] = False
@@ -78,6 +82,9 @@ class GymEnv(OpaqueEnv):
         terminated = torch.tensor(terminated) & valid
         truncated = torch.tensor(truncated) & valid & ~terminated
         logged = {key: zero_where(bad, self._info(info, key)) for key in self.task.info_keys}
+        while self._unseen_info and ended.any():
+            key = self._unseen_info.pop()
+            log.warning("task.info_keys: a whole episode had no %s, which is logged as 0.", key)
         return Step(obs, next_obs, reward, terminated, truncated, valid, bad, logged)
 
     def close(self) -> None:
@@ -99,6 +106,7 @@ class GymEnv(OpaqueEnv):
         values = np.zeros(self.num_envs, dtype=np.float32)
         for source in (info, info.get("final_info", {})):
             if key in source:
+                self._unseen_info.discard(key)
                 values = np.where(source[f"_{key}"], source[key], values)
         return torch.tensor(values, dtype=torch.float32)
 

@@ -63,8 +63,16 @@ def select_simulator(task: TaskSettings, sim: SimSettings, device: str) -> str:
     if task.library is not None and not task.id:
         example = "HalfCheetah-v5" if task.library == "gym" else "BallBalance"
         raise InputError(f"task={task.name} needs task.id, such as task.id={example}.")
+    for key in ("info_keys", "privileged_keys"):
+        if getattr(task, key) and task.library != "gym":
+            raise InputError(f"task.{key} applies to task=gym only, not to task={task.name}.")
     if uses_isaacgym(task, sim):
         return "isaacgym"
+    if task.target and task.library != "gym" and task.id not in (None, task.name):
+        raise InputError(
+            f"task.id={task.id} does not apply to task={task.name}. "
+            "Add task=gym for a Gymnasium id, or task=isaacgym."
+        )
     if task.library == "gym" and sim.name in ("auto", "mujoco"):
         require("gymnasium", "gym")
         return sim.name  # the environment brings its own simulator

@@ -53,12 +53,19 @@ def test_weights_set_by_the_user_are_the_ones_trained():
 
 
 def test_mistakes_raise_input_error():
-    train("run", "algo=sac")
+    checkpoint = train("run", "algo=sac") / "checkpoints" / "latest.pt"
     for call, message in [
         (lambda: TQC.load("run"), "algo=sac does not suit TQC"),
         (lambda: TQC(task="Pendulum", num_env=3), "Did you mean num_envs"),
         (lambda: TQC(overrides=small()).learn(max_steps=-1), "max_steps=-1"),
         (lambda: SAC(overrides=small(), run_dir="run").learn(), "already holds a run"),
+        (lambda: TQC(**{"task.id": "HalfCheetah-v5"}), "Add task=gym"),
+        (lambda: TQC(overrides=small("task.info_keys=[x]")), "task=gym only"),
+        (lambda: SAC.load("run").predict({"x": 1}), "Flatten a dict"),
+        (
+            lambda: SAC(overrides=small("algo.layer_norm=false")).agent.restore(checkpoint),
+            "algo.layer_norm=True",
+        ),
         (lambda: evaluate_checkpoint("run", episodes=0), "episodes=0"),
     ]:
         with pytest.raises(InputError, match=message):

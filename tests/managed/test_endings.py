@@ -145,6 +145,18 @@ def test_a_full_disk_keeps_the_previous_checkpoint(caplog):
     assert (summary("run")["status"], summary("run")["env_steps"]) == ("failed", 184)
 
 
+def test_a_failed_evaluation_keeps_what_was_learned():
+    with pytest.raises(ZeroDivisionError):
+        train("run", *toy("FaultyInEvaluation"))
+    assert latest("run")["engine"]["counters"]["env_steps"] == 160
+
+
+def test_an_infinite_logged_term_is_left_out_and_stops_nothing(caplog):
+    train("run", *toy("InfiniteTerm"), "log_every_seconds=0")
+    assert not [key for row in rows("run") for key in row if "wait" in key]
+    assert caplog.text.count("task/wait is not finite") == 1
+
+
 def test_a_task_that_mostly_explodes_stops_the_run():
     with pytest.raises(TrainingError, match=r"task\.value_limit=0\.5"):
         train("run", *toy("Constant"), "task.value_limit=0.5")

@@ -90,6 +90,7 @@ def test_a_run_killed_before_its_first_save_starts_again():
     expected = {name: value.clone() for name, value in latest(train("run"))["agent"].items()}
     for path in [*Path("run/checkpoints").iterdir(), Path("run/summary.json")]:
         path.unlink()
+    Path("run/metrics.jsonl").write_text('{"env_steps": 8, "seconds": 1, "value_updates": 0}\n')
     Path("run/checkpoints/.latest.pt.1.partial").write_bytes(b"PK")
     assert not differing(expected, latest(resume("run"))["agent"])
     assert sorted(path.name for path in Path("run/checkpoints").iterdir()) == [
@@ -115,3 +116,40 @@ def test_a_damaged_checkpoint_is_reported_and_nothing_is_overwritten():
     with pytest.raises(InputError, match="truncated"):
         resume("run", "max_steps=240")
     assert path.stat().st_size == 999 and rows("run") == before
+
+
+def test_a_missing_latest_checkpoint_does_not_restart_the_run():
+    before = rows(train("run"))
+    Path("run/summary.json").unlink()
+    Path("run/checkpoints/latest.pt").unlink()
+    with pytest.raises(InputError, match=r"copy best\.pt"):
+        resume("run", "max_steps=240")
+    assert rows("run") == before
+    Path("run/checkpoints/latest.pt").write_bytes(Path("run/checkpoints/best.pt").read_bytes())
+    assert rows(resume("run", "max_steps=240"))[: len(before)] == before
+
+
+def test_auto_and_another_folder_are_changes_too():
+    train("run", "algo.alpha=0.2")
+    for key in ("algo.alpha=auto", "hydra.run.dir=fork"):
+        with pytest.raises(InputError, match="cannot apply"):
+            resume("run", key)
+
+
+def test_a_budget_that_ends_during_the_refill_gets_a_warning(caplog):
+    train("run")
+    assert "nothing was learned" not in caplog.text
+    resume("run", "max_steps=176")
+    assert "nothing was learned" in caplog.text
+
+
+def test_the_mujoco_engine_can_change():
+    """Pendulum needs neither engine, so this shows only that the saved worlds are dropped."""
+    for name in ("same", "changed"):
+        train(name, "sim=warp", "checkpoint.replay=true")
+    same, changed = (
+        resume("same", "max_steps=200"),
+        resume("changed", "max_steps=200", "sim=mujoco"),
+    )
+    assert latest(changed)["config"]["sim"]["name"] == "mujoco"
+    assert differing(latest(same)["agent"], latest(changed)["agent"])

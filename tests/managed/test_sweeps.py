@@ -64,7 +64,7 @@ def test_six_jobs_get_six_wandb_runs_in_one_group_though_one_raises():
 
 
 def test_an_interrupted_sweep_finishes_only_what_is_missing():
-    keys = small("max_steps=160,6000,168", "log_every_seconds=0.1", "hydra.sweep.dir=sweep")
+    keys = small("max_steps=160,3000,168", "log_every_seconds=0.1", "hydra.sweep.dir=sweep")
     process = start("train", "-m", *keys)
     wait_for(lambda: has_learned("sweep/1"), process)
     process.send_signal(signal.SIGINT)
@@ -79,6 +79,13 @@ def test_an_interrupted_sweep_finishes_only_what_is_missing():
     ]
     assert starts == [1, 2, 1]
     assert "another seed" in command("train", "-m", *keys, "seed=5", status=2)[1]
+    assert "seed=5" not in Path("sweep/sweep.json").read_text()
+
+
+def test_a_sweep_with_no_valid_job_launches_nothing():
+    with pytest.raises(InputError, match=r"algo\.gamma=1\.5"):
+        train_command.main(["-m", *small("seed=0,1"), "algo.gamma=1.5", "hydra.sweep.dir=sweep"])
+    assert not Path("sweep").exists()
 
 
 def test_no_two_jobs_hold_one_slot(monkeypatch):
@@ -150,7 +157,7 @@ def test_a_preempted_job_is_requeued_and_continues_its_curve():
     """submitit's local executor, with the signal that Slurm would send."""
     import psutil
 
-    keys = small("max_steps=8000", "log_every_seconds=0.1", "hydra.sweep.dir=sweep")
+    keys = small("max_steps=4000", "log_every_seconds=0.1", "hydra.sweep.dir=sweep")
     process = start("train", "-m", *keys, "hydra/launcher=submitit_local")
     wait_for(lambda: has_learned("sweep/0"), process)
     children = psutil.Process(process.pid).children(recursive=True)
@@ -161,5 +168,5 @@ def test_a_preempted_job_is_requeued_and_continues_its_curve():
         start["env_steps"] for start in json.loads(Path("sweep/0/run.json").read_text())["starts"]
     ]
     steps = [row["env_steps"] for row in rows("sweep/0")]
-    assert starts[0] == 0 < starts[1] < 8000 == steps[-1]
+    assert starts[0] == 0 < starts[1] < 4000 == steps[-1]
     assert steps == sorted(set(steps))

@@ -68,3 +68,13 @@ def test_a_real_run_and_an_empty_folder(capsys):
     )
     with pytest.raises(InputError, match="holds no run"):
         report.main(["nowhere"])
+
+
+def test_thread_counts_split_groups_only_if_the_sweep_set_them():
+    for seed, threads in enumerate([2, 4]):
+        write_run(str(seed), [1], seed)
+        with Path(f"sweep/{seed}/config.yaml").open("a") as file:
+            file.write(f"threads: {threads}\n")
+    assert list(group_runs(find_runs([Path("sweep")]))) == ["algo=tqc"]
+    Path("sweep/0/job.json").write_text('{"overrides": ["threads=2"]}')
+    assert list(group_runs(find_runs([Path("sweep")]))) == ["threads=2", "threads=4"]

@@ -19,7 +19,7 @@ from pql_hydra.tasks.pendulum import Pendulum
 PLACEMENTS = {"one": (0, 0, 0), "two": (0, 1, 1), "three": (0, 1, 2)}
 
 
-def on_fake_streams(placement, *overrides, graphs=True, concurrent=True):
+def on_fake_streams(placement, *overrides, graphs=True, concurrent=True, default=False):
     trainer, cuda = trainer_of(*overrides), FakeCuda()
     actor, value, policy = PLACEMENTS[placement]
     devices = {"value_device": f"cpu:{value}", "policy_device": f"cpu:{policy}"}
@@ -35,7 +35,7 @@ def on_fake_streams(placement, *overrides, graphs=True, concurrent=True):
     }
     generators = {role: learner.generator for role, learner in engine.learners.items() if graphs}
     devices = {role: torch.device("cuda", index) for role, index in indices.items()}
-    engine.executor = StreamExecutor(devices, generators, concurrent, cuda)
+    engine.executor = StreamExecutor(devices, generators, concurrent, cuda, default)
     return trainer, cuda
 
 
@@ -60,6 +60,14 @@ def test_streams_and_graphs_have_no_race_and_give_the_serial_result(algo, placem
     assert len({graph.stream for graph in cuda.graphs}) == 2
     assert len(trainer.engine.rings) == len(set(PLACEMENTS[placement][1:]))
     assert not differing(weights, trained_weights(trainer_of(*keys, "topology=serial"), 16))
+
+
+def test_an_actor_on_the_default_stream_has_no_race():
+    trainer, cuda = on_fake_streams("one", default=True)
+    assert trainer.engine.executor.streams[ACTOR] is cuda.current
+    with cuda:
+        trained_weights(trainer, 8)
+    assert not cuda.races
 
 
 @pytest.mark.parametrize(("placement", "waits"), [("one", 16), ("three", 18)])

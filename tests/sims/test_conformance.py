@@ -36,11 +36,12 @@ OTHERS = {
 
 
 def cases(names):
-    for name in names:
-        module = (
+    def module(name):
+        return (
             "gymnasium" if "gym" in name else "mujoco" if name in ("Ant", "Humanoid") else "torch"
         )
-        yield pytest.param(name, marks=needs(module))
+
+    return [pytest.param(name, marks=needs(module(name))) for name in names]
 
 
 @pytest.fixture

@@ -62,10 +62,11 @@ class Event:
 
 
 class Graph:
-    def __init__(self):
-        self.operations, self.generators = [], []
+    def __init__(self, cuda):
+        self.cuda, self.operations, self.generators = cuda, [], []
 
     def register_generator_state(self, generator):
+        assert self.cuda.current_device is not None, "its state would be allocated on cuda:0"
         self.generators.append(generator)
 
     @torch.no_grad()
@@ -86,7 +87,7 @@ class FakeCuda(TorchDispatchMode):
         self.waits, self.skipped_wait = 0, None
         self.host = {}
         self.current = self.Stream()  # the default stream
-        self.capturing = None
+        self.capturing = self.current_device = None
         self.history = {}  # address: the tensor, kept so that no address is reused, and accesses
 
     def Stream(self, device=None):
@@ -97,11 +98,17 @@ class FakeCuda(TorchDispatchMode):
         return Event(self)
 
     def CUDAGraph(self):
-        self.graphs.append(Graph())
+        self.graphs.append(Graph(self))
         return self.graphs[-1]
 
+    def default_stream(self, device):
+        return self.streams[0]
+
+    @contextlib.contextmanager
     def device(self, device):
-        return contextlib.nullcontext()
+        self.current_device = device
+        yield
+        self.current_device = None
 
     def synchronize(self, device=None):
         for stream in self.streams:

@@ -108,6 +108,18 @@ class Faulty(Constant):
         return super().step(action)
 
 
+class FaultyInEvaluation(Constant):
+    def step(self, action):
+        if self.num_envs == 2:
+            raise ZeroDivisionError("evaluation broke")
+        return super().step(action)
+
+
+class InfiniteTerm(Constant):
+    def step(self, action):
+        return super().step(action)._replace(info={"wait": torch.full((len(action),), torch.inf)})
+
+
 class FaultyAlgorithm(SACAlgorithm):
     """`algo.name` says which fault strikes at the tenth update."""
 
