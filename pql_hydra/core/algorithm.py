@@ -61,9 +61,9 @@ class ActorCritic(Model):
 class Algorithm(nn.Module):
     """Subclasses give `build_model`, `explore`, `value_loss` and `policy_loss`.
 
-    The losses are compiled and captured, so they take their randomness as `noise` (standard
-    normal, [B, action_dim]) and must not read a tensor's value on the host. Observations are
-    normalised, and actions are in [-1, 1].
+    Losses and steps are compiled and captured, so they take their randomness as `noise`
+    (standard normal, [B, action_dim]) and must not read a tensor's value on the host.
+    Observations are normalised, and actions are in [-1, 1].
 
     Value steps and policy steps may run at once, on separate copies of this object. A value
     step may write only the attributes in `value_state`, and a policy step only the others.

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from typing import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.optim.adamw import adamw
+
+BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
 
 
 class Adam(nn.Module):
@@ -41,8 +44,25 @@ class Adam(nn.Module):
             norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
             torch._foreach_mul_(grads, (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0))
         lr, *state = self.buffers()
-        adamw(
+        if torch.compiler.is_dynamo_compiling():
+            return self._plain_step(params, grads, lr, state)
+        return adamw(
             list(params), grads, state[0::3], state[1::3], [], state[2::3],
             fused=True, capturable=lr.is_cuda, amsgrad=False, maximize=False,
-            beta1=0.9, beta2=0.999, eps=1e-8, lr=lr, weight_decay=self.weight_decay,
+            beta1=BETA1, beta2=BETA2, eps=EPSILON, lr=lr, weight_decay=self.weight_decay,
         )  # fmt: skip
+
+    def _plain_step(
+        self, params: Sequence[Tensor], grads: Sequence[Tensor], lr: Tensor, state: list[Tensor]
+    ) -> None:
+        """The same step as a formula, which the compiler fuses with the code around it."""
+        for count in state[2::3]:
+            count += 1
+        steps = state[2].double()
+        seen, seen_square = (1 - torch.exp(steps * math.log(beta)) for beta in (BETA1, BETA2))
+        rate, correction = (lr / seen).float(), seen_square.rsqrt().float()
+        for param, grad, mean, square in zip(params, grads, state[0::3], state[1::3]):
+            mean += (1 - BETA1) * (grad - mean)
+            square += (1 - BETA2) * (grad * grad - square)
+            param *= 1 - lr * self.weight_decay
+            param -= rate * mean / (square.sqrt() * correction + EPSILON)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import logging
 import os
 import shutil
@@ -30,7 +31,7 @@ def can_compile(device_type: str) -> bool:
     return False
 
 
-def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
+def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
     """`function` as one compiled graph with fixed shapes."""
 
     def call(*args: Any) -> Any:
@@ -38,4 +39,26 @@ def compiled(function: Callable[..., Any]) -> Callable[..., Any]:
 
     # Dynamo allows a code object only a few compilations, and a notebook trains many agents.
     call.__code__ = call.__code__.replace()
-    return torch.compile(call, fullgraph=True, dynamic=False)
+    return torch.compile(call, fullgraph=True, dynamic=False, options=options or None)
+
+
+def can_compile_gradients() -> bool:
+    """Older versions of torch cannot trace `autograd.grad`."""
+    return hasattr(importlib.import_module("torch._dynamo.config"), "trace_autograd_ops")
+
+
+def compiled_with_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A whole update as one C++ call. It holds no GIL, so roles on threads really overlap."""
+    graph = compiled(function, cpp_wrapper=True)
+
+    def call(*args: Any) -> Any:
+        with torch._dynamo.config.patch(trace_autograd_ops=True):
+            return graph(*args)
+
+    return call
+
+
+def compile_errors() -> tuple[type[Exception], ...]:
+    errors = importlib.import_module("torch._dynamo.exc")  # slow to import, so only when needed
+    base = errors.TorchDynamoException
+    return base, getattr(errors, "FailOnRecompileLimitHit", base)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import copy
+import functools
 import logging
-from typing import Any, Callable
+from typing import Any, Callable, Tuple
 
 import torch
 from torch import Tensor
@@ -12,9 +13,16 @@ from torch import Tensor
 from pql_hydra.core.agent import Agent
 from pql_hydra.replay.ring import Ring
 from pql_hydra.replay.rows import unpack
-from pql_hydra.runtime.compiler import can_compile, compiled
+from pql_hydra.runtime.compiler import (
+    can_compile,
+    can_compile_gradients,
+    compile_errors,
+    compiled,
+    compiled_with_gradients,
+)
 
 log = logging.getLogger(__name__)
+Logged = Tuple[Tensor, Tuple[str, ...]]  # each metric and then a 1, and the metrics' names
 
 
 class Learner:
@@ -41,12 +49,13 @@ class Learner:
         self.generator = torch.Generator(self.device)
         self._half_loss = getattr(self.algorithm, f"{half}_loss")
         self._step = getattr(self.algorithm, f"{half}_step")
-        self.compiled = compile and can_compile(self.device.type)
-        self._loss: Callable[..., Any] = (
-            compiled(self._rows_loss) if self.compiled else self._rows_loss
-        )
+        self._ways = self._ways_to_update(compile and can_compile(self.device.type))
         self._names: tuple[str, ...] = ()
         self._sums = torch.zeros(0)  # each metric, then the number of updates
+
+    @property
+    def compiled(self) -> bool:
+        return len(self._ways) > 1
 
     @torch.enable_grad()
     def work(self) -> None:
@@ -55,30 +64,43 @@ class Learner:
         for _ in range(self.updates):
             rows = self.ring.sample(size, self.generator, self.algorithm.settings.replay_recency)
             noise = torch.randn(shape, generator=self.generator, device=self.device)
-            loss, values = (
-                self._run(rows, noise)[:2] if len(self._sums) else self._first_loss(rows, noise)
-            )
-            self._step(loss)
+            values, self._names = self._fastest_update(rows, noise)
+            if not len(self._sums):
+                self._sums = torch.zeros_like(values, dtype=torch.float64)
             self._sums += values
 
-    def _first_loss(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """Learns the metrics' names, and whether the compiler works."""
-        try:
-            loss, values, self._names = self._run(rows, noise)
-        except torch._dynamo.exc.TorchDynamoException as error:
-            reason = str(error).strip().splitlines()[0]
-            log.warning("Compiling failed, so updates run eagerly, which is slower: %s", reason)
-            self.compiled, self._loss = False, self._rows_loss
-            loss, values, self._names = self._run(rows, noise)
-        self._sums = torch.zeros_like(values, dtype=torch.float64)
-        return loss, values
+    def _ways_to_update(self, compile: bool) -> list[Callable[[Tensor, Tensor], Logged]]:
+        """The fastest first, and eager code last."""
+        eager = functools.partial(self._update, self._rows_loss)
+        if not compile:
+            return [eager]
+        ways = [functools.partial(self._update, compiled(self._rows_loss)), eager]
+        if self.device.type == "cpu" and can_compile_gradients():
+            return [compiled_with_gradients(eager), *ways]
+        return [*ways]  # on CUDA, capture removes the Python around the loss
 
-    def _run(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, tuple[str, ...]]:
-        if not self.mixed_precision:
-            return self._loss(rows, noise)
-        # The cache of cast weights would go stale inside a captured graph.
-        with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False):
-            return self._loss(rows, noise)
+    def _fastest_update(self, rows: Tensor, noise: Tensor) -> Logged:
+        """A way that cannot be compiled has changed nothing yet, so the next one takes over."""
+        while True:
+            try:
+                return self._ways[0](rows, noise)
+            except compile_errors() as error:
+                if not self.compiled:
+                    raise
+                del self._ways[0]
+                slower = "only the loss is compiled" if self.compiled else "updates run eagerly"
+                reason = str(error).strip().partition("\n")[0]
+                log.warning("Compiling failed, so %s, which is slower: %s", slower, reason)
+
+    def _update(self, loss_of: Callable[..., Any], rows: Tensor, noise: Tensor) -> Logged:
+        if self.mixed_precision:
+            # The cache of cast weights would go stale inside a captured graph.
+            with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False):
+                loss, values, names = loss_of(rows, noise)
+        else:
+            loss, values, names = loss_of(rows, noise)
+        self._step(loss)
+        return values, names
 
     def _rows_loss(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, tuple[str, ...]]:
         raw, normalize = unpack(rows, self.agent.spec), self.agent.normalizer

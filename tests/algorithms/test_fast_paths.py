@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from support.runs import trained_weights, trainer_of
 
 from pql_hydra import EnvSpec, get_algorithm_spec, tqc_loss
+from pql_hydra.core.optimizer import Adam
 from pql_hydra.models.critic import CriticEnsemble
 from pql_hydra.runtime.compiler import can_compile
 
@@ -66,17 +67,45 @@ def test_td3_spreads_its_noise_over_the_worlds():
     torch.testing.assert_close(sigma[:, 0], torch.tensor([0.15, 0.25, 0.35, 0.45]))
 
 
-@pytest.mark.parametrize("algo", ["tqc", "td3"])
-def test_compiled_updates_equal_eager_ones_and_threads_change_no_bit(algo):
+@pytest.mark.parametrize("algo", ["tqc", "ddpg"])
+def test_compiled_updates_equal_eager_ones_and_threads_change_no_bit(algo, caplog):
     compiled, serial = (
         trainer_of(f"algo={algo}", "compile=true", f"topology={t}") for t in ("pql", "serial")
     )
     weights = trained_weights(compiled, 8)
     assert all(learner.compiled for learner in compiled.engine.learners.values())
+    assert "Compiling failed" not in caplog.text
     torch.testing.assert_close(weights, trained_weights(serial, 8), atol=0, rtol=0)
     torch.testing.assert_close(
         weights, trained_weights(trainer_of(f"algo={algo}"), 8), atol=2e-5, rtol=1e-3
     )
+
+
+@pytest.mark.parametrize("traced", [False, True])
+def test_adam_equals_torch_adamw(traced):
+    ours, theirs = (torch.linspace(-1, 1, 12).view(3, 4).requires_grad_() for _ in range(2))
+    step = Adam([ours], lr=0.01, weight_decay=0.3).step
+    step = torch.compile(step, backend="eager", fullgraph=True) if traced else step
+    plain = torch.optim.AdamW([theirs], lr=0.01, weight_decay=0.3)
+    for _ in range(20):
+        theirs.grad = torch.randn(3, 4)
+        step([ours], [theirs.grad])
+        plain.step()
+    torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=0)
+
+
+def test_a_loss_that_cannot_be_compiled_warns_and_changes_no_result(monkeypatch, caplog):
+    sac = get_algorithm_spec("sac").algorithm_class
+    value_loss = sac.value_loss
+
+    def branching(self, batch, noise):
+        return value_loss(self, batch, noise if noise.sum() > 0 else -noise)
+
+    monkeypatch.setattr(sac, "value_loss", branching)
+    keys = "algo=sac", "topology.policy_updates_per_tick=0"
+    weights = trained_weights(trainer_of(*keys, "compile=true"), 8)
+    assert caplog.text.count("updates run eagerly") == 1
+    torch.testing.assert_close(weights, trained_weights(trainer_of(*keys), 8), atol=0, rtol=0)
 
 
 def test_without_a_compiler_it_warns_once_and_runs_eagerly(monkeypatch, caplog):
