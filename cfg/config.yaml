@@ -31,6 +31,7 @@ algo:
   batch_size: preset
   replay_recency: preset
   warmup_steps: preset
+  noise_correlation: preset
   actor_lr: preset
   critic_lr: preset
   lr_decay_updates: preset

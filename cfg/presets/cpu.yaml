@@ -8,6 +8,7 @@ algo:
   batch_size: 384
   replay_recency: 3.0
   warmup_steps: 32768
+  noise_correlation: 0.85
   actor_lr: 5.0e-4
   critic_lr: 1.2e-3
   lr_decay_updates: 56000

@@ -8,6 +8,7 @@ algo:
   batch_size: 8192
   replay_recency: 1.0
   warmup_steps: 131072
+  noise_correlation: 0.0
   actor_lr: 5.0e-4
   critic_lr: 5.0e-4
   lr_decay_updates: 400000

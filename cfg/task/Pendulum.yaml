@@ -8,6 +8,7 @@ presets:
     num_envs: 256
     algo.batch_size: 256
     algo.replay_recency: 1.0
+    algo.noise_correlation: 0.0
     algo.actor_lr: 1.0e-3
     algo.critic_lr: 1.0e-3
     algo.top_quantiles_to_drop_per_net: 2

@@ -14,6 +14,7 @@ presets:
     algo.average_tau: 0.01
     algo.weight_decay: 0.0
     algo.warmup_steps: 2000
+    algo.noise_correlation: 0.0
     algo.actor_lr: 1.0e-3
     algo.critic_lr: 1.0e-3
     algo.lr_decay_updates: 200000

@@ -32,6 +32,7 @@ class AlgorithmSettings(Settings):
     batch_size: Annotated[int, whole(1, MAX_BATCH_SIZE)] = 256
     replay_recency: Annotated[float, real(1, 10)] = 1.0
     warmup_steps: Annotated[int, whole(0, 10**12)] = 0
+    noise_correlation: Annotated[float, real(0, 0.99)] = 0.0
     actor_lr: Annotated[float, real(0, above=True)] = 3e-4
     critic_lr: Annotated[float, real(0, above=True)] = 3e-4
     lr_decay_updates: Annotated[int, whole(1, 10**12)] = 1

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import math
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env
@@ -32,15 +34,15 @@ class Actor:
         self.staged = torch.zeros(*shape, row_width(env.spec), device=env.device)
         self.staged_valid = torch.zeros(shape, dtype=torch.bool, device=env.device)
         self.obs = env.reset(seed, stagger=True).clone()
+        self.noise = torch.zeros(env.num_envs, env.spec.action_dim, device=env.device)
 
     @torch.no_grad()
     def work(self) -> None:
         for rows, keep in zip(self.staged, self.staged_valid):
-            noise = self.obs.new_empty(self.env.num_envs, self.env.spec.action_dim)
             if self.random_actions:
-                action = noise.uniform_(-1, 1, generator=self.generator)
+                action = torch.empty_like(self.noise).uniform_(-1, 1, generator=self.generator)
             else:
-                noise.normal_(generator=self.generator)
+                noise = self._next_noise()
                 action = self.agent.algorithm.explore(self.agent.normalizer(self.obs), noise)
             step = self.env.step(self.agent.to_task_units(action))
             self.agent.normalizer.update(self.obs, step.valid)
@@ -51,6 +53,13 @@ class Actor:
             keep.copy_(valid)
             self.obs.copy_(step.obs)
 
+    def _next_noise(self) -> Tensor:
+        """Tends to a standard normal. Noise that lasts a few steps moves a limb; fresh noise
+        at every step only shakes it."""
+        kept = self.agent.algorithm.settings.noise_correlation
+        fresh = torch.empty_like(self.noise).normal_(generator=self.generator)
+        return self.noise.mul_(kept).add_(fresh, alpha=math.sqrt(1 - kept**2))
+
     def worlds_state(self) -> dict[str, Any] | None:
         """The episodes under way, or None if the simulator cannot save them."""
         env_state = self.env.state_dict()
@@ -59,6 +68,7 @@ class Actor:
         return {
             "env": env_state,
             "obs": self.obs,
+            "noise": self.noise,
             "windows": self.windows.tensors(),
             "window_steps": self.windows.steps,
             "episodes": self.episodes.tensors(),
@@ -67,6 +77,7 @@ class Actor:
     def load_worlds_state(self, state: dict[str, Any]) -> None:
         self.env.load_state_dict(state["env"])
         self.obs.copy_(state["obs"])
+        self.noise.copy_(state["noise"])
         copy_into(self.windows.tensors(), state["windows"])
         self.windows.steps = state["window_steps"]
         copy_into(self.episodes.tensors(), state["episodes"])

@@ -114,6 +114,22 @@ def test_time_outs_bootstrap_so_q_reaches_ten(algo):
     assert q.mean().item() == pytest.approx(10, abs=0.3)
 
 
+@pytest.mark.parametrize("correlation", [0.0, 0.8])
+def test_exploration_noise_has_unit_variance_and_the_asked_correlation(correlation, monkeypatch):
+    keys = "num_envs=2000", "topology.replay_capacity=8000", f"algo.noise_correlation={correlation}"
+    actor, seen = trainer_of(*keys).engine.actor, []
+
+    def explore(obs, noise):
+        seen.append(noise.flatten().clone())
+        return noise.tanh()
+
+    monkeypatch.setattr(actor.agent.algorithm, "explore", explore)
+    for _ in range(20):
+        actor.work()
+    expected = torch.tensor([[1, correlation], [correlation, 1]])
+    torch.testing.assert_close(torch.stack(seen[-2:]).cov(), expected, atol=0.1, rtol=0)
+
+
 @pytest.mark.parametrize("algo", ["sac", "td3", "tqc"])
 def test_targets_are_float32_under_mixed_precision(algo):
     """With critics that output 1, the target is gamma itself, which bfloat16 would round."""
