@@ -1,5 +1,7 @@
 """The CUDA path's logic, on a CPU. These tests show nothing about real kernels or drivers."""
 
+import importlib
+
 import pytest
 import torch
 from support.fake_cuda import FakeCuda, address, tensors_in
@@ -103,6 +105,7 @@ def test_the_host_runs_at_most_two_ticks_ahead():
 )
 def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, task, monkeypatch):
     meta, config = torch.device("meta"), config_of(*small(f"algo={algo}"))
+    importlib.import_module("torch._dynamo")  # meta kernels import it, and it needs the real class
     generator = torch.Generator
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
     env = TaskEnv(task(8, meta), 1e4)
