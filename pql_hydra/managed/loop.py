@@ -16,6 +16,7 @@ from pql_hydra.managed.folder import RunFolder, write_json
 from pql_hydra.managed.signals import Interrupted, StopRequest, handling, raise_interrupted
 from pql_hydra.managed.trainer import Trainer
 from pql_hydra.reporting.reporter import Reporter
+from pql_hydra.runtime.allocator import collector_paused
 
 log = logging.getLogger(__name__)
 
@@ -109,7 +110,8 @@ class Loop:
         ):
             self.reporter.console.say("Compiling the updates. Later runs reuse the result.")
             start = time.perf_counter()
-            with handling(raise_interrupted):  # too long to wait for, and nothing new to save
+            # A signal cuts this short: it is too long to wait for, and has nothing new to save.
+            with handling(raise_interrupted), collector_paused():
                 self.engine.tick()
             self.compile_seconds = time.perf_counter() - start
             self.engine.executor.busy_seconds()

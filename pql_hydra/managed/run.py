@@ -19,6 +19,7 @@ from pql_hydra.core.storage import write_text
 from pql_hydra.managed.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.managed.signals import handling, raise_interrupted
 from pql_hydra.reporting.jsonl import read_rows
+from pql_hydra.runtime.allocator import collector_paused
 
 if TYPE_CHECKING:
     from pql_hydra.managed.trainer import Trainer
@@ -32,10 +33,11 @@ def run(request: Request) -> dict[str, Any]:
             return _resume(request, started)
         folder = RunFolder(request.folder)
         folder.require_unused()
-        config = resolve(request.values)
-        from pql_hydra.managed.trainer import Trainer
+        with collector_paused():
+            config = resolve(request.values)
+            from pql_hydra.managed.trainer import Trainer
 
-        trainer = Trainer(config)
+            trainer = Trainer(config)
         try:
             with folder.held():
                 folder.require_unused()  # another process may have been quicker

@@ -1,9 +1,12 @@
-"""Keeps freed CPU memory for reuse."""
+"""Keeps the C allocator and Python's collector from wasting time."""
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
+import gc
 import platform
+from typing import Iterator
 
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_THRESHOLD = -1, -2, -3
 MIB = 2**20
@@ -17,3 +20,15 @@ def keep_freed_memory() -> None:
         mallopt(M_MMAP_THRESHOLD, 32 * MIB)  # the most that glibc allows
         mallopt(M_TRIM_THRESHOLD, 512 * MIB)
         mallopt(M_TOP_PAD, 64 * MIB)  # which keeps a thread's extra heaps too
+
+
+@contextlib.contextmanager
+def collector_paused() -> Iterator[None]:
+    """Importing torch and compiling make many lasting objects, which would be scanned in vain."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
