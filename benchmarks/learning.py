@@ -1,10 +1,11 @@
 """Training seconds until Ant's evaluation return reaches 3,000: us, sb3-contrib's TQC, and PPO.
 
     python -m benchmarks.learning
-    python -m benchmarks.learning --only ppo --seeds 0 --set num_envs=1024 minibatches=4
+    python -m benchmarks.learning --only ppo --seeds 0 --set num_envs=512 minibatches=2
 
 All use the same task code, cores and evaluation: 64 deterministic episodes after every 10 s of
-training, with the clock stopped. Start-up and compile time are shown apart.
+training (later, every tenth of the time so far), with the clock stopped. Start-up is left out, and
+compile time is shown apart.
 """
 
 from __future__ import annotations
@@ -43,8 +44,8 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "ppo": (
         rsl_ppo,
         {
-            "num_envs": 4096, "threads": 2, "reward_scale": 0.01, "hidden": [256, 128, 64],
-            "horizon": 16, "minibatches": 2, "kl": 0.008, "init_std": 1.0,
+            "num_envs": 1024, "threads": 2, "reward_scale": 0.01, "hidden": [64, 64],
+            "horizon": 16, "minibatches": 4, "kl": 0.016, "init_std": 0.5,
         },
     ),
 }  # fmt: skip
@@ -88,7 +89,7 @@ def time_to_goal(
     next(training)
     clock, compiling, best = 0.0, 0.0, -math.inf
     while clock < limit:
-        until = (clock // EVERY + 1) * EVERY
+        until = min(limit, clock + max(EVERY, clock / 10))
         while clock < until:
             start = time.perf_counter()
             compiled, policy = next(training)
@@ -105,17 +106,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", default=["ours", *PEERS], choices=["ours", *PEERS])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--limit", type=float, default=300.0, help="training seconds for each run")
+    parser.add_argument("--limit", type=float, default=500.0, help="training seconds for each run")
     parser.add_argument(
         "--set", nargs="*", default=[], metavar="KEY=JSON", help="a peer's settings"
     )
     args = parser.parse_args()
     changes = {key: json.loads(value) for key, value in (item.split("=") for item in args.set)}
     keep_freed_memory()  # for the peers too
-    results = {
-        name: [time_to_goal(name, seed, args.limit, changes) for seed in args.seeds]
-        for name in args.only
-    }
+    results: dict[str, list[tuple[float, float, float]]] = {name: [] for name in args.only}
+    for name, runs in results.items():
+        for seed in args.seeds:
+            if 2 * sum(run[0] == math.inf for run in runs) <= len(args.seeds):  # else it is decided
+                runs.append(time_to_goal(name, seed, args.limit, changes))
     medians = {name: statistics.median(run[0] for run in runs) for name, runs in results.items()}
     table = []
     for name, runs in results.items():
