@@ -37,9 +37,15 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
         if isinstance(error, InputError):
             raise
-        hint = " Indent with spaces, not tabs." if b"\t" in data else ""
-        raise InputError(f"{path} is not a valid YAML config.{hint}\n{error}") from None
+        raise InputError(f"{path} is not a valid YAML config.{_hint(data)}\n{error}") from None
     return values
+
+
+def _hint(data: bytes) -> str:
+    """Names the invisible characters that may be the cause."""
+    if "\N{NO-BREAK SPACE}".encode() in data:
+        return " It has no-break spaces, as pasted text often does: retype them."
+    return " Indent with spaces, not tabs." if b"\t" in data else ""
 
 
 def _check_structure(data: bytes, path: Path) -> None:
@@ -67,7 +73,9 @@ def _check_structure(data: bytes, path: Path) -> None:
                 f"{MAX_NODES:,} keys and values."
             )
     if not nodes:
-        raise InputError(f"{path} must hold lines of the form `key: value`, such as `algo: tqc`.")
+        raise InputError(
+            f"{path} must hold lines of the form `key: value`, such as `algo: tqc`.{_hint(data)}"
+        )
 
 
 def dump_yaml(values: Mapping[str, Any]) -> str:

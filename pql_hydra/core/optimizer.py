@@ -41,7 +41,7 @@ class Adam(nn.Module):
         # The fused kernel walks raw memory, so a gradient must have its parameter's layout.
         grads = [grad.contiguous() for grad in grads]
         if self.max_grad_norm is not None:
-            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(grads)))
+            norm = torch.linalg.vector_norm(torch.cat([grad.flatten() for grad in grads]))
             torch._foreach_mul_(grads, (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0))
         lr, *state = self.buffers()
         if torch.compiler.is_dynamo_compiling():

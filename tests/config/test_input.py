@@ -142,6 +142,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i}: &a{i} [*a{i - 1}, *a{i - 1}]\n" for 
     [
         ("# réglages\nalgo: sac".encode("cp1252"), "not UTF-8"),
         ("eval:\n\tepisodes: 4", "not tabs"),
+        ("algo:\N{NO-BREAK SPACE}sac", "no-break spaces"),
         ("seed: 1\nseed: 2", "duplicate key seed"),
         ("algo: {gamma: 0.9}\nalgo.gamma: 0.8", "algo.gamma twice"),
         ("algo=sac", "key: value"),

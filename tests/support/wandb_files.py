@@ -1,10 +1,13 @@
 """Reads back what the real W&B client wrote while offline."""
 
+import contextlib
 import json
 import struct
+import time
 from pathlib import Path
 from types import SimpleNamespace
 
+from google.protobuf.message import DecodeError
 from wandb.proto.wandb_internal_pb2 import Record
 
 BLOCK, HEADER = 32768, 7  # LevelDB's log format
@@ -25,6 +28,17 @@ def records(path):
             pending = b""
 
 
+def closed_records(path):
+    """The client's service may still be writing the file just after `finish` returns."""
+    for _ in range(100):
+        with contextlib.suppress(DecodeError):
+            found = list(records(path))
+            if any(record.HasField("exit") for record in found):
+                return found
+        time.sleep(0.1)
+    raise AssertionError(f"{path} has no exit record")
+
+
 def values(items):
     return {item.key or "/".join(item.nested_key): json.loads(item.value_json) for item in items}
 
@@ -33,7 +47,7 @@ def wandb_runs(folder):
     """One entry each time a run in `folder` was started, oldest first."""
     runs = []
     for path in sorted(Path(folder).glob("wandb/offline-run-*/run-*.wandb")):
-        found = list(records(path))
+        found = closed_records(path)
         kinds = {
             kind: [getattr(r, kind) for r in found if r.HasField(kind)]
             for kind in ("run", "history", "metric", "artifact", "exit")
