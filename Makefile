@@ -25,13 +25,13 @@ test-py38: $(PY38)/.installed
 
 $(VENV)/.installed: setup.cfg
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --upgrade pip
-	$(VENV)/bin/python -m pip install --quiet $(TORCH)
-	$(VENV)/bin/python -m pip install --quiet --editable .
+	$(VENV)/bin/python -m pip install --quiet --no-compile --upgrade pip
+	$(VENV)/bin/python -m pip install --quiet --no-compile $(TORCH)
+	$(VENV)/bin/python -m pip install --quiet --no-compile --editable .
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(VENV)/bin/python -m pip install --quiet --editable ".[$*]"
+	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".[$*]"
 	touch $@
 
 $(PY38)/.installed: setup.cfg
