@@ -5,6 +5,7 @@ TORCH ?= torch
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 PY38 ?= .venv-py38
 ARGS ?=
+PIP_FLAGS ?=
 
 .PHONY: train test lint test-py38
 
@@ -25,13 +26,13 @@ test-py38: $(PY38)/.installed
 
 $(VENV)/.installed: setup.cfg
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install --quiet --no-compile --upgrade pip
-	$(VENV)/bin/python -m pip install --quiet --no-compile $(TORCH)
-	$(VENV)/bin/python -m pip install --quiet --no-compile --editable .
+	$(VENV)/bin/python -m pip install --quiet $(PIP_FLAGS) --upgrade pip
+	$(VENV)/bin/python -m pip install --quiet $(PIP_FLAGS) $(TORCH)
+	$(VENV)/bin/python -m pip install --quiet $(PIP_FLAGS) --editable .
 	touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(VENV)/bin/python -m pip install --quiet --no-compile --editable ".[$*]"
+	$(VENV)/bin/python -m pip install --quiet $(PIP_FLAGS) --editable ".[$*]"
 	touch $@
 
 $(PY38)/.installed: setup.cfg
