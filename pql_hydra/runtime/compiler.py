@@ -39,7 +39,21 @@ def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]
 
     # Dynamo allows a code object only a few compilations, and a notebook trains many agents.
     call.__code__ = call.__code__.replace()
-    return torch.compile(call, fullgraph=True, dynamic=False, options=options or None)
+    first, later = (
+        torch.compile(call, fullgraph=whole, dynamic=False, options=options or None)
+        for whole in (True, False)
+    )
+    current = first
+
+    def run(*args: Any) -> Any:
+        """Both share one graph. `fullgraph` counts frames in a global that threads reset under
+        each other, which raises at random, so only the first call, made in turn, has it."""
+        nonlocal current
+        result = current(*args)
+        current = later
+        return result
+
+    return run
 
 
 def can_compile_gradients() -> bool:

@@ -1,5 +1,6 @@
 """Each speed trick, beside the plain formula that it stands for."""
 
+import functools
 import logging
 
 import pytest
@@ -10,7 +11,7 @@ from support.runs import trained_weights, trainer_of
 from pql_hydra import EnvSpec, get_algorithm_spec, tqc_loss
 from pql_hydra.core.optimizer import Adam
 from pql_hydra.models.critic import CriticEnsemble
-from pql_hydra.runtime.compiler import can_compile
+from pql_hydra.runtime.compiler import can_compile, compiled
 
 SPEC = EnvSpec(3, (-1.0,) * 2, (1.0,) * 2)
 
@@ -69,16 +70,32 @@ def test_td3_spreads_its_noise_over_the_worlds():
 
 @pytest.mark.parametrize("algo", ["tqc", "ddpg"])
 def test_compiled_updates_equal_eager_ones_and_threads_change_no_bit(algo, caplog):
-    compiled, serial = (
+    threaded, serial = (
         trainer_of(f"algo={algo}", "compile=true", f"topology={t}") for t in ("pql", "serial")
     )
-    weights = trained_weights(compiled, 8)
-    assert all(learner.compiled for learner in compiled.engine.learners.values())
+    weights = trained_weights(threaded, 8)
+    assert all(learner.compiled for learner in threaded.engine.learners.values())
     assert "Compiling failed" not in caplog.text
     torch.testing.assert_close(weights, trained_weights(serial, 8), atol=0, rtol=0)
     torch.testing.assert_close(
         weights, trained_weights(trainer_of(f"algo={algo}"), 8), atol=2e-5, rtol=1e-3
     )
+
+
+def test_later_compiled_calls_reuse_the_graph_and_leave_dynamos_frame_count_alone(monkeypatch):
+    """That count is global, so two learners that used it would race."""
+    graphs = []
+
+    def backend(graph, inputs, **options):
+        graphs.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend))
+    double = compiled(lambda x: 2 * x)
+    double(torch.ones(2))
+    counter = "torch._dynamo.eval_frame.set_fullgraph_compiled_frame_count"
+    monkeypatch.setattr(counter, lambda count: pytest.fail("counted"), raising=False)
+    assert double(torch.ones(2)).tolist() == [2, 2] and len(graphs) == 1
 
 
 @pytest.mark.parametrize("traced", [False, True])
