@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.runs import ROOT, resume, rows, summary
+from support.runs import ROOT, latest, resume, rows, summary
 
-from pql_hydra import TQC, InputError, evaluate_checkpoint
+from pql_hydra import TD3, TQC, InputError, evaluate_checkpoint, train
 from pql_hydra.core.checkpoint import FORMAT_VERSION, read_checkpoint, write_checkpoint
 
 FIXTURES = ROOT / "tests" / "fixtures"
@@ -61,6 +61,21 @@ def test_a_run_of_every_format_version_opens_and_resumes(version):
     resume(folder, f"max_steps={before['env_steps'] + 80}")
     assert summary(folder)["value_updates"] == before["value_updates"] + 20
     assert rows(folder)[: len(old_rows)] == old_rows
+
+
+@pytest.mark.parametrize("algo", ["tqc", "td3"])
+def test_a_format_1_run_resumes_to_the_weights_that_its_own_release_reached(algo):
+    """Both runs, and what they reach, come from commit 538cf7f. Only TQC's saved its replay."""
+    folder = Path(shutil.copytree(FIXTURES / f"format1_{algo}", "run"))
+    expected = json.loads((folder / "expected.json").read_text())
+    actions = {"tqc": TQC, "td3": TD3}[algo].load(folder).predict(expected["obs"])
+    np.testing.assert_allclose(actions, expected["actions"], atol=1e-6)
+    repeated = ["--config", str(folder / "config.yaml"), "max_steps=160", "hydra.run.dir=again"]
+    assert train.main(repeated) == 0
+    torch.testing.assert_close(latest("again")["agent"], latest(folder)["agent"], atol=1e-4, rtol=0)
+    weights = latest(resume(folder, "max_steps=320"))["agent"]
+    for name, value in expected["at_320_steps"].items():
+        np.testing.assert_allclose(weights[name], value, atol=1e-4, err_msg=name)
 
 
 def test_a_checkpoint_whose_tensors_are_tagged_cuda_opens_on_a_cpu(monkeypatch):
