@@ -43,6 +43,10 @@ class MujocoPhysics:
             for name in ("qpos", "qvel", "sensordata"):
                 getattr(self, name).numpy()[:] = self._live[name]
 
+    def limit_speed(self, columns: slice, limit: float) -> None:
+        for qvel in (self._live["qvel"][:, columns], self.qvel.numpy()[:, columns]):
+            qvel.clip(-limit, limit, out=qvel)
+
     def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         ids = np.flatnonzero(mask.numpy())
         if not len(ids):

@@ -71,6 +71,9 @@ class WarpPhysics:
         self._flags_seen |= self._flags
         torch.ne(self._flags & int(_FLAG.BADQACC), 0, out=self.failed)
 
+    def limit_speed(self, columns: slice, limit: float) -> None:
+        self.qvel[:, columns].clamp_(-limit, limit)
+
     def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         self._mask.copy_(mask)
         readings, rows = self.sensordata.clone(), mask[:, None]

@@ -30,6 +30,9 @@ class Physics(Protocol):
 
     def step(self, ctrl: Tensor) -> None: ...
 
+    def limit_speed(self, columns: slice, limit: float) -> None:
+        """Clamp these columns of `qvel` to ±limit."""
+
     def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         """Give the worlds in `mask` these rows, and clear all else that they remember."""
 

@@ -13,6 +13,7 @@ GRAVITY, SUBSTEPS, SUBSTEP = 9.81, 2, 0.0083
 CART_MASS, POLE_MASS, POLE_CENTRE = 1.0, 1.0, 0.47
 POLE_INERTIA = 0.0836 + POLE_MASS * POLE_CENTRE**2  # about the hinge
 MAX_FORCE, MAX_CART_SPEED, MAX_POLE_SPEED = 400.0, 100.0, 8.0
+MAX_OBSERVATION = 5.0
 
 
 class Cartpole(Task):
@@ -49,7 +50,7 @@ class Cartpole(Task):
         return Outcome(reward.masked_fill(failed, -2.0), failed)
 
     def observe(self) -> Tensor:
-        return self.state
+        return self.state.clamp(-MAX_OBSERVATION, MAX_OBSERVATION)
 
     def sketch(self) -> list[tuple[float, float, float, float]]:
         x, _, angle, _ = self.state[0].tolist()

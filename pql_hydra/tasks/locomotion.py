@@ -13,6 +13,10 @@ from pql_hydra.tasks.base import MujocoTask, Outcome, Physics
 
 ASSETS = Path(__file__).parent / "assets"
 TARGET_X = 1000.0
+# rad/s about each of the torso's axes, and far above any gait's. Gyroscopic forces are integrated
+# explicitly, which pumps energy into a faster spin.
+# The `implicit` integrator cures that too, but takes half as long again.
+MAX_SPIN = 15.0
 
 
 class Locomotion(MujocoTask):
@@ -50,6 +54,7 @@ class Locomotion(MujocoTask):
     def step(self, action: Tensor) -> Outcome:
         self.action = action.clamp(-1, 1)
         before = self.physics.qpos[:, :2].clone()
+        self.physics.limit_speed(slice(3, 6), MAX_SPIN)
         self.physics.step(self.action)
         return self.outcome(before)
 
@@ -132,4 +137,5 @@ class Humanoid(Locomotion):
     spin_scale, joint_speed_scale, sensor_scale = 0.25, 0.1, 0.01
 
     def limit_cost(self, positions: Tensor) -> Tensor:
-        return 0.25 * ((positions.abs() - 0.98).clamp(min=0) / 0.02 * self.effort).sum(1)
+        # MuJoCo's limits are soft, so a joint can pass its range. PhysX's cannot.
+        return 0.25 * ((positions.abs().clamp(0.98, 1) - 0.98) / 0.02 * self.effort).sum(1)

@@ -5,6 +5,7 @@ import torch
 from support.runs import ROOT, config_of, latest, needs, resume, rows, small, summary, train
 from support.toys import toy
 
+from benchmarks.extremes import stress
 from pql_hydra import TrainingError
 from pql_hydra.sims.conformance import check_env
 from pql_hydra.sims.factory import make_env
@@ -63,6 +64,18 @@ def test_an_exploding_world_is_flagged_and_recovers(sim, field, value):
         step = env.step(still)
         assert not step.bad.any()
     assert 0.3 < step.obs[1, 0] < 0.8
+
+
+@pytest.mark.parametrize(("task", "steps"), [("Ant", 300), ("Humanoid", 100)])
+def test_no_world_explodes_under_extreme_actions(task, steps):
+    found = stress(env_of("mujoco", task=task, worlds=270), steps)
+    assert found.exploded == found.impossible_rewards == 0 and found.top_speed < 15
+
+
+def test_without_the_limit_on_its_spin_the_ant_does_explode(monkeypatch):
+    monkeypatch.setattr("pql_hydra.tasks.locomotion.MAX_SPIN", float("inf"))
+    found = stress(env_of("mujoco", worlds=270), 150)
+    assert found.exploded and found.impossible_rewards
 
 
 def test_a_huge_but_finite_value_never_reaches_the_normaliser():

@@ -47,6 +47,12 @@ def test_cartpole_reward_failure_and_reset():
     assert starts.tolist() == pytest.approx([0.1, 0.25, 0.1, 0.25], rel=0.01)
 
 
+def test_cartpole_clips_what_it_observes_and_not_its_state():
+    task = Cartpole(1, CPU)
+    task.state = torch.tensor([[1.0, 20.0, 0.5, -7.0]])
+    assert task.observe().tolist() == [[1, 5, 0.5, -5]] and task.state[0, 1] == 20
+
+
 @needs("mujoco")
 def test_cartpole_moves_as_mujoco_moves_the_same_bodies():
     import mujoco
@@ -137,7 +143,7 @@ def by_the_book(cls, before, qpos, qvel, sensors, action):
         return obs, -2 if qpos[2] < 0.31 else reward, qpos[2] < 0.31
     ratio = np.array(known["gears"]) / 135
     reward += 2 - 0.01 * action @ action - 0.05 * ratio @ np.abs(action * w)
-    reward -= 0.25 * ratio @ np.maximum(0, np.abs(q) - 0.98) / 0.02
+    reward -= 0.25 * ratio @ np.clip(np.abs(q) - 0.98, 0, 0.02) / 0.02
     return obs, -1 if qpos[2] < 0.8 else reward, qpos[2] < 0.8
 
 
@@ -185,3 +191,15 @@ def test_locomotion_model_and_starting_states(cls):
     np.testing.assert_allclose(qpos[:, 7:].min(0), np.maximum(rest - 0.2, low), atol=0.01)
     np.testing.assert_allclose(qpos[:, 7:].max(0), np.minimum(rest + 0.2, high), atol=0.01)
     assert not qvel[:, :6].any() and np.abs(qvel).max() == pytest.approx(0.1, abs=1e-3)
+
+
+@needs("mujoco")
+@pytest.mark.parametrize("cls", [Ant, Humanoid])
+def test_the_floor_has_a_friction_of_one(cls):
+    import mujoco
+
+    model = locomotion(cls, 1).physics.model
+    data = mujoco.MjData(model)
+    data.qpos[2] = 0.1
+    mujoco.mj_forward(model, data)
+    assert data.ncon and (data.contact.friction[:, 0] == 1).all()

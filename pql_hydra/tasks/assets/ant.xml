@@ -4,8 +4,9 @@
   <option timestep="0.0083" integrator="implicitfast" iterations="10" ls_iterations="20"/>
   <default>
     <joint type="hinge" armature="0.01" damping="0.1"/>
-    <!-- The body collides with the floor only. -->
-    <geom type="capsule" size="0.08" density="5" friction="1.5 0.1 0.1" margin="0.01" condim="3"
+    <!-- The body collides with the floor only. MuJoCo takes the larger friction of a pair, so the
+         body has that of Isaac Gym's ground. -->
+    <geom type="capsule" size="0.08" density="5" friction="1 0.1 0.1" margin="0.01" condim="3"
           contype="1" conaffinity="0" rgba="0.85 0.45 0.2 1"/>
     <motor gear="15" ctrlrange="-1 1"/>
   </default>
