@@ -25,6 +25,7 @@ KEYS = [
     *("task=Pendulum", "logger=none", "compile=false", "device=cpu", "algo.batch_size=32"),
     *("topology.value_updates_per_tick=2", "topology.policy_updates_per_tick=1", "eval.episodes=2"),
     *("checkpoint.replay=true", "checkpoint.every_seconds=0.05", "log_every_seconds=0"),
+    *("num_envs=256", "algo.lr_decay_updates=10000"),  # the budget changes; the rates must not
 ]
 
 

@@ -1,36 +1,40 @@
-"""Training seconds until Ant's evaluation return reaches 3,000: us, sb3-contrib's TQC, and PPO.
+"""Evaluation return against training seconds: us beside rsl_rl's PPO and sb3-contrib's TQC.
 
     python -m benchmarks.learning
-    python -m benchmarks.learning --only ppo --seeds 0 --set num_envs=512 minibatches=2
+    python -m benchmarks.learning --task Humanoid --goals 3000 --limit 900 --whole
+    python -m benchmarks.learning --only ppo --seeds 0 --peer num_envs=512 minibatches=2
 
-All use the same task code, cores and evaluation: 64 deterministic episodes after every 10 s of
-training (later, every tenth of the time so far), with the clock stopped. Start-up is left out, and
-compile time is shown apart.
+All use the same compiled task code, cores and evaluation: 64 deterministic episodes after every
+2 s of training (later, every tenth of the time so far), with the clock stopped. Start-up is left
+out, and compile time is shown apart. Our runs have the task's default budget, whatever --limit is.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
 import io
 import json
 import math
-import statistics
 import sys
 import time
-from typing import Any, Callable, Iterator
+from pathlib import Path
+from typing import Any, Callable, Iterator, Tuple
 
 import torch
 
-from benchmarks.common import config_of, hardware, print_table
+from benchmarks.common import config_of, hardware
+from benchmarks.curves import Curve, print_summary
 from benchmarks.peers import Policy, rsl_ppo, sb3_tqc
 from pql_hydra.config.schema import Config
 from pql_hydra.managed.trainer import Trainer
 from pql_hydra.runtime.allocator import keep_freed_memory
+from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.runtime.evaluation import evaluate
 from pql_hydra.sims.factory import make_env
 
-GOAL, EVERY = 3000, 10.0
+EVERY = 2.0
 # docs/performance.md says what else was tried.
 PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "sb3": (
@@ -49,99 +53,102 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
         },
     ),
 }  # fmt: skip
+FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
+    ("ppo", "Humanoid"): {"num_envs": 256, "horizon": 32, "kl": 0.03},
+}
+# Trains a little, given the seconds so far, and says how many of its own went on compiling.
+Advance = Callable[[float], float]
+Training = Iterator[Tuple[Advance, Callable[[], Policy], float]]
 
 
-def ours(config: Config) -> Iterator[tuple[float, Callable[[], Policy]]]:
-    """Trains a little with each `next`. Yields the seconds spent compiling, and the policy."""
-    trainer = Trainer(config)
+@contextlib.contextmanager
+def ours(config: Config) -> Training:
+    """Yields what trains, what gives the policy, and the seconds spent compiling so far."""
+    with contextlib.closing(Trainer(config)) as trainer:
+        engine = trainer.engine
 
-    def policy() -> Policy:
-        with trainer.engine.paused():
-            return trainer.agent
+        def advance(clock: float) -> float:
+            compiling, start = engine.compiles_next_tick, time.perf_counter()
+            engine.tick(config.budget_used(engine.counters.env_steps, clock))
+            return compiling * (time.perf_counter() - start)
 
-    yield 0.0, policy
-    while True:
-        compiling, start = trainer.engine.compiles_next_tick, time.perf_counter()
-        trainer.engine.tick()
-        yield compiling * (time.perf_counter() - start), policy
+        def policy() -> Policy:
+            with engine.paused():
+                return trainer.agent
+
+        yield advance, policy, 0.0
 
 
-def peer(
-    name: str, config: Config, changes: dict[str, Any]
-) -> Iterator[tuple[float, Callable[[], Policy]]]:
-    make, settings = PEERS[name][0], {**PEERS[name][1], **changes}
+@contextlib.contextmanager
+def peer(name: str, config: Config, changes: dict[str, Any]) -> Training:
+    make, settings = PEERS[name]
+    settings = {**settings, **FOR_TASK.get((name, config.task.name), {}), **changes}
+    torch.set_num_threads(1)
+    env: Any = make_env(config.task, config.sim, settings.pop("num_envs"), "cpu")
+    start = time.perf_counter()
+    env.compile(functools.partial(compiled_or_eager, device_type="cpu"))
     torch.set_num_threads(settings.pop("threads"))
-    env = make_env(config.task, config.sim, settings.pop("num_envs"), "cpu")
+    with torch.inference_mode(name == "ppo"):  # as the peer will step it
+        for _ in range(2):
+            env.step(torch.zeros(env.num_envs, env.spec.action_dim))
     with contextlib.redirect_stdout(io.StringIO()):
-        advance, policy = make(env, config.seed, settings)
-    while True:
-        yield 0.0, lambda: policy
-        advance()
+        train, policy = make(env, config.seed, settings)
+
+    def advance(_clock: float) -> float:
+        train()
+        return 0.0
+
+    yield advance, lambda: policy, time.perf_counter() - start
 
 
-def time_to_goal(
-    name: str, seed: int, limit: float, changes: dict[str, Any]
-) -> tuple[float, float, float]:
-    """Training seconds (infinite if `limit` came first), the best return, and compile seconds."""
-    config = config_of("algo=tqc", "task=Ant", "num_envs=4096", "device=cpu", f"seed={seed}")
-    worlds = make_env(config.task, config.sim, 64, "cpu")
-    training = peer(name, config, changes) if name in PEERS else ours(config)
-    next(training)
-    clock, compiling, best = 0.0, 0.0, -math.inf
-    while clock < limit:
-        until = min(limit, clock + max(EVERY, clock / 10))
-        while clock < until:
-            start = time.perf_counter()
-            compiled, policy = next(training)
-            clock, compiling = clock + time.perf_counter() - start - compiled, compiling + compiled
-        result = evaluate(policy(), worlds, seed)["return_mean"]
-        print(f"{name}, seed {seed}: {result:,.0f} at {clock:.0f} s", file=sys.stderr, flush=True)
-        best = max(best, result)
-        if result >= GOAL:
-            return clock, best, compiling
-    return math.inf, best, compiling
+def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
+    keys = [f"task={args.task}", "device=cpu", f"seed={seed}"]
+    if name in PEERS:
+        config = config_of(*keys)
+        changes = {key: json.loads(value) for key, value in (x.split("=") for x in args.peer)}
+        training = peer(name, config, changes)
+    else:
+        config = config_of(f"algo={name}", *keys, *args.keys)
+        training = ours(config)
+    worlds, clock = make_env(config.task, config.sim, 64, "cpu"), 0.0
+    with training as (advance, policy, compiling):
+        curve = Curve(name, args.task, seed, compiling)
+        while clock < args.limit and (args.whole or curve.time_to(max(args.goals)) == math.inf):
+            until = min(args.limit, clock + max(EVERY, clock / 10))
+            while clock < until:
+                start = time.perf_counter()
+                compiling = advance(clock)
+                clock += time.perf_counter() - start - compiling
+                curve.compile_seconds += compiling
+            result = evaluate(policy(), worlds, seed)
+            score, falls = result["return_mean"], result["terminated_share"]
+            curve.points.append((round(clock, 1), round(score), round(falls, 3)))
+            print(f"{name}, seed {seed}: {score:,.0f} at {clock:.0f} s", file=sys.stderr)
+    return curve
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", default=["ours", *PEERS], choices=["ours", *PEERS])
+    parser = argparse.ArgumentParser(usage=__doc__)
+    trainers = ["tqc", "sac", "td3", "ddpg", *PEERS]
+    parser.add_argument("--only", nargs="+", default=["tqc", "ppo"], choices=trainers)
+    parser.add_argument("--task", default="Ant", choices=["Ant", "Humanoid"])
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
-    parser.add_argument("--limit", type=float, default=500.0, help="training seconds for each run")
-    parser.add_argument(
-        "--set", nargs="*", default=[], metavar="KEY=JSON", help="a peer's settings"
-    )
+    parser.add_argument("--goals", nargs="+", type=float, default=[3000, 7000])
+    parser.add_argument("--limit", type=float, default=600.0, help="training seconds for each run")
+    parser.add_argument("--whole", action="store_true", help="go on after the last goal")
+    parser.add_argument("--keys", nargs="*", default=[], metavar="KEY=VALUE", help="our config")
+    parser.add_argument("--peer", nargs="*", default=[], metavar="KEY=JSON", help="its settings")
+    parser.add_argument("--out", type=Path, help="a file to add the curves to, as JSON lines")
     args = parser.parse_args()
-    changes = {key: json.loads(value) for key, value in (item.split("=") for item in args.set)}
     keep_freed_memory()  # for the peers too
-    results: dict[str, list[tuple[float, float, float]]] = {name: [] for name in args.only}
-    for name, runs in results.items():
-        for seed in args.seeds:
-            if 2 * sum(run[0] == math.inf for run in runs) <= len(args.seeds):  # else it is decided
-                runs.append(time_to_goal(name, seed, args.limit, changes))
-    medians = {name: statistics.median(run[0] for run in runs) for name, runs in results.items()}
-    table = []
-    for name, runs in results.items():
-        each = [
-            f"{s:.0f}" if s < math.inf else f"over {args.limit:.0f} (best {best:,.0f})"
-            for s, best, _ in runs
-        ]
-        median, over = min(medians[name], args.limit), "over " * (medians[name] == math.inf)
-        ratio = (
-            f"{over}{median / medians['ours']:.1f}x"
-            if medians.get("ours", math.inf) < math.inf
-            else ""
-        )
-        table.append(
-            [
-                name,
-                ", ".join(each),
-                f"{over}{median:.0f}",
-                ratio,
-                f"{max(run[2] for run in runs):.0f} s",
-            ]
-        )
+    curves = []
+    for seed in args.seeds:  # in turns, so that a machine whose speed drifts treats all alike
+        for name in args.only:
+            curves.append(measure(name, seed, args))
+            if args.out:
+                curves[-1].append_to(args.out)
     print(hardware())
-    print_table(["Trainer", "Seconds, by seed", "Median", "Against ours", "Compile"], table)
+    print_summary(curves, args.goals)
 
 
 if __name__ == "__main__":

@@ -21,7 +21,7 @@ from pql_hydra.managed.trainer import Trainer
 from pql_hydra.reporting.jsonl import read_rows
 from pql_hydra.sims.factory import make_env
 
-HEADLINE = ["algo=tqc", "task=Ant", "device=cpu"]
+HEADLINE = ["algo=tqc", "task=Ant", "device=cpu", "num_envs=4096"]
 
 
 def ticking(*overrides: str) -> Callable[[], float]:
@@ -96,15 +96,10 @@ def start_up(_seconds: float) -> None:
 
 
 def worlds(seconds: float) -> None:
-    """Updates for each transition are held equal, and so is replay."""
-    topology, jobs, peaks = config_of(*HEADLINE).topology, {}, {}
+    """Updates for each transition stay equal by themselves, and replay is held so."""
+    jobs, peaks = {}, {}
     for factor in (1, 10):
-        keys = [
-            f"num_envs={4096 * factor}",
-            f"topology.value_updates_per_tick={topology.value_updates_per_tick * factor}",
-            f"topology.policy_updates_per_tick={topology.policy_updates_per_tick * factor}",
-            "topology.replay_capacity=204800",
-        ]
+        keys = [f"num_envs={4096 * factor}", "topology.replay_capacity=204800"]
         peaks[keys[0]] = watch(*keys, "max_steps=409600", "eval.episodes=1")[2]
         jobs[keys[0]] = ticking(*keys)
     found = rates(jobs, seconds)

@@ -2,8 +2,8 @@
 
     python -m benchmarks.updates
 
-Ant's sizes, two layers of 256, no LayerNorm, and 2 x 25 quantiles. Sampling is included. Each
-side gets its best use of the cores.
+Ant's sizes, two layers of 256, Adam, float32, no LayerNorm, and 2 x 25 quantiles. Sampling is
+included. Each side gets its best use of the cores.
 """
 
 from __future__ import annotations
@@ -44,6 +44,7 @@ def ours(algo: str, batch: int, threads: int) -> tuple[Trainer, Callable[[], flo
     keys = [
         *(f"algo={algo}", "task=Ant", "device=cpu", "num_envs=512", f"threads={threads}"),
         *(f"algo.actor_hidden={HIDDEN}", f"algo.critic_hidden={HIDDEN}", "algo.layer_norm=false"),
+        *("algo.optimizer=adam", "algo.activation=relu", "mixed_precision=false"),
         *(f"algo.batch_size={batch}", "algo.warmup_steps=20000", "topology.replay_capacity=100000"),
         *(f"topology.{half}_updates_per_tick={PER_TICK}" for half in ("value", "policy")),
         *(["algo.top_quantiles_to_drop_per_net=2"] if algo == "tqc" else []),

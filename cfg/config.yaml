@@ -32,16 +32,20 @@ algo:
   replay_recency: preset
   warmup_steps: preset
   noise_correlation: preset
+  optimizer: preset
   actor_lr: preset
   critic_lr: preset
+  lr_halving_updates: preset
   lr_decay_updates: preset
   lr_final_scale: preset
   weight_decay: preset
   average_tau: preset
   actor_hidden: preset
   critic_hidden: preset
+  activation: preset
   layer_norm: preset
-  max_grad_norm: null
+  quiet_start: preset
+  max_grad_norm: preset
   normalize_obs: true
   num_critics: 2
 
@@ -68,6 +72,9 @@ sim:
 
 topology:
   replay_capacity: preset
+  transitions_per_tick: preset
+  transitions_per_update: preset
+  value_updates_per_policy_update: preset
   actor_steps_per_tick: preset
   value_updates_per_tick: preset
   policy_updates_per_tick: preset

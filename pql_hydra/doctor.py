@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import sys
 
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.hardware import core_count, free_memory
@@ -44,6 +45,11 @@ def check_machine() -> list[str]:
         show(device, f"{name}, {free_memory(device) / 1e9:.1f} GB free, {compiles}")
     for name, (module, fix) in SIMULATORS.items():
         show(name, "installed" if installed(module) else f"missing ({fix})")
+    if installed("isaacgym"):
+        show(
+            "note",
+            f"Isaac Gym needs {sys.base_prefix}/lib on LD_LIBRARY_PATH, and segfaults on an H100",
+        )
     broken = [device for device in devices if not weights_sync(device)]
     show("weight sync", "failed" if broken else f"ok ({', '.join(devices)})")
     return [f"weights do not sync to {device}" for device in broken]

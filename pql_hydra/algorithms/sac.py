@@ -37,9 +37,7 @@ class SACAlgorithm(Algorithm):
 
     @classmethod
     def build_model(cls, spec: EnvSpec, cfg: Any) -> MLPSACModel:
-        return MLPSACModel(
-            spec, cfg.actor_hidden, cfg.critic_hidden, cfg.layer_norm, cfg.num_critics
-        )
+        return MLPSACModel.from_settings(spec, cfg)
 
     def alpha(self) -> Tensor:
         if self.learns_alpha:

@@ -47,9 +47,7 @@ class TD3Algorithm(Algorithm):
 
     @classmethod
     def build_model(cls, spec: EnvSpec, cfg: Any) -> MLPTD3Model:
-        return MLPTD3Model(
-            spec, cfg.actor_hidden, cfg.critic_hidden, cfg.layer_norm, cfg.num_critics
-        )
+        return MLPTD3Model.from_settings(spec, cfg)
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
         low, high = self.settings.exploration_min, self.settings.exploration_max

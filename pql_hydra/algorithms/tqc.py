@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, Union
 
 import torch
 from pydantic import model_validator
@@ -13,7 +13,7 @@ from pql_hydra.algorithms.quantiles import truncated_quantile_loss
 from pql_hydra.algorithms.sac import SACAlgorithm, SACSettings
 from pql_hydra.core.algorithm import Loss, Metrics
 from pql_hydra.core.batch import Batch
-from pql_hydra.core.settings import whole
+from pql_hydra.core.settings import real, whole
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.models.actor_critic import MLPTQCModel
 
@@ -21,6 +21,9 @@ from pql_hydra.models.actor_critic import MLPTQCModel
 class TQCSettings(SACSettings):
     num_quantiles: Annotated[int, whole(1, 1024)] = 25
     top_quantiles_to_drop_per_net: Annotated[int, whole(0, 1023)] = 2
+    huber_threshold: Annotated[
+        Union[Literal["auto"], float], real(0, above=True, also=("auto",))
+    ] = 1.0
 
     @model_validator(mode="after")
     def _keeps_a_quantile(self) -> TQCSettings:
@@ -33,16 +36,24 @@ class TQCSettings(SACSettings):
 
 
 def tqc_loss(
-    quantiles: Tensor, target_atoms: Tensor, top_quantiles_to_drop_per_net: int
+    quantiles: Tensor,
+    target_atoms: Tensor,
+    top_quantiles_to_drop_per_net: int,
+    huber_threshold: float | Literal["auto"] = 1.0,
 ) -> Metrics:
     """The critic loss against the pooled, truncated targets (equations 11 to 14).
 
     Both tensors are [B, num_critics, num_quantiles], and `target_atoms` already holds reward and
     discount: an increasing map, so truncating after it keeps the same atoms.
+
+    The paper's threshold is 1. Beside returns of 50, that gives a fall no more gradient than any
+    other miss, so `auto` takes half of the targets' mean size.
     """
     _, critics, count = target_atoms.shape
     keep = critics * (count - top_quantiles_to_drop_per_net)
-    loss, target = truncated_quantile_loss(quantiles.transpose(0, 1), target_atoms.flatten(1), keep)
+    atoms = target_atoms.detach().permute(1, 2, 0).flatten(0, 1)
+    threshold = 0.5 * atoms.abs().mean() if huber_threshold == "auto" else huber_threshold
+    loss, target = truncated_quantile_loss(quantiles.permute(1, 2, 0), atoms, keep, threshold)
     return {"value/loss": loss, "value/q_mean": quantiles.mean(), "value/target_mean": target}
 
 
@@ -52,8 +63,7 @@ class TQCAlgorithm(SACAlgorithm):
 
     @classmethod
     def build_model(cls, spec: EnvSpec, cfg: Any) -> MLPTQCModel:
-        sizes = cfg.num_critics, cfg.num_quantiles
-        return MLPTQCModel(spec, cfg.actor_hidden, cfg.critic_hidden, cfg.layer_norm, *sizes)
+        return MLPTQCModel.from_settings(spec, cfg, cfg.num_quantiles)
 
     def value_loss(self, batch: Batch, noise: Tensor) -> Loss:
         with torch.no_grad():
@@ -65,6 +75,7 @@ class TQCAlgorithm(SACAlgorithm):
             self.model.quantile_values(batch.obs, batch.action),
             targets.transpose(0, 1),
             self.settings.top_quantiles_to_drop_per_net,
+            self.settings.huber_threshold,
         )
         return metrics["value/loss"], metrics
 

@@ -22,6 +22,7 @@ from omegaconf.errors import OmegaConfBaseException
 from pql_hydra.config import overrides as typed
 from pql_hydra.config.schema import Config, flatten
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.migration import upgraded_config
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package when installed from a wheel, and beside it in a checkout.
@@ -67,7 +68,7 @@ class Composer:
         """Checked overrides from a config file's `values`, then the user's `arguments`."""
         options = self.loader.get_group_options
         given = [typed.tidy(argument, options) for argument in arguments]
-        from_file = typed.from_mapping(values or {}, options, given)
+        from_file = typed.from_mapping(upgraded_config(values or {}), options, given)
         result = [typed.tidy(override, options) for override in from_file] + given
         if not any(typed.key_of(override) == "resume" for override in given):
             known = self._known_keys(result)

@@ -38,6 +38,15 @@ def free_memory(device: str) -> int:
     return free
 
 
+def gains_from_bfloat16(device: str, compiled: bool) -> bool:
+    """Whether the hardware multiplies it natively. Eager CPU code loses the gain in casts."""
+    import torch
+
+    if device != "cpu":
+        return torch.cuda.get_device_capability(torch.device(device))[0] >= 8
+    return compiled and getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+
+
 def resolve_device(key: str, device: str) -> str:
     """`cpu` or `cuda:N`."""
     import torch

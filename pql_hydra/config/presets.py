@@ -11,6 +11,7 @@ from pql_hydra.config.yaml_file import read_yaml
 from pql_hydra.core.errors import InputError, suggest
 
 PLACEHOLDER = "preset"
+DROPPED = "algo.top_quantiles_to_drop_per_net"
 SECTIONS = ("any", "cpu", "gpu")
 
 
@@ -23,8 +24,12 @@ def apply_preset(values: Mapping[str, Any], name: str) -> dict[str, Any]:
     for key, _ in flatten(own):
         if key not in allowed:
             raise InputError(f"task.presets.{key} is not a preset's key. {suggest(key, allowed)}")
-    for section in ("any", name):
-        defaults.update(flatten(own.get(section, {})))
+    chosen = {
+        key: value for section in ("any", name) for key, value in flatten(own.get(section, {}))
+    }
+    if DROPPED in chosen or dict(flatten(result)).get(DROPPED, PLACEHOLDER) != PLACEHOLDER:
+        defaults["algo.num_quantiles"] = 25  # a count chosen alone is out of the paper's number
+    defaults.update(chosen)
     if result.get("max_steps") is not None:
         defaults["max_seconds"] = None
     for key, value in list(flatten(result)):

@@ -7,6 +7,7 @@ from typing import Any, Mapping
 from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.config.hardware import core_count, resolve_device
 from pql_hydra.config.presets import apply_preset
+from pql_hydra.config.ratios import with_counts
 from pql_hydra.config.schema import Config
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
@@ -23,7 +24,7 @@ def resolve(values: Mapping[str, Any]) -> Config:
     placement = _placement(draft.topology, draft.device)
     device = placement["actor_device"] or resolve_device("device", draft.device)
     preset = draft.preset if draft.preset != "auto" else "cpu" if device == "cpu" else "gpu"
-    config = Config.parse(apply_preset(values, preset))
+    config = Config.parse(with_counts(apply_preset(values, preset)))
 
     algo = spec_of(config.algo).settings(config.algo)
     config.topology.check(config.num_envs, algo.n_step)
@@ -60,7 +61,7 @@ def _draft(values: Mapping[str, Any]) -> Config:
     for group in ("algo", "task"):
         if not isinstance(values.get(group), Mapping):
             raise InputError(f"{group}={values.get(group)}: must name one of the group's options.")
-    return Config.parse(apply_preset(values, "cpu"))
+    return Config.parse(with_counts(apply_preset(values, "cpu")))
 
 
 def _placement(topology: Topology, device: str) -> dict[str, str | None]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from pql_hydra.config.composer import Request
+from pql_hydra.config.ratios import COUNTS
 from pql_hydra.config.schema import assign, flatten
 from pql_hydra.core.errors import InputError
 
@@ -42,7 +43,8 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
 
 
 def _same(key: str, saved: Any, given: Any) -> bool:
-    if given in (saved, "preset") or (given == "auto" and key in ("sim", "preset")):
+    worked_out = ("sim", "preset", *(f"topology.{count}" for count in COUNTS))
+    if given in (saved, "preset") or (given == "auto" and key in worked_out):
         return True
     try:
         return float(given) == saved

@@ -26,7 +26,6 @@ def _listed(value: Any) -> Any:
 Device = Annotated[str, BeforeValidator(_device)]
 Seed = Annotated[int, whole(0, 2**32 - 1)]
 Episodes = Annotated[int, whole(1, MAX_ENVS)]
-Seconds = Annotated[float, real(0, above=True)]
 Threads = Annotated[Union[int, Literal["auto"]], whole(1, 1024, also=("auto",))]
 Names = Annotated[List[str], BeforeValidator(_listed)]
 Bounds = Annotated[Optional[List[float]], BeforeValidator(_listed)]
@@ -38,7 +37,7 @@ class TaskSettings(Settings):
     library: Optional[Literal["isaacgym", "gym"]]
     id: Optional[str]
     kwargs: Dict[str, Any]
-    reward_scale: Annotated[float, real(0, above=True)]
+    reward_scale: Annotated[Union[Literal["auto"], float], real(0, above=True, also=("auto",))]
     action_low: Bounds
     action_high: Bounds
     value_limit: Annotated[float, real(0, 1e30, above=True)]
@@ -71,7 +70,7 @@ class LoggerSettings(Settings):
 
 class EvalSettings(Settings):
     episodes: Episodes
-    every_seconds: Seconds
+    every_seconds: Annotated[Union[float, Literal["auto"]], real(0, above=True, also=("auto",))]
 
 
 class CheckpointSettings(Settings):

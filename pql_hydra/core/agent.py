@@ -98,7 +98,7 @@ class Agent(Model):
                     f"{source} is for other dimensions: {saved.describe()}, "
                     f"not {self.spec.describe()}."
                 )
-            for key in ("layer_norm", "normalize_obs"):  # which change no shape
+            for key in ("activation", "layer_norm", "normalize_obs"):  # which change no shape
                 if content["algo"][key] != getattr(self.algorithm.settings, key):
                     raise InputError(
                         f"{source} is for other networks: it has algo.{key}={content['algo'][key]}."

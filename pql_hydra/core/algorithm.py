@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, ClassVar, Dict, List, Optional, Tuple
+from typing import Any, ClassVar, Dict, List, Literal, Optional, Tuple, Union
 
 import torch
 from torch import Tensor, nn
@@ -12,12 +12,14 @@ from typing_extensions import Annotated
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.model import Model, track
 from pql_hydra.core.optimizer import Adam
-from pql_hydra.core.settings import Settings, real, whole, widths
+from pql_hydra.core.settings import Settings, one_of, real, whole, widths
+from pql_hydra.core.soap import Soap
 from pql_hydra.core.spec import EnvSpec
 
 Metrics = Dict[str, Tensor]
 Loss = Tuple[Tensor, Metrics]
 MAX_BATCH_SIZE = 2**20
+REFRESH_EVERY = 24  # value updates between refreshes of the optimisers
 
 
 class AlgorithmSettings(Settings):
@@ -33,16 +35,20 @@ class AlgorithmSettings(Settings):
     replay_recency: Annotated[float, real(1, 10)] = 1.0
     warmup_steps: Annotated[int, whole(0, 10**12)] = 0
     noise_correlation: Annotated[float, real(0, 0.99)] = 0.0
+    optimizer: Annotated[str, one_of("adam", "soap")] = "adam"
     actor_lr: Annotated[float, real(0, above=True)] = 3e-4
     critic_lr: Annotated[float, real(0, above=True)] = 3e-4
-    lr_decay_updates: Annotated[int, whole(1, 10**12)] = 1
+    lr_halving_updates: Annotated[Optional[int], whole(1, 10**12, also=(None,))] = None
+    lr_decay_updates: Annotated[Union[int, Literal["auto"]], whole(1, 10**12, also=("auto",))] = 1
     lr_final_scale: Annotated[float, real(0, 1)] = 1.0
     weight_decay: Annotated[float, real(0, 10)] = 0.0
     max_grad_norm: Annotated[Optional[float], real(0, above=True, also=(None,))] = None
     average_tau: Annotated[float, real(0, 1, above=True)] = 1.0
     actor_hidden: Annotated[List[int], widths()] = [256, 256]
     critic_hidden: Annotated[List[int], widths()] = [256, 256]
+    activation: Annotated[str, one_of("relu", "elu", "silu")] = "relu"
     layer_norm: bool = False
+    quiet_start: bool = False
     normalize_obs: bool = True
     num_critics: Annotated[int, whole(1, 64)] = 2
 
@@ -79,10 +85,10 @@ class Algorithm(nn.Module):
         cfg = settings or self.Settings()
         self.settings: Any = cfg  # an instance of the subclass's own Settings
         self.target_critic = frozen_copy(model.critic)
-        self.critic_optimizer, self.policy_optimizer = (
-            Adam(list(net.parameters()), lr, cfg.weight_decay, cfg.max_grad_norm)
-            for net, lr in ((model.critic, cfg.critic_lr), (model.policy, cfg.actor_lr))
-        )
+        # Under SOAP, a head of many quantiles reaches lower returns than under Adam.
+        self.critic_optimizer = _optimizer(model.critic, cfg.critic_lr, cfg, plain_head=True)
+        self.policy_optimizer = _optimizer(model.policy, cfg.actor_lr, cfg, plain_head=False)
+        self.budget_used = 0.0  # the share of the run that has passed, which the engine sets
 
     @classmethod
     def build_model(cls, spec: EnvSpec, settings: Any) -> ActorCritic:
@@ -115,10 +121,17 @@ class Algorithm(nn.Module):
         return [(self.policy_optimizer, list(self.model.policy.parameters()))]
 
     def schedule(self, value_updates: int) -> None:
-        """Decay the learning rates linearly with the number of value updates made so far."""
-        done = min(1.0, value_updates / self.settings.lr_decay_updates)
+        """Lower the learning rates along a line, times an inverse square root of the updates."""
+        cfg = self.settings
+        if cfg.lr_decay_updates == "auto":
+            done = self.budget_used
+        else:
+            done = value_updates / cfg.lr_decay_updates
+        scale = 1.0 - min(1.0, done) * (1.0 - cfg.lr_final_scale)
+        if cfg.lr_halving_updates is not None:
+            scale *= (1 + 3 * value_updates / cfg.lr_halving_updates) ** -0.5
         for optimizer in (self.critic_optimizer, self.policy_optimizer):
-            optimizer.scale_lr(1.0 - done * (1.0 - self.settings.lr_final_scale))
+            optimizer.scale_lr(scale)
 
     @torch.no_grad()
     def predict(self, obs: Tensor) -> Tensor:
@@ -137,6 +150,9 @@ class Algorithm(nn.Module):
         self.value_step(loss)
         loss, policy_metrics = self.policy_loss(batch, self._noise(batch.obs))
         self.policy_step(loss)
+        if int(self.critic_optimizer.get_buffer("step0")) % REFRESH_EVERY == 1:
+            self.critic_optimizer.refresh()
+            self.policy_optimizer.refresh()
         return {name: float(x.detach()) for name, x in {**value_metrics, **policy_metrics}.items()}
 
     def learn(self, batch: Batch) -> dict[str, float]:
@@ -145,6 +161,11 @@ class Algorithm(nn.Module):
 
     def _noise(self, obs: Tensor) -> Tensor:
         return torch.randn(len(obs), self.model.spec.action_dim, device=obs.device)
+
+
+def _optimizer(network: Model, lr: float, cfg: AlgorithmSettings, plain_head: bool) -> Adam:
+    shared = list(network.parameters()), lr, cfg.weight_decay, cfg.max_grad_norm
+    return Soap(*shared, plain_head) if cfg.optimizer == "soap" else Adam(*shared)
 
 
 def frozen_copy(model: Model) -> Model:

@@ -11,10 +11,11 @@ from typing import Any, Mapping, Union
 import torch
 
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.migration import upgraded_checkpoint
 from pql_hydra.core.storage import atomic_write
 
 FORMAT = "pql_hydra"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 PathLike = Union[str, "os.PathLike[str]"]
 
 
@@ -47,9 +48,9 @@ def read_checkpoint(path: PathLike, map_location: Any = "cpu") -> dict[str, Any]
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise foreign
     version = content.get("format_version")
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"{path} has format version {version}, which is newer than this pql_hydra reads "
             f"({FORMAT_VERSION}). Upgrade pql_hydra."
         )
-    return content
+    return upgraded_checkpoint(content) if version == 1 else content

@@ -72,6 +72,11 @@ class OpaqueEnv:
         pass
 
 
+def capturable_with(env: Env) -> list[torch.Generator]:
+    """The generators that `env.step` draws from, if it may be captured. Otherwise none."""
+    return getattr(env, "capturable_with", [])
+
+
 def implausible(limit: float, *values: Tensor) -> Tensor:
     """[N] bool: the worlds in which any of `values`, each [N, ...], is NaN or beyond ±limit."""
     peaks = [value.reshape(len(value), -1).abs().amax(1) for value in values if value.numel()]

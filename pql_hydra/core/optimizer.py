@@ -36,6 +36,9 @@ class Adam(nn.Module):
     def scale_lr(self, scale: float) -> None:
         self.lr.fill_(self.base_lr * scale)
 
+    def refresh(self) -> None:
+        """Slow upkeep, which is left out of the captured step. Adam has none."""
+
     @torch.no_grad()
     def step(self, params: Sequence[Tensor], grads: Sequence[Tensor]) -> None:
         # The fused kernel walks raw memory, so a gradient must have its parameter's layout.
@@ -43,6 +46,9 @@ class Adam(nn.Module):
         if self.max_grad_norm is not None:
             norm = torch.linalg.vector_norm(torch.cat([grad.flatten() for grad in grads]))
             torch._foreach_mul_(grads, (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0))
+        self._move(params, grads)
+
+    def _move(self, params: Sequence[Tensor], grads: list[Tensor]) -> None:
         lr, *state = self.buffers()
         if torch.compiler.is_dynamo_compiling():
             return self._plain_step(params, grads, lr, state)

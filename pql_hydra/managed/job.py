@@ -16,9 +16,11 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
 from pql_hydra.config.composer import plain
+from pql_hydra.config.overrides import key_of
 from pql_hydra.config.schema import flatten
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.imports import child_environment
+from pql_hydra.core.migration import is_format_1
 from pql_hydra.managed.folder import RunFolder, read_json, write_json
 from pql_hydra.managed.signals import handling
 
@@ -39,8 +41,11 @@ class Job:
     def start(self, **environment: str) -> None:
         values = self.record["values"]
         if self.folder.config.exists():
-            old, new = dict(flatten(read_json(self.file).get("values", {}))), dict(flatten(values))
+            earlier = read_json(self.file)
+            old, new = dict(flatten(earlier.get("values", {}))), dict(flatten(values))
             changed = [key for key in new if old.get(key) != new[key] and key != "logger.group"]
+            if is_format_1(earlier.get("values", {})):  # which was composed with other defaults
+                changed = sorted(map(key_of, {*earlier["overrides"]} ^ {*self.record["overrides"]}))
             if changed:
                 raise InputError(
                     f"{self.folder.path} holds a run with another {changed[0]}. "
@@ -99,6 +104,8 @@ class JobRunner:
             "values": json.loads(json.dumps(values)),
         }
         environment = {key: str(value) for key, value in hydra.job.env_set.items()}
+        if float(environment.get("PQL_HYDRA_GPUS", 1)) == 0:  # Ray leaves them all in view
+            environment["CUDA_VISIBLE_DEVICES"] = ""
         environment["PQL_HYDRA_JOB_LABEL"] = f"[{hydra.job.num}] "
         return Job(Path(hydra.runtime.output_dir), record, environment)
 

@@ -14,28 +14,12 @@ from pql_hydra.core.checkpoint import write_checkpoint
 from pql_hydra.core.errors import TrainingError
 from pql_hydra.managed.folder import RunFolder, write_json
 from pql_hydra.managed.signals import Interrupted, StopRequest, handling, raise_interrupted
+from pql_hydra.managed.timers import Every, Sparingly
 from pql_hydra.managed.trainer import Trainer
 from pql_hydra.reporting.reporter import Reporter
 from pql_hydra.runtime.allocator import collector_paused
 
 log = logging.getLogger(__name__)
-
-
-class Every:
-    """Due each time the clock passes a multiple of `period`."""
-
-    def __init__(self, period: float, now: float) -> None:
-        self.period, self.last, self.earliest = period, now, now
-
-    def due(self, now: float) -> bool:
-        if now < self.earliest or (self.period and now // self.period == self.last // self.period):
-            return False
-        self.last = now
-        return True
-
-    def done(self, now: float) -> None:
-        """Leave training half a period, even if the job took longer than a whole one."""
-        self.earliest = now + self.period / 2
 
 
 class Loop:
@@ -45,7 +29,7 @@ class Loop:
         self.trainer, self.folder, self.reporter = trainer, folder, reporter
         self.config, self.engine, self.progress = trainer.config, trainer.engine, trainer.progress
         self.stop = StopRequest()
-        self.compile_seconds = 0.0
+        self.compile_seconds, trainer.compile_seconds = trainer.compile_seconds, 0.0
         self.eval_return: float | None = None  # of the policy as it is now
         self._consistent = True  # False while a tick is half done
         self._last_row = (self.engine.counters.env_steps, self.progress.seconds)
@@ -79,13 +63,10 @@ class Loop:
 
     def _train(self) -> None:
         config, counters = self.config, self.engine.counters
-        periods = (
-            config.log_every_seconds,
-            config.eval.every_seconds,
-            config.checkpoint.every_seconds,
-        )
-        timers = [Every(period, self.progress.seconds) for period in periods]
-        _, evaluation, saving = timers
+        now, period = self.progress.seconds, config.eval.every_seconds
+        evaluation = Sparingly(self.progress) if period == "auto" else Every(period, now)
+        saving = Every(config.checkpoint.every_seconds, now)
+        timers = [Every(config.log_every_seconds, now), evaluation, saving]
         ticked = False
         while (done := config.budget_used(counters.env_steps, self.progress.seconds)) < 1:
             self.stop.check()
@@ -99,25 +80,25 @@ class Loop:
             if self.engine.compiles_next_tick and not self.folder.latest.exists():
                 with self.engine.paused():
                     self._save(best=False)
-            self._tick()
+            self._tick(done)
             self.reporter.console.advance(done)
             ticked = True
 
-    def _tick(self) -> None:
+    def _tick(self, done: float) -> None:
         self._consistent, self.eval_return = False, None
         if self.engine.compiles_next_tick and any(
             x.compiled for x in self.engine.learners.values()
         ):
-            self.reporter.console.say("Compiling the updates. Later runs reuse the result.")
+            self.reporter.console.say("Compiling the tick. Later runs reuse the result.")
             start = time.perf_counter()
             # A signal cuts this short: it is too long to wait for, and has nothing new to save.
             with handling(raise_interrupted), collector_paused():
-                self.engine.tick()
-            self.compile_seconds = time.perf_counter() - start
+                self.engine.tick(done)
+            self.compile_seconds += time.perf_counter() - start
             self.engine.executor.busy_seconds()
         else:
             with self._clock():
-                self.engine.tick()
+                self.engine.tick(done)
         self._consistent = True
 
     def _record(self, evaluate: bool, save: bool) -> None:

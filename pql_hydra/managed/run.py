@@ -15,6 +15,7 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.config.resume import BUDGETS, resumed_values
 from pql_hydra.config.yaml_file import dump_yaml, read_saved_config
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.migration import upgraded_config
 from pql_hydra.core.storage import write_text
 from pql_hydra.managed.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.managed.signals import handling, raise_interrupted
@@ -60,7 +61,7 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
     if "hydra.run.dir" in request.given and request.folder != folder.path:
         raise InputError("hydra.run.dir cannot apply to a resumed run, which continues in place.")
     with folder.held():
-        config = resolve(resumed_values(read_saved_config(folder.config), request))
+        config = resolve(resumed_values(upgraded_config(read_saved_config(folder.config)), request))
         from pql_hydra.core.checkpoint import read_checkpoint
         from pql_hydra.managed.trainer import Trainer
 

@@ -8,7 +8,7 @@ from typing import Any, Callable, Mapping
 import torch
 
 from pql_hydra.algorithms.registry import spec_of
-from pql_hydra.config.hardware import free_memory
+from pql_hydra.config.hardware import free_memory, gains_from_bfloat16
 from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.errors import InputError
@@ -41,6 +41,8 @@ class Trainer:
         self.config, self.progress = config, Progress()
         task, device = config.task, torch.device(config.device)
         keep_freed_memory()
+        if device.type == "cuda":
+            torch.backends.cuda.matmul.allow_tf32 = config.mixed_precision
         torch.set_num_threads(int(config.threads))
         # The few evaluation worlds come first, to learn the sizes before anything large is built.
         self.eval_env = make_env(
@@ -55,7 +57,10 @@ class Trainer:
         if checkpoint is not None:
             self.agent.load_checkpoint(checkpoint, source)
         self.env = make_env(task, config.sim, config.num_envs, config.device)
-        ampere = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
+        #: What the simulators spent on their own kernels, until a loop counts it.
+        self.compile_seconds = sum(
+            getattr(env, "compile_seconds", 0.0) for env in (self.eval_env, self.env)
+        )
         self.engine = Engine(
             self.agent,
             self.env,
@@ -63,7 +68,8 @@ class Trainer:
             seed=config.seed,
             reward_scale=task.reward_scale,
             compile=config.compile,
-            mixed_precision=config.mixed_precision and ampere,
+            mixed_precision=config.mixed_precision
+            and gains_from_bfloat16(config.device, config.compile),
             default_actor_stream=config.sim.name == "isaacgym",
         )
         if checkpoint is not None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Any, Sequence
 
 import torch
 from torch import Tensor
+from typing_extensions import Self
 
 from pql_hydra.core.algorithm import ActorCritic
 from pql_hydra.core.spec import EnvSpec
@@ -24,10 +25,19 @@ class MLPModel(ActorCritic):
         layer_norm: bool = False,
         num_critics: int = 2,
         num_quantiles: int = 1,
+        *,
+        activation: str = "relu",
+        quiet_start: bool = False,
     ) -> None:
-        policy = self.policy_class(spec, actor_hidden)
-        critic = CriticEnsemble(spec, critic_hidden, num_critics, num_quantiles, layer_norm)
+        style = activation, quiet_start
+        policy = self.policy_class(spec, actor_hidden, *style)
+        critic = CriticEnsemble(spec, critic_hidden, num_critics, num_quantiles, layer_norm, *style)
         super().__init__(spec, policy, critic)
+
+    @classmethod
+    def from_settings(cls, spec: EnvSpec, cfg: Any, num_quantiles: int = 1) -> Self:
+        sizes = cfg.actor_hidden, cfg.critic_hidden, cfg.layer_norm, cfg.num_critics, num_quantiles
+        return cls(spec, *sizes, activation=cfg.activation, quiet_start=cfg.quiet_start)
 
 
 class MLPTD3Model(MLPModel):
@@ -54,8 +64,11 @@ class MLPTQCModel(MLPSACModel):
         layer_norm: bool = False,
         num_critics: int = 2,
         num_quantiles: int = 25,
+        **style: Any,
     ) -> None:
-        super().__init__(spec, actor_hidden, critic_hidden, layer_norm, num_critics, num_quantiles)
+        super().__init__(
+            spec, actor_hidden, critic_hidden, layer_norm, num_critics, num_quantiles, **style
+        )
 
     def quantile_values(self, obs: Tensor, action: Tensor) -> Tensor:
         """[B, num_critics, num_quantiles]."""

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+from typing import Sequence
 
 import torch
 from torch import Tensor, nn
 
+from pql_hydra.models.activations import Activation
 
-def mlp(inputs: int, hidden: Sequence[int], outputs: int) -> nn.Sequential:
+
+def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> nn.Sequential:
     layers: list[nn.Module] = []
     for width in hidden:
-        layers += [nn.Linear(inputs, width), nn.ReLU()]
+        layers += [Linear(inputs, width), Activation(activation)]
         inputs = width
     return nn.Sequential(*layers, nn.Linear(inputs, outputs))
+
+
+class Linear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return affine(x, self.weight.T, self.bias)
 
 
 class StackedLinear(nn.Module):
@@ -25,13 +32,15 @@ class StackedLinear(nn.Module):
         self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
         self.bias = nn.Parameter(torch.empty(members, 1, outputs).uniform_(-bound, bound))
 
+    def first(self, members: int) -> tuple[Tensor, Tensor]:
+        """The weights and biases of the first few."""
+        if members == len(self.weight):
+            return self.weight, self.bias
+        return self.weight[:members], self.bias[:members]
+
     def forward(self, x: Tensor) -> Tensor:
-        weight: Tensor = self.weight
-        bias: Tensor = self.bias
-        if len(x) < len(weight):  # only the first members were asked for
-            weight, bias = weight[: len(x)], bias[: len(x)]
-        # Unlike baddbmm, this lets the compiler fuse the bias into the activation.
-        return torch.bmm(x, weight) + bias
+        weight, bias = self.first(len(x))
+        return affine(x, weight, bias)
 
 
 def standardize(x: Tensor) -> Tensor:
@@ -41,15 +50,22 @@ def standardize(x: Tensor) -> Tensor:
     return centred * torch.rsqrt(centred.square().mean(-1, keepdim=True) + 1e-5)
 
 
-class Rectify(torch.autograd.Function):
-    """ReLU. For the built-in one the compiler saves a mask of bytes, which a CPU reads slowly."""
+def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`x @ weight + bias`, with the batch last in memory. Compiled code then fills its vectors
+    along the batch, however few the columns are, and fuses the bias into what follows."""
+    if not torch.compiler.is_dynamo_compiling():
+        return x @ weight + bias
+    return (weight.mT @ x.mT).mT + bias
 
-    @staticmethod
-    def forward(ctx: Any, x: Tensor) -> Tensor:
-        out = torch.relu(x)
-        ctx.save_for_backward(out)
-        return out
 
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        return grad * ctx.saved_tensors[0].sign()
+def head(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """`affine` in float32, as bfloat16 moves in steps of 0.06 near a Q of 12."""
+    with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
+        return affine(x.float(), weight, bias)
+
+
+@torch.no_grad()
+def quieten(layer: nn.Module) -> None:
+    """Start with outputs near zero."""
+    for param in layer.parameters():
+        param *= 0.01

@@ -10,21 +10,35 @@ from torch import Tensor
 
 from pql_hydra.core.model import Model
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.models.mlp import mlp
+from pql_hydra.models.mlp import head, mlp, quieten
 
 LOG_STD_RANGE = (-20.0, 2.0)
+QUIET_LOG_STD = -1.0
 
 
 class DeterministicPolicy(Model):
     outputs_per_action = 1
 
-    def __init__(self, spec: EnvSpec, hidden: Sequence[int]) -> None:
+    def __init__(
+        self,
+        spec: EnvSpec,
+        hidden: Sequence[int],
+        activation: str = "relu",
+        quiet_start: bool = False,
+    ) -> None:
         super().__init__()
         self.obs_dim, self.action_dim = spec.obs_dim, spec.action_dim
-        self.net = mlp(spec.obs_dim, hidden, self.outputs_per_action * spec.action_dim)
+        self.net = mlp(spec.obs_dim, hidden, self.outputs_per_action * spec.action_dim, activation)
+        if quiet_start:
+            quieten(self.net[-1])
+            self.net[-1].get_parameter("bias").data[spec.action_dim :] += QUIET_LOG_STD
 
     def outputs(self, obs: Tensor) -> Tensor:
-        return self.net(obs[..., : self.obs_dim]).float()  # never the privileged columns
+        x = obs[..., : self.obs_dim]  # never the privileged columns
+        *body, last = self.net
+        for layer in body:
+            x = layer(x)
+        return head(x, last.weight.T, last.bias)
 
     def forward(self, obs: Tensor) -> Tensor:
         return torch.tanh(self.outputs(obs)[..., : self.action_dim])

@@ -26,7 +26,13 @@ class Ring:
         self.rows.index_copy_(0, torch.where(keep, slot, self.capacity), rows)
         self.added += position[-1]
 
-    def sample(self, count: int, generator: torch.Generator | None, recency: float = 1.0) -> Tensor:
+    def sample(
+        self,
+        count: int,
+        generator: torch.Generator | None,
+        recency: float = 1.0,
+        out: Tensor | None = None,
+    ) -> Tensor:
         """Rows whose age, as a share of the rows held, is a uniform draw to the power `recency`.
 
         1 is uniform. Above it, fresh rows speed learning while old ones keep rare events in mind.
@@ -34,7 +40,7 @@ class Ring:
         draw = torch.rand(count, generator=generator, device=self.rows.device, dtype=torch.float64)
         newest = self.added.clamp(min=1) - 1
         age = (draw.pow_(recency) * self.added.clamp(1, self.capacity)).long()
-        return self.rows.index_select(0, (newest - age) % self.capacity)
+        return torch.index_select(self.rows, 0, (newest - age) % self.capacity, out=out)
 
     def __len__(self) -> int:
         """Waits for the device: not for use inside a tick."""

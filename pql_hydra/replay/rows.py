@@ -17,9 +17,9 @@ def replay_bytes(spec: EnvSpec, capacity: int) -> int:
     return 4 * row_width(spec) * capacity
 
 
-def pack(batch: Batch, out: Tensor) -> None:
+def pack(batch: Batch) -> Tensor:
     obs, action, reward, discount, next_obs = batch
-    torch.cat([obs, action, reward[:, None], discount[:, None], next_obs], 1, out=out)
+    return torch.cat([obs, action, reward[:, None], discount[:, None], next_obs], 1)
 
 
 def unpack(rows: Tensor, spec: EnvSpec) -> Batch:

@@ -24,34 +24,37 @@ class NStepWindows:
             return torch.zeros(n_step, num_envs, *shape, dtype=dtype, device=device)
 
         self.n_step, self.gamma = n_step, gamma
-        self.steps = 0
+        self.steps = torch.zeros(1, dtype=torch.int64, device=device)
         self.obs, self.next_obs = zeros(spec.critic_dim), zeros(spec.critic_dim)
         self.action = zeros(spec.action_dim)
         self.reward, self.discount = zeros(), zeros()
         self.growing, self.valid = zeros(dtype=torch.bool), zeros(dtype=torch.bool)
 
     def push(self, obs: Tensor, action: Tensor, step: Step) -> tuple[Batch, Tensor]:
-        """The windows opened n - 1 steps ago, and which of them to keep: views, which the
-        next push overwrites."""
+        """The windows opened n - 1 steps ago, and which of them to keep."""
         new = self.steps % self.n_step
-        self.obs[new].copy_(obs)
-        self.action[new].copy_(action)
-        self.reward[new].zero_()
-        self.discount[new].fill_(1.0)
-        self.growing[new].fill_(True)
-        self.valid[new].fill_(True)
+        self.obs.index_copy_(0, new, obs[None])
+        self.action.index_copy_(0, new, action[None])
+        opened = (torch.arange(self.n_step, device=new.device) == new)[:, None]
+        self.reward.masked_fill_(opened, 0.0)
+        self.discount.masked_fill_(opened, 1.0)
+        self.growing |= opened
+        self.valid |= opened
 
         growing = self.growing
         self.valid &= ~growing | step.valid
         self.reward += torch.where(growing, self.discount * step.reward, 0.0)
         self.discount *= torch.where(growing, self.gamma * ~step.terminated, 1.0)
-        torch.where(growing[..., None], step.next_obs, self.next_obs, out=self.next_obs)
+        self.next_obs.copy_(torch.where(growing[..., None], step.next_obs, self.next_obs))
         growing &= step.valid & ~(step.terminated | step.truncated)
 
         self.steps += 1
         old = self.steps % self.n_step
-        columns = self.obs, self.action, self.reward, self.discount, self.next_obs
-        return Batch(*(column[old] for column in columns)), self.valid[old]
+        columns = self.obs, self.action, self.reward, self.discount, self.next_obs, self.valid
+        *batch, valid = (column.index_select(0, old)[0] for column in columns)
+        return Batch(*batch), valid
 
     def tensors(self) -> dict[str, Tensor]:
-        return {name: value for name, value in vars(self).items() if isinstance(value, Tensor)}
+        """All but `steps`."""
+        names = ("obs", "next_obs", "action", "reward", "discount", "growing", "valid")
+        return {name: getattr(self, name) for name in names}

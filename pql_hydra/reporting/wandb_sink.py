@@ -18,6 +18,8 @@ def logged_in() -> bool:
     """Never prompts, and asks no server."""
     import wandb
 
+    if wandb.run is not None:  # then `login` answers False, whoever asks
+        return bool(wandb.run.settings.mode == "online" or wandb.run.settings.api_key)
     if "prompt" in inspect.signature(wandb.login).parameters:
         return bool(wandb.login(prompt=False, verify=False))
     return bool(getattr(wandb, "api").api_key)  # noqa: B009 (clients for Python 3.8)

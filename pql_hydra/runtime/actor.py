@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import copy
+import functools
 import math
-from typing import Any
+from typing import Any, Callable, Literal
 
 import torch
 from torch import Tensor
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.env import Env
+from pql_hydra.core.env import Env, Step
 from pql_hydra.replay.rows import pack, row_width
 from pql_hydra.replay.windows import NStepWindows
+from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.runtime.episodes import EpisodeStats
+from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.snapshots import copy_into
 
 
@@ -21,9 +24,16 @@ class Actor:
     """Owns the worlds and the normaliser. Acts with its own snapshot of the policy."""
 
     def __init__(
-        self, agent: Agent, env: Env, steps_per_tick: int, reward_scale: float, seed: int
+        self,
+        agent: Agent,
+        env: Env,
+        steps_per_tick: int,
+        reward_scale: float | Literal["auto"],
+        seed: int,
     ) -> None:
-        self.env, self.device, self.reward_scale = env, env.device, reward_scale
+        self.env, self.device = env, env.device
+        self.fixed_reward_scale = None if reward_scale == "auto" else reward_scale
+        self.reward_scale = RewardScale().to(env.device)  # stays at 1 beside a fixed one
         self.agent = copy.deepcopy(agent).to(env.device)
         self.generator = torch.Generator(env.device)
         self.random_actions = False
@@ -35,30 +45,51 @@ class Actor:
         self.staged_valid = torch.zeros(shape, dtype=torch.bool, device=env.device)
         self.obs = env.reset(seed, stagger=True).clone()
         self.noise = torch.zeros(env.num_envs, env.spec.action_dim, device=env.device)
+        self._act: Callable[..., Any] = self.act
+        self._record: Callable[..., Any] = self.record
+
+    def compile(self) -> None:
+        """From the next step on. Only the simulator and the random draws stay outside."""
+        compiler = functools.partial(compiled_or_eager, device_type=self.device.type)
+        self._act, self._record = compiler(self.act), compiler(self.record)
+        if hasattr(self.env, "compile"):
+            self.env.compile(compiler)
 
     @torch.no_grad()
     def work(self) -> None:
-        for rows, keep in zip(self.staged, self.staged_valid):
+        for staged, keep in zip(self.staged, self.staged_valid):
+            draw = torch.empty_like(self.noise)
             if self.random_actions:
-                action = torch.empty_like(self.noise).uniform_(-1, 1, generator=self.generator)
+                action = draw.uniform_(-1, 1, generator=self.generator)
+                command = self.agent.to_task_units(action)
             else:
-                noise = self._next_noise()
-                action = self.agent.algorithm.explore(self.agent.normalizer(self.obs), noise)
-            step = self.env.step(self.agent.to_task_units(action))
-            self.agent.normalizer.update(self.obs, step.valid)
-            self.episodes.add(step)
-            scaled = step._replace(reward=step.reward * self.reward_scale)
-            batch, valid = self.windows.push(self.obs, action, scaled)
-            pack(batch, out=rows)
+                action, command = self._act(draw.normal_(generator=self.generator))
+            step = self.env.step(command)
+            self.episodes.expect(step)
+            # `obs` is at times the very tensor `next_obs`, and each case would be compiled.
+            rows, valid = self._record(action, step._replace(obs=step.next_obs))
+            staged.copy_(rows)
             keep.copy_(valid)
             self.obs.copy_(step.obs)
 
-    def _next_noise(self) -> Tensor:
-        """Tends to a standard normal. Noise that lasts a few steps moves a limb; fresh noise
-        at every step only shakes it."""
+    def act(self, fresh: Tensor) -> tuple[Tensor, Tensor]:
+        """An exploring action, in [-1, 1] and in the task's units. Its noise keeps a share of the
+        last step's, and tends to a standard normal."""
         kept = self.agent.algorithm.settings.noise_correlation
-        fresh = torch.empty_like(self.noise).normal_(generator=self.generator)
-        return self.noise.mul_(kept).add_(fresh, alpha=math.sqrt(1 - kept**2))
+        self.noise.mul_(kept).add_(fresh, alpha=math.sqrt(1 - kept**2))
+        action = self.agent.algorithm.explore(self.agent.normalizer(self.obs), self.noise)
+        return action, self.agent.to_task_units(action)
+
+    def record(self, action: Tensor, step: Step) -> tuple[Tensor, Tensor]:
+        """The replay rows that `step` completes, and which of them to keep."""
+        self.agent.normalizer.update(self.obs, step.valid)
+        self.episodes.add(step)
+        if self.fixed_reward_scale is None:
+            self.reward_scale.update(step.reward, step.valid)
+        else:
+            step = step._replace(reward=step.reward * self.fixed_reward_scale)
+        batch, valid = self.windows.push(self.obs, action, step)
+        return pack(batch), valid
 
     def worlds_state(self) -> dict[str, Any] | None:
         """The episodes under way, or None if the simulator cannot save them."""
@@ -70,7 +101,7 @@ class Actor:
             "obs": self.obs,
             "noise": self.noise,
             "windows": self.windows.tensors(),
-            "window_steps": self.windows.steps,
+            "window_steps": int(self.windows.steps),
             "episodes": self.episodes.tensors(),
         }
 
@@ -79,5 +110,5 @@ class Actor:
         self.obs.copy_(state["obs"])
         self.noise.copy_(state["noise"])
         copy_into(self.windows.tensors(), state["windows"])
-        self.windows.steps = state["window_steps"]
+        self.windows.steps.fill_(state["window_steps"])
         copy_into(self.episodes.tensors(), state["episodes"])

@@ -5,10 +5,11 @@ from __future__ import annotations
 import functools
 import importlib
 import logging
+import operator
 import os
 import shutil
 import sys
-from typing import Any, Callable
+from typing import Any, Callable, Mapping
 
 import torch
 
@@ -31,45 +32,102 @@ def can_compile(device_type: str) -> bool:
     return False
 
 
-def compiled(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
-    """`function` as one compiled graph with fixed shapes."""
-
-    def call(*args: Any) -> Any:
-        return function(*args)
-
-    # Dynamo allows a code object only a few compilations, and a notebook trains many agents.
-    call.__code__ = call.__code__.replace()
-    first, later = (
-        torch.compile(call, fullgraph=whole, dynamic=False, options=options or None)
-        for whole in (True, False)
-    )
-    current = first
-
-    def run(*args: Any) -> Any:
-        """Both share one graph. `fullgraph` counts frames in a global that threads reset under
-        each other, which raises at random, so only the first call, made in turn, has it."""
-        nonlocal current
-        result = current(*args)
-        current = later
-        return result
-
-    return run
-
-
 def can_compile_gradients() -> bool:
     """Older versions of torch cannot trace `autograd.grad`."""
     return hasattr(importlib.import_module("torch._dynamo.config"), "trace_autograd_ops")
 
 
-def compiled_with_gradients(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A whole update as one C++ call. It holds no GIL, so roles on threads really overlap."""
-    graph = compiled(function, cpp_wrapper=True)
+def inductor(graph: Any, inputs: Any, device_type: str) -> Callable[..., Any]:
+    """On a CPU the graph becomes one C++ call that holds no GIL, so that roles on threads really
+    overlap. On CUDA, capture removes the Python."""
+    options = {"pattern_matcher": False}  # which takes seconds, and finds nothing in an MLP
+    if device_type == "cpu" and can_compile_gradients():
+        options.update(cpp_wrapper=True, cpp_wrapper_build_separate=True)
+    return importlib.import_module("torch._inductor").compile(graph, inputs, options)
 
-    def call(*args: Any) -> Any:
-        with torch._dynamo.config.patch(trace_autograd_ops=True):
-            return graph(*args)
 
-    return call
+class Compiled:
+    """`function` as one compiled graph with fixed shapes. `gradients` lets it use autograd."""
+
+    def __init__(
+        self, function: Callable[..., Any], device_type: str, gradients: bool = False
+    ) -> None:
+        def call(*args: Any) -> Any:
+            return function(*args)
+
+        def backend(graph: Any, inputs: Any) -> Callable[..., Any]:
+            return functools.partial(self._run, inductor(graph, inputs, device_type))
+
+        # Dynamo allows a code object only a few compilations, and a notebook trains many agents.
+        call.__code__ = call.__code__.replace()
+        # Both share one graph. `fullgraph` counts frames in a global that threads reset under
+        # each other, which raises at random, so only the first call, made in turn, has it.
+        self._first, self._later = (
+            torch.compile(call, backend=backend, fullgraph=whole, dynamic=False)
+            for whole in (True, False)
+        )
+        self._patches = {"trace_autograd_ops": True} if gradients else {}
+        self._traced = False
+        self._calls: list[tuple[Any, ...]] = []  # each graph that the last call ran, and its inputs
+        self._outputs: Any = ()
+        self._steady = False
+
+    def __call__(self, *args: Any) -> Any:
+        before, self._calls = self._calls, []
+        if self._traced:
+            result = self._later(*args)
+        else:
+            with torch._dynamo.config.patch(self._patches):
+                result = self._first(*args)
+            self._traced = True
+        self._steady = (
+            len(before) == len(self._calls) == len(self._outputs) == 1
+            and self._outputs[0] is result
+            and all(map(operator.is_, before[0], self._calls[0]))
+        )
+        self._outputs = ()
+        return result
+
+    def again(self, *args: Any) -> Any:
+        """The last call over again, when only its tensors' values have changed since. If that
+        call was the same as the one before, this skips Dynamo's search for each tensor."""
+        if not self._steady:
+            return self(*args)
+        graph, *inputs = self._calls[0]
+        return graph(*inputs)[0]
+
+    def _run(self, graph: Callable[..., Any], *inputs: Any) -> Any:
+        self._calls.append((graph, *inputs))
+        self._outputs = graph(*inputs)
+        return self._outputs
+
+
+class Fastest:
+    """Calls the first of `ways` that compiles: one that does not has changed nothing yet, so the
+    next takes over. Each is named by what it means to be left with it."""
+
+    def __init__(self, ways: Mapping[str, Callable[..., Any]]) -> None:
+        self.ways = list(ways.items())
+
+    def again(self, *args: Any) -> Any:
+        """As `Compiled.again`."""
+        way = self.ways[0][1]
+        return getattr(way, "again", way)(*args)
+
+    def __call__(self, *args: Any) -> Any:
+        while len(self.ways) > 1:
+            try:
+                return self.ways[0][1](*args)
+            except compile_errors() as error:
+                del self.ways[0]
+                reason = str(error).strip().partition("\n")[0]
+                log.warning("Compiling failed, so %s, which is slower: %s", self.ways[0][0], reason)
+        return self.ways[0][1](*args)
+
+
+def compiled_or_eager(function: Callable[..., Any], device_type: str) -> Callable[..., Any]:
+    name, compiled = function.__qualname__, Compiled(function, device_type)
+    return Fastest({f"{name} is compiled": compiled, f"{name} runs eagerly": function})
 
 
 def compile_errors() -> tuple[type[Exception], ...]:

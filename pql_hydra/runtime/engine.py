@@ -10,16 +10,18 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import asdict, dataclass
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Literal
 
 import numpy as np
 import torch
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.env import Env
+from pql_hydra.core.algorithm import REFRESH_EVERY
+from pql_hydra.core.env import Env, capturable_with
 from pql_hydra.replay.ring import Ring
 from pql_hydra.replay.rows import row_width
 from pql_hydra.runtime.actor import Actor
+from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.executors import SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.learner import Learner
 from pql_hydra.runtime.snapshots import Snapshot, under
@@ -27,6 +29,8 @@ from pql_hydra.runtime.streams import StreamExecutor
 from pql_hydra.runtime.topology import ACTOR, POLICY, REPLAY, VALUE, Topology
 
 SEED_USES = ("weights", "worlds", "evaluation", ACTOR, VALUE, POLICY)
+# When a budget grows, the learning rates climb back over at most this many value updates.
+REWIND_UPDATES = 2000
 
 
 def derive_seed(seed: int, use: str, tick: int = 0) -> int:
@@ -43,6 +47,7 @@ class Counters:
     actor_policy_updates: int = 0  # how many of them the actor's snapshot has seen
     learn_from_tick: int = 0
     random_until_tick: int = 0
+    budget_used: float = 0.0  # as the learning rates see it
 
 
 class Engine:
@@ -55,13 +60,14 @@ class Engine:
         topology: Topology,
         *,
         seed: int = 0,
-        reward_scale: float = 1.0,
+        reward_scale: float | Literal["auto"] = 1.0,
         compile: bool = False,
         mixed_precision: bool = False,
         cuda_graphs: bool = True,
         default_actor_stream: bool = False,
     ) -> None:
         self.agent, self.topology, self.seed = agent, topology, seed
+        self._compile = compile and can_compile(env.device.type)
         self.steps_per_tick = env.num_envs * topology.actor_steps_per_tick
         first_tick = self._ticks_to_collect(agent.algorithm.settings.warmup_steps)
         self.counters = Counters(learn_from_tick=first_tick, random_until_tick=first_tick)
@@ -77,7 +83,7 @@ class Engine:
                 self.rings[name] = Ring(topology.replay_capacity, row_width(env.spec), device)
             updates = getattr(topology, f"{half}_updates_per_tick")
             self.learners[role] = Learner(
-                half, agent, self.rings[name], updates, compile, mixed_precision
+                half, agent, self.rings[name], updates, self._compile, mixed_precision
             )
         self._seed_generators()
         self._wire_snapshots()
@@ -90,11 +96,15 @@ class Engine:
     def compiles_next_tick(self) -> bool:
         return self._learning_ticks == 0 and self.counters.ticks >= self.counters.learn_from_tick
 
-    def tick(self) -> None:
+    def tick(self, budget_used: float = 0.0) -> None:
         count = self.counters
         learning = count.ticks >= count.learn_from_tick
         syncing = (count.ticks + 1) % self.topology.sync_interval == 0
         self.actor.random_actions = count.ticks < count.random_until_tick
+        if self._compile and self.compiles_next_tick:
+            self.actor.compile()
+        rewind = self.topology.value_updates_per_tick * learning / REWIND_UPDATES
+        count.budget_used = max(budget_used, count.budget_used - rewind)
 
         # The actor goes last, because its simulator may block the host.
         work: dict[str, Callable[[], None]] = {
@@ -103,13 +113,16 @@ class Engine:
             if learning and learner.updates
         }
         work[ACTOR] = self.actor.work
+        before = count.value_updates
         if learning:
             count.value_updates += self.topology.value_updates_per_tick
             count.policy_updates += self.topology.policy_updates_per_tick
         exchange: dict[str, Callable[[], None]] = {
             name: functools.partial(self._commit, ring) for name, ring in self.rings.items()
         }
-        exchange.update({role: functools.partial(self._refresh, role) for role in self.learners})
+        upkeep = (count.value_updates - 1) // REFRESH_EVERY > (before - 1) // REFRESH_EVERY
+        for role in self.learners:
+            exchange[role] = functools.partial(self._refresh, role, upkeep)
         if syncing:
             exchange[ACTOR] = self._to_actor.refresh
         self.executor.tick(work, exchange, in_turn=self.compiles_next_tick)
@@ -148,6 +161,8 @@ class Engine:
             metrics.update(learner.collect())
         metrics["replay/size"] = len(self.learners[VALUE].ring)
         metrics["value/lr"] = float(self.agent.algorithm.critic_optimizer.lr)
+        if self.actor.fixed_reward_scale is None:
+            metrics["value/reward_scale"] = float(self.actor.reward_scale.factor)
         if self._lag_ticks:
             metrics["policy/lag"] = self._lag_sum / self._lag_ticks
         self._lag_sum = self._lag_ticks = 0
@@ -162,6 +177,7 @@ class Engine:
             "generators": {role: rng.get_state() for role, rng in self._generators().items()},
             "actor_policy": self.actor.agent.algorithm.model.policy.state_dict(),
             "bad_worlds": self.actor.episodes.bad_worlds,
+            "reward_scale": self.actor.reward_scale.state_dict(),
             "replay_size": len(ring),
         }
         if with_replay:
@@ -173,6 +189,9 @@ class Engine:
         self.counters = count = Counters(**state["counters"])
         self.actor.agent.algorithm.model.policy.load_state_dict(state["actor_policy"])
         self.actor.episodes.bad_worlds.copy_(state["bad_worlds"])
+        if "reward_scale" in state:
+            for role in (self.actor, *self.learners.values()):
+                role.reward_scale.load_state_dict(state["reward_scale"])
         # Generator and simulator states mean nothing to another kind of device.
         same_device = state["device_type"] == self.actor.device.type
         self._seed_generators()
@@ -223,6 +242,7 @@ class Engine:
         }
         for role, learner in self.learners.items():
             self._to_learner[role].append(Snapshot(actor.normalizer, learner.agent.normalizer))
+            self._to_learner[role].append(Snapshot(self.actor.reward_scale, learner.reward_scale))
         self._to_actor = Snapshot(policy.algorithm, actor.algorithm, under("model.policy"))
         self._to_agent = [
             Snapshot(value.algorithm, self.agent.algorithm, is_value),
@@ -234,8 +254,15 @@ class Engine:
         concurrent = self.topology.name != "serial"
         if self.actor.device.type != "cuda":
             return ThreadExecutor() if concurrent else SerialExecutor()
-        graphs = {role: learner.generator for role, learner in self.learners.items() if cuda_graphs}
+        graphs = self.capturable() if cuda_graphs else {}
         return StreamExecutor(self.devices(), graphs, concurrent, torch.cuda, default_actor_stream)
+
+    def capturable(self) -> dict[str, list[torch.Generator]]:
+        """The roles whose work may be captured, and the generators that each draws from."""
+        roles = {role: [learner.generator] for role, learner in self.learners.items()}
+        if worlds := capturable_with(self.actor.env):
+            roles[ACTOR] = [self.actor.generator, *worlds]
+        return roles
 
     def devices(self) -> dict[str, torch.device]:
         return {
@@ -247,7 +274,11 @@ class Engine:
     def _commit(self, ring: Ring) -> None:
         ring.add(self.actor.staged.flatten(0, 1), self.actor.staged_valid.flatten())
 
-    def _refresh(self, role: str) -> None:
+    def _refresh(self, role: str, upkeep: bool) -> None:
         for snapshot in self._to_learner[role]:
             snapshot.refresh()
-        self.learners[role].algorithm.schedule(self.counters.value_updates)
+        learner = self.learners[role]
+        learner.algorithm.budget_used = self.counters.budget_used
+        learner.algorithm.schedule(self.counters.value_updates)
+        if upkeep and learner.updates:
+            learner.optimizer.refresh()

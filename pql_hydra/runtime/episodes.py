@@ -18,7 +18,14 @@ class EpisodeStats:
         self._info_names: list[str] = []
         self._sums: Tensor | None = None
 
+    def expect(self, step: Step) -> None:
+        """Call before `add`: the first step says which terms the task logs."""
+        if self._sums is None:
+            self._info_names = list(step.info)
+            self._sums = self.returns.new_zeros(2, 4 + len(step.info), dtype=torch.float64)
+
     def add(self, step: Step) -> None:
+        assert self._sums is not None
         self.returns += step.reward * step.valid
         self.lengths += step.valid
         self.bad_worlds += step.bad.sum()
@@ -31,14 +38,9 @@ class EpisodeStats:
             self.lengths,
             step.terminated.float(),
         ]
-        if self._sums is None:
-            self._info_names = list(step.info)
         columns += [step.info[name] for name in self._info_names]
         masks = torch.stack([whole, step.valid])
-        sums = (masks[:, None] * torch.stack(columns)).sum(2)  # [episodes or steps, column]
-        if self._sums is None:
-            self._sums = torch.zeros_like(sums, dtype=torch.float64)
-        self._sums += sums
+        self._sums += (masks[:, None] * torch.stack(columns)).sum(2)  # [episodes or steps, column]
         restarted = ended | step.bad
         self.returns.masked_fill_(restarted, 0)
         self.lengths.masked_fill_(restarted, 0)

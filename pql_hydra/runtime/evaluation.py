@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import logging
-from typing import Callable
+from typing import Any, Callable
 
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Env
+from pql_hydra.core.capture import Job, capture
+from pql_hydra.core.env import Env, capturable_with
 
 log = logging.getLogger(__name__)
 CHECK_EVERY = 10  # steps between looks at the device
@@ -21,29 +22,42 @@ def evaluate(
     env: Env,
     seed: int,
     on_step: Callable[[Tensor], None] | None = None,
+    cuda: Any = None,
 ) -> dict[str, float]:
     """Run `policy` (raw observations to actions in the task's units) until each world's first
     episode ends. A world that explodes keeps what it had earned.
 
-    `on_step` gets the mask of worlds still running, and may raise to stop.
+    `on_step` gets the mask of worlds still running, and may raise to stop. On CUDA, or with a
+    stand-in for it in `cuda`, the step is captured if `env` allows it.
     """
-    obs = env.reset(seed)
+    obs = env.reset(seed).clone()
     returns = torch.zeros(env.num_envs, dtype=torch.float64, device=env.device)
-    lengths, bad = torch.zeros_like(returns), torch.zeros_like(returns)
+    lengths, bad, terminated = (torch.zeros_like(returns) for _ in range(3))
     running = torch.ones_like(returns, dtype=torch.bool)
     final: dict[str, Tensor] = {}
+
+    def advance() -> None:
+        step = env.step(policy(obs))
+        counted = running & step.valid
+        returns.add_(step.reward * counted)
+        lengths.add_(counted)
+        bad.add_(running & step.bad)
+        terminated.add_(running & step.terminated)
+        for name, value in step.info.items():
+            last = final.setdefault(name, torch.zeros_like(value))
+            last.copy_(torch.where(counted, value, last))
+        running.logical_and_(~(step.terminated | step.truncated | step.bad))
+        obs.copy_(step.obs)
+
+    job: Job = advance
+    generators = capturable_with(env)
+    cuda = cuda or (torch.cuda if env.device.type == "cuda" else None)
     for index in range(max(MAX_STEPS, 2 * (env.max_episode_steps or 0))):
         if on_step is not None:
             on_step(running)
-        step = env.step(policy(obs))
-        counted = running & step.valid
-        returns += step.reward * counted
-        lengths += counted
-        bad += running & step.bad
-        for name, value in step.info.items():
-            final[name] = torch.where(counted, value, final.get(name, torch.zeros_like(value)))
-        running = running & ~(step.terminated | step.truncated | step.bad)
-        obs = step.obs
+        if index == 1 and cuda and generators:  # the first step has loaded the kernels
+            job = capture(advance, generators, cuda.Stream(env.device), env.device, cuda)
+        job()
         if (index + 1) % CHECK_EVERY == 0 and not running.any():
             break
     else:
@@ -56,6 +70,7 @@ def evaluate(
         "return_std": float(returns.std(correction=0)),
         "episodes": env.num_envs,
         "length_mean": float(lengths.mean()),
+        "terminated_share": float(terminated.mean()),
         "bad_worlds": int(bad.sum()),
         **{f"final_{name}": float(value.mean()) for name, value in final.items()},
     }

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-import logging
-from typing import Any, Callable, Tuple
+from typing import Callable
 
 import torch
 from torch import Tensor
@@ -13,16 +12,8 @@ from torch import Tensor
 from pql_hydra.core.agent import Agent
 from pql_hydra.replay.ring import Ring
 from pql_hydra.replay.rows import unpack
-from pql_hydra.runtime.compiler import (
-    can_compile,
-    can_compile_gradients,
-    compile_errors,
-    compiled,
-    compiled_with_gradients,
-)
-
-log = logging.getLogger(__name__)
-Logged = Tuple[Tensor, Tuple[str, ...]]  # each metric and then a 1, and the metrics' names
+from pql_hydra.runtime.compiler import Compiled, Fastest, can_compile_gradients
+from pql_hydra.runtime.reward_scale import RewardScale
 
 
 class Learner:
@@ -46,70 +37,66 @@ class Learner:
         self.algorithm = self.agent.algorithm
         if half == "policy":  # so that the compiled backward pass skips their gradients
             self.algorithm.model.critic.requires_grad_(False)
+        self.reward_scale = RewardScale().to(self.device)
         self.generator = torch.Generator(self.device)
+        self.optimizer = (
+            self.algorithm.critic_optimizer if half == "value" else self.algorithm.policy_optimizer
+        )
         self._half_loss = getattr(self.algorithm, f"{half}_loss")
         self._step = getattr(self.algorithm, f"{half}_step")
-        self._ways = self._ways_to_update(compile and can_compile(self.device.type))
+        self._fastest_update = Fastest(self._ways_to_update(compile))
+        size = self.algorithm.settings.batch_size
+        self._rows = ring.rows.new_empty(size, ring.rows.shape[1])
+        self._noise = ring.rows.new_empty(size, agent.spec.action_dim)
         self._names: tuple[str, ...] = ()
         self._sums = torch.zeros(0)  # each metric, then the number of updates
 
     @property
     def compiled(self) -> bool:
-        return len(self._ways) > 1
+        return len(self._fastest_update.ways) > 1
 
     @torch.enable_grad()
     def work(self) -> None:
-        size = self.algorithm.settings.batch_size
-        shape = (size, self.agent.spec.action_dim)
-        for _ in range(self.updates):
-            rows = self.ring.sample(size, self.generator, self.algorithm.settings.replay_recency)
-            noise = torch.randn(shape, generator=self.generator, device=self.device)
-            values, self._names = self._fastest_update(rows, noise)
+        recency = self.algorithm.settings.replay_recency
+        for index in range(self.updates):
+            self.ring.sample(len(self._rows), self.generator, recency, out=self._rows)
+            self._noise.normal_(generator=self.generator)
+            values = self._fastest_update.again() if index else self._fastest_update()
             if not len(self._sums):
                 self._sums = torch.zeros_like(values, dtype=torch.float64)
             self._sums += values
 
-    def _ways_to_update(self, compile: bool) -> list[Callable[[Tensor, Tensor], Logged]]:
+    def _ways_to_update(self, compile: bool) -> dict[str, Callable[[], Tensor]]:
         """The fastest first, and eager code last."""
-        eager = functools.partial(self._update, self._rows_loss)
-        if not compile:
-            return [eager]
-        ways = [functools.partial(self._update, compiled(self._rows_loss)), eager]
-        if self.device.type == "cpu" and can_compile_gradients():
-            return [compiled_with_gradients(eager), *ways]
-        return [*ways]  # on CUDA, capture removes the Python around the loss
+        eager, device = functools.partial(self._update, self._batch_loss), self.device.type
+        ways: dict[str, Callable[[], Tensor]] = {}
+        if compile and can_compile_gradients():
+            ways["updates are compiled"] = Compiled(eager, device, gradients=True)
+        if compile:
+            loss = Compiled(self._batch_loss, device)
+            ways["only the loss is compiled"] = functools.partial(self._update, loss)
+        return {**ways, "updates run eagerly": eager}
 
-    def _fastest_update(self, rows: Tensor, noise: Tensor) -> Logged:
-        """A way that cannot be compiled has changed nothing yet, so the next one takes over."""
-        while True:
-            try:
-                return self._ways[0](rows, noise)
-            except compile_errors() as error:
-                if not self.compiled:
-                    raise
-                del self._ways[0]
-                slower = "only the loss is compiled" if self.compiled else "updates run eagerly"
-                reason = str(error).strip().partition("\n")[0]
-                log.warning("Compiling failed, so %s, which is slower: %s", slower, reason)
-
-    def _update(self, loss_of: Callable[..., Any], rows: Tensor, noise: Tensor) -> Logged:
+    def _update(self, batch_loss: Callable[[], tuple[Tensor, Tensor]]) -> Tensor:
         if self.mixed_precision:
             # The cache of cast weights would go stale inside a captured graph.
             with torch.autocast(self.device.type, torch.bfloat16, cache_enabled=False):
-                loss, values, names = loss_of(rows, noise)
+                loss, values = batch_loss()
         else:
-            loss, values, names = loss_of(rows, noise)
+            loss, values = batch_loss()
         self._step(loss)
-        return values, names
+        return values
 
-    def _rows_loss(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, tuple[str, ...]]:
-        raw, normalize = unpack(rows, self.agent.spec), self.agent.normalizer
+    def _batch_loss(self) -> tuple[Tensor, Tensor]:
+        """The loss, and each metric followed by a 1."""
+        raw, normalize = unpack(self._rows, self.agent.spec), self.agent.normalizer
+        reward = raw.reward * self.reward_scale.factor
         batch = type(raw)(
-            normalize(raw.obs), raw.action, raw.reward, raw.discount, normalize(raw.next_obs)
+            normalize(raw.obs), raw.action, reward, raw.discount, normalize(raw.next_obs)
         )
-        loss, metrics = self._half_loss(batch, noise)
-        values = torch.stack([*metrics.values(), torch.ones_like(loss)]).detach()
-        return loss, values, tuple(metrics)
+        loss, metrics = self._half_loss(batch, self._noise)
+        self._names = tuple(metrics)
+        return loss, torch.stack([*metrics.values(), torch.ones_like(loss)]).detach()
 
     def collect(self) -> dict[str, float]:
         """Each metric's mean since the last call. Waits for the device."""

@@ -1,4 +1,4 @@
-"""Running a tick's phases on CUDA: a stream per role, and a captured graph per learner."""
+"""Running a tick's phases on CUDA: a stream per role, and a captured graph for each."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any, Callable, Mapping, Sequence
 
 import torch
 
+from pql_hydra.core.capture import Job, capture
 from pql_hydra.runtime.executors import Jobs, SerialExecutor
 from pql_hydra.runtime.topology import ACTOR, EDGES, REPLAY
 
@@ -30,7 +31,7 @@ class StreamExecutor(SerialExecutor):
     """Launches every job from the calling thread, and orders them with events.
 
     `devices` has an entry for each role; a replay replica is named `replay@DEVICE`. `graphs`
-    names the roles whose work is captured, with the generator that each draws from. `cuda` is
+    names the roles whose work is captured, with the generators that each draws from. `cuda` is
     `torch.cuda`, or a stand-in for it. `default_actor_stream` is for a simulator that cannot be
     told which stream its tensors are used on.
     """
@@ -38,7 +39,7 @@ class StreamExecutor(SerialExecutor):
     def __init__(
         self,
         devices: Mapping[str, torch.device],
-        graphs: Mapping[str, Any],
+        graphs: Mapping[str, Sequence[Any]],
         concurrent: bool = True,
         cuda: Any = torch.cuda,
         default_actor_stream: bool = False,
@@ -49,12 +50,14 @@ class StreamExecutor(SerialExecutor):
         if default_actor_stream:
             self.streams[ACTOR] = cuda.default_stream(devices[ACTOR])
         self._to_capture = dict(graphs)
-        self._graphs: dict[str, Any] = {}
+        self._replays: dict[str, Job] = {}
+        self._warm = False  # until the first learning tick, the actor's job is not yet its last
         self._exchanged: dict[str, Any] = {}  # the event after each role's latest exchange
         self._in_flight: deque[list[tuple[str, Any, Any]]] = deque()
 
     def tick(self, work: Jobs, exchange: Jobs, in_turn: bool = False) -> None:
-        if not in_turn:
+        self._warm |= in_turn
+        if self._warm and not in_turn:
             for role in [role for role in work if role in self._to_capture]:
                 self._capture(role, work[role])
         if len(self._in_flight) >= MAX_TICKS_AHEAD:
@@ -69,9 +72,8 @@ class StreamExecutor(SerialExecutor):
 
         worked = {}
         for role, job in work.items():
-            graph = None if in_turn else self._graphs.get(role)
             after = [event for other, event in self._exchanged.items() if self._clash(role, other)]
-            worked[role] = launch(role, job if graph is None else graph.replay, after)
+            worked[role] = launch(role, job if in_turn else self._replays.get(role, job), after)
         self._exchanged = {}
         for role, job in exchange.items():
             after = [event for other, event in worked.items() if self._clash(other, role)]
@@ -107,14 +109,9 @@ class StreamExecutor(SerialExecutor):
             self._busy[role] += start.elapsed_time(end) / 1000
 
     def _capture(self, role: str, job: Callable[[], None]) -> None:
-        """Capture records `job` without running it, so it adds no update."""
+        """On the role's own stream: graphs captured on one stream would share cuBLAS's scratch
+        memory, and then run at the same time."""
         self.drain()
-        with self.cuda.device(self.devices[role]):  # where the generator's state is allocated
-            graph = self.cuda.CUDAGraph()
-            graph.register_generator_state(self._to_capture.pop(role))
-            # On the role's own stream and in a pool of its own: graphs captured on one stream
-            # would share cuBLAS's scratch memory, and then run at the same time.
-            with self.cuda.graph(graph, stream=self.streams[role]):
-                job()
-        self._graphs[role] = graph
+        generators, stream = self._to_capture.pop(role), self.streams[role]
+        self._replays[role] = capture(job, generators, stream, self.devices[role], self.cuda)
         self.drain()

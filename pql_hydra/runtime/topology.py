@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Optional
 from typing_extensions import Annotated
 
 from pql_hydra.core.errors import InputError
-from pql_hydra.core.settings import Settings, one_of, whole
+from pql_hydra.core.settings import Settings, one_of, real, whole
 
 ACTOR, REPLAY, VALUE, POLICY = "actor", "replay", "value_learner", "policy_learner"
 MAX_ENVS = 2**20
@@ -43,6 +43,10 @@ class Topology(Settings):
     policy_updates_per_tick: Annotated[int, whole(0, MAX_PER_TICK)]
     value_updates_per_tick: Annotated[int, whole(0, MAX_PER_TICK)]
     sync_interval: Annotated[int, whole(1, 10**6)]
+    # What the three counts are worked out from, where a config leaves them at `auto`.
+    transitions_per_tick: Annotated[int, whole(1, 10**10)] = 1
+    transitions_per_update: Annotated[float, real(0.001)] = 1.0
+    value_updates_per_policy_update: Annotated[float, real(0.001)] = 1.0
     actor_device: Optional[str] = None
     value_device: Optional[str] = None
     policy_device: Optional[str] = None

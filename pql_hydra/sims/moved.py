@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any
 
 import torch
@@ -22,6 +23,10 @@ class MovedEnv:
     def step(self, action: Tensor) -> Step:
         # Fetching the action waits for the actor's stream only. The learners run on.
         return self.env.step(action.to(self.env.device)).map(lambda x: x.to(self.device))
+
+    def compile(self, compiler: Any) -> None:
+        if hasattr(self.env, "compile"):
+            self.env.compile(functools.partial(compiler, device_type=self.env.device.type))
 
     def check(self) -> None:
         self.env.check()

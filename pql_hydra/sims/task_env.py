@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from typing import Any, Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -25,6 +26,11 @@ class TaskEnv:
         for name, value in (("observe()", obs), ("privileged()", privileged)):
             if value is not None:
                 self._require_shape(name, value, 2)
+        # Capture freezes Python values, which a task that claims nothing may well depend on.
+        self._pure_methods = vars(type(task)).get("pure_methods", ())
+        capturable = self._pure_methods and self.device.type != "cpu"
+        self.capturable_with = [task.generator] if capturable else []
+        self.compile_seconds = getattr(self.physics, "compile_seconds", 0.0)
         self.spec = EnvSpec(
             obs.shape[1],
             tuple(map(float, task.action_low)),
@@ -34,35 +40,58 @@ class TaskEnv:
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         self.task.generator.manual_seed(seed)
-        self.task.reset(torch.ones_like(self.age, dtype=torch.bool))
+        with self._state_in_place():
+            self.task.reset(torch.ones_like(self.age, dtype=torch.bool))
         self.age.zero_()
         if stagger:
             self.age.random_(self.task.max_episode_steps, generator=self.task.generator)
         return self._observe()
 
+    def compile(self, compiler: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
+        for name in self._pure_methods:
+            setattr(self.task, name, compiler(getattr(self.task, name)))
+        vars(self)["_judge"] = compiler(self._judge)
+
     def step(self, action: Tensor) -> Step:
+        with self._state_in_place():
+            return self._step(action)
+
+    @contextlib.contextmanager
+    def _state_in_place(self) -> Iterator[None]:
+        """A graph reads fixed addresses, so what the task rebinds is copied back to them."""
+        before = dict(vars(self.task)) if self.capturable_with else {}
+        yield
+        for name, old in before.items():
+            if isinstance(old, Tensor) and getattr(self.task, name) is not old:
+                setattr(self.task, name, old.copy_(getattr(self.task, name)))
+
+    def _step(self, action: Tensor) -> Step:
         reward, terminated, info = self.task.step(action)
         for name, value in {"reward": reward, "terminated": terminated, **info}.items():
             self._require_shape(name, value, 1)
-        reward, next_obs = reward.float(), self._observe()
-        bad = implausible(self.value_limit, next_obs, reward)
+        step, ended = self._judge(self._observe(), reward, terminated, dict(info))
+        # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.
+        if self.device.type == "cpu" and not self.capturable_with and not ended.any():
+            return step
+        self.task.reset(ended)
+        return step._replace(obs=torch.where(ended[:, None], self._observe(), step.next_obs))
+
+    def _judge(
+        self, obs: Tensor, reward: Tensor, terminated: Tensor, info: dict[str, Tensor]
+    ) -> tuple[Step, Tensor]:
+        """The step as it is before any reset, and the worlds that need one."""
+        reward = reward.float()
+        bad = implausible(self.value_limit, obs, reward)
         if self.physics is not None:
             bad |= self.physics.failed | implausible(self.value_limit, self.physics.qvel)
-        # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.
-        on_cpu = self.device.type == "cpu"
         info = {name: zero_where(bad, value.float()) for name, value in info.items()}
-        if not on_cpu or bad.any():
-            next_obs = zero_where(bad, next_obs)
-
+        obs, reward = zero_where(bad, obs), zero_where(bad, reward)
         self.age += 1
         terminated = terminated.bool() & ~bad
         truncated = (self.age >= self.task.max_episode_steps) & ~terminated & ~bad
-        ended, obs = terminated | truncated | bad, next_obs
-        if not on_cpu or ended.any():
-            self.task.reset(ended)
-            self.age.masked_fill_(ended, 0)
-            obs = torch.where(ended[:, None], self._observe(), next_obs)
-        return Step(obs, next_obs, zero_where(bad, reward), terminated, truncated, ~bad, bad, info)
+        ended = terminated | truncated | bad
+        self.age.masked_fill_(ended, 0)
+        return Step(obs, obs, reward, terminated, truncated, ~bad, bad, info), ended
 
     def check(self) -> None:
         if self.physics is not None:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import sys
+import time
 from typing import Any, Callable, Iterator
 
 import mujoco_warp as mjw
@@ -10,16 +12,21 @@ import torch
 import warp as wp
 from torch import Tensor
 
+from pql_hydra.core.capture import outside_capture
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.sims.mjcf import force_sensor_columns
 
-STATE = ("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "sensordata")
+STATE = (
+    *("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "sensordata"),
+    *("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat", "eq_active"),
+)
 _FLAG = mjw.OverflowType
-# The other bits say that the solver used all its iterations, which is no fault.
 OVERFLOWS = {
     "sim.max_constraints": int(_FLAG.NEFC | _FLAG.NJMAX_NNZ),
     "sim.max_contacts": int(_FLAG.BROADPHASE | _FLAG.NARROWPHASE | _FLAG.CCD),
 }
+# A solver that used all its iterations is no fault, and a world that exploded is dropped.
+HARMLESS = int(_FLAG.ITERATIONS | _FLAG.LS_ITERATIONS | _FLAG.BADQACC)
 
 
 class WarpPhysics:
@@ -64,6 +71,7 @@ class WarpPhysics:
         force_columns = force_sensor_columns(model)
         self._senses_state = not force_columns.all()
         self._force_columns = torch.from_numpy(force_columns).to(device)
+        self.compile_seconds = self._warm_up()
 
     def step(self, ctrl: Tensor) -> None:
         self._state["ctrl"].copy_(ctrl)
@@ -92,13 +100,19 @@ class WarpPhysics:
                     f"MuJoCo Warp overflowed {key}={self._limits[key]}, so the physics is wrong. "
                     f"Raise {key}."
                 )
+        for flag in _FLAG:  # buffers that no key of ours sizes, such as a height field's
+            if flag is not _FLAG.ALL and (self._flags_seen & (int(flag) & ~HARMLESS)).any():
+                raise TrainingError(
+                    f"MuJoCo Warp overflowed its {flag.name} buffer, so the physics is wrong. "
+                    "Simplify the model there, or use sim=mujoco."
+                )
 
     def state_dict(self) -> dict[str, Tensor]:
         return self._state
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        for name, value in self._state.items():
-            value.copy_(state[name])
+        for name in self._state.keys() & state.keys():  # format 1 held fewer
+            self._state[name].copy_(state[name])
 
     def _step(self) -> None:
         for _ in range(self.substeps):
@@ -110,17 +124,32 @@ class WarpPhysics:
     def _sense(self) -> None:
         mjw.step1(self._model, self._data)  # positions, velocities and their sensors
 
-    def _launch(self, work: Callable[[], None]) -> None:
-        """On CUDA the first call runs `work`, which loads its kernels, and then captures it."""
+    def _warm_up(self) -> float:
+        """Load each job's kernels and, on CUDA, capture it. Returns the seconds that this took."""
+        print(
+            f"Preparing MuJoCo Warp for {self.num_envs:,} worlds. A new model can take minutes.",
+            file=sys.stderr,
+        )
+        start = time.perf_counter()
+        self._mask.fill_(True)
         with self._scope():
-            if work.__name__ in self._graphs:
-                wp.capture_launch(self._graphs[work.__name__])
-                return
-            work()
-            if self.device.type == "cuda":
-                with wp.ScopedCapture() as capture:
-                    work()
-                self._graphs[work.__name__] = capture.graph
+            for work in (self._step, *([self._sense] if self._senses_state else []), self._clear):
+                work()
+                if self.device.type == "cuda":
+                    with wp.ScopedCapture() as capture:
+                        work()
+                    self._graphs[work.__name__] = capture.graph
+            wp.synchronize_device()
+        return time.perf_counter() - start
+
+    def _launch(self, work: Callable[[], None]) -> None:
+        graph = self._graphs.get(work.__name__)
+
+        def launch() -> None:
+            with self._scope():
+                return work() if graph is None else wp.capture_launch(graph)
+
+        outside_capture(launch)  # one graph cannot be launched into another's capture
 
     @contextlib.contextmanager
     def _scope(self) -> Iterator[None]:

@@ -53,6 +53,9 @@ class Task:
     max_episode_steps: int
     action_low: Sequence[float]
     action_high: Sequence[float]
+    #: Methods to compile, which use only torch and draw nothing. Naming any also says that a step
+    #: depends on no Python value that changes, and so may be captured. It is not inherited.
+    pure_methods: ClassVar[tuple[str, ...]] = ()
 
     def __init__(self, num_envs: int, device: torch.device) -> None:
         self.num_envs, self.device = num_envs, device

@@ -122,6 +122,7 @@ def _up_and_heading(
 
 class Ant(Locomotion):
     mjcf = ASSETS / "ant.xml"
+    pure_methods = ("outcome", "observe")
     alive_reward, action_cost = 0.5, 0.005
     fall_height, fall_reward = 0.31, -2.0
     spin_scale, joint_speed_scale, sensor_scale = 1.0, 0.2, 0.1
@@ -132,6 +133,7 @@ class Ant(Locomotion):
 
 class Humanoid(Locomotion):
     mjcf = ASSETS / "humanoid.xml"
+    pure_methods = ("outcome", "observe")
     alive_reward, action_cost = 2.0, 0.01
     fall_height, fall_reward = 0.8, -1.0
     spin_scale, joint_speed_scale, sensor_scale = 0.25, 0.1, 0.01

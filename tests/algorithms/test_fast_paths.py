@@ -1,39 +1,42 @@
 """Each speed trick, beside the plain formula that it stands for."""
 
-import functools
 import logging
+import re
 
 import pytest
 import torch
 import torch.nn.functional as F
-from support.runs import trained_weights, trainer_of
+from support.runs import differing, latest, needs, resume, train, trained_weights, trainer_of
 
 from pql_hydra import EnvSpec, get_algorithm_spec, tqc_loss
 from pql_hydra.core.optimizer import Adam
 from pql_hydra.models.critic import CriticEnsemble
-from pql_hydra.runtime.compiler import can_compile, compiled
+from pql_hydra.runtime import compiler
+from pql_hydra.runtime.compiler import Compiled, can_compile
 
 SPEC = EnvSpec(3, (-1.0,) * 2, (1.0,) * 2)
 
 
-def plain_tqc_loss(quantiles, atoms, drop):
+def plain_tqc_loss(quantiles, atoms, drop, threshold):
     _, critics, count = quantiles.shape
     targets = atoms.flatten(1).sort(1).values[:, : critics * (count - drop)]
     level = (torch.arange(count) + 0.5)[:, None] / count
     error = targets[:, None, None, :] - quantiles[..., None]
-    huber = torch.where(error.abs() > 1, error.abs() - 0.5, 0.5 * error**2)
+    delta = float(0.5 * atoms.abs().mean()) if threshold == "auto" else threshold
+    huber = F.huber_loss(error, torch.zeros_like(error), reduction="none", delta=delta)
     return ((level - (error < 0).float()).abs() * huber).mean()
 
 
 @pytest.mark.parametrize(
     ("size", "critics", "count", "drop"), [(33, 2, 25, 2), (1, 1, 1, 0), (8, 5, 7, 6)]
 )
-def test_closed_form_quantile_loss(size, critics, count, drop):
+@pytest.mark.parametrize("threshold", [1.0, 2.5, "auto"])
+def test_closed_form_quantile_loss(size, critics, count, drop, threshold):
     quantiles = (2 * torch.randn(size, critics, count)).requires_grad_()
     atoms = (2 * torch.randn(size, critics, count)).round(decimals=1)  # with ties
     fast, plain = (
-        tqc_loss(quantiles, atoms, drop)["value/loss"],
-        plain_tqc_loss(quantiles, atoms, drop),
+        tqc_loss(quantiles, atoms, drop, threshold)["value/loss"],
+        plain_tqc_loss(quantiles, atoms, drop, threshold),
     )
     torch.testing.assert_close(fast, plain)
     torch.testing.assert_close(
@@ -41,24 +44,35 @@ def test_closed_form_quantile_loss(size, critics, count, drop):
     )
 
 
-@pytest.mark.parametrize("layer_norm", [False, True])
-def test_stacked_critics_equal_separate_networks(layer_norm):
-    ensemble = CriticEnsemble(SPEC, [8, 6], members=3, outputs=4, layer_norm=layer_norm)
+@pytest.mark.parametrize(
+    ("activation", "layer_norm", "traced"),
+    [("relu", False, False), ("silu", True, False), ("relu", True, True), ("elu", True, True)],
+)
+def test_stacked_critics_equal_separate_networks(activation, layer_norm, traced):
+    ensemble = CriticEnsemble(SPEC, [8, 6], 3, 4, layer_norm, activation)
+    call = torch.compile(ensemble, backend="eager", fullgraph=True) if traced else ensemble
     obs, action = torch.randn(5, 3), torch.randn(5, 2)
     separate = []
     for member in range(3):
         x = torch.cat([obs, action], 1)
         for layer in ensemble.hidden:
             x = F.linear(x, layer.weight[member].T, layer.bias[member, 0])
-            x = F.relu(F.layer_norm(x, x.shape[1:]) if layer_norm else x)
+            x = getattr(F, activation)(F.layer_norm(x, x.shape[1:]) if layer_norm else x)
         separate.append(F.linear(x, ensemble.head.weight[member].T, ensemble.head.bias[member, 0]))
-    stacked, separate = ensemble(obs, action), torch.stack(separate)
+    stacked, separate = call(obs, action), torch.stack(separate)
     torch.testing.assert_close(stacked, separate)
     torch.testing.assert_close(ensemble(obs, action, first_only=True), separate[:1])
     parameters = list(ensemble.parameters())
     torch.testing.assert_close(
         *(torch.autograd.grad(x.square().sum(), parameters) for x in (stacked, separate))
     )
+
+
+def test_a_quiet_start_has_no_opinion_and_little_noise():
+    sac, obs = get_algorithm_spec("sac").build(SPEC, quiet_start=True), torch.randn(50, 3)
+    assert sac.predict(obs).abs().max() < 0.02 > sac.model.critic(obs, obs[:, :2]).abs().max()
+    sigma = sac.sample(obs, torch.ones(50, 2)).atanh()
+    torch.testing.assert_close(sigma, torch.full_like(sigma, -1).exp(), atol=0.02, rtol=0)
 
 
 def test_td3_spreads_its_noise_over_the_worlds():
@@ -68,34 +82,82 @@ def test_td3_spreads_its_noise_over_the_worlds():
     torch.testing.assert_close(sigma[:, 0], torch.tensor([0.15, 0.25, 0.35, 0.45]))
 
 
-@pytest.mark.parametrize("algo", ["tqc", "ddpg"])
-def test_compiled_updates_equal_eager_ones_and_threads_change_no_bit(algo, caplog):
+def test_a_compiled_tick_equals_an_eager_one_and_threads_change_no_bit(caplog):
+    """SOAP's bases are ill-defined where a covariance has no full rank, and magnify rounding
+    there, so the comparison ends before the first refresh is used."""
+    keys = "mixed_precision=false", "topology.value_updates_per_tick=4"
     threaded, serial = (
-        trainer_of(f"algo={algo}", "compile=true", f"topology={t}") for t in ("pql", "serial")
+        trainer_of(*keys, "compile=true", f"topology={t}") for t in ("pql", "serial")
     )
-    weights = trained_weights(threaded, 8)
-    assert all(learner.compiled for learner in threaded.engine.learners.values())
+    eager = trainer_of(*keys)
+    compiled, plain = (
+        {**trained_weights(x, 5), "rows": x.engine.actor.staged} for x in (threaded, eager)
+    )
+    for name in compiled:
+        if not re.search(r"(left|right|mean|square)\d", name):
+            torch.testing.assert_close(compiled[name], plain[name], atol=2e-4, rtol=1e-3, msg=name)
     assert "Compiling failed" not in caplog.text
-    torch.testing.assert_close(weights, trained_weights(serial, 8), atol=0, rtol=0)
-    torch.testing.assert_close(
-        weights, trained_weights(trainer_of(f"algo={algo}"), 8), atol=2e-5, rtol=1e-3
-    )
+    assert not differing(trained_weights(threaded, 15), trained_weights(serial, 20))
 
 
-def test_later_compiled_calls_reuse_the_graph_and_leave_dynamos_frame_count_alone(monkeypatch):
-    """That count is global, so two learners that used it would race."""
-    graphs = []
+@pytest.fixture
+def graphs(monkeypatch):
+    """Each graph that is traced. They run as they are, with no code generated."""
+    found = []
 
-    def backend(graph, inputs, **options):
-        graphs.append(graph)
+    def backend(graph, inputs, device_type):
+        found.append(graph)
         return graph.forward
 
-    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=backend))
-    double = compiled(lambda x: 2 * x)
+    monkeypatch.setattr(compiler, "inductor", backend)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("algo", "task"), [("ddpg", "Cartpole"), pytest.param("sac", "Ant", marks=needs("mujoco"))]
+)
+def test_a_tick_traces_whole_and_once_and_a_resume_is_exact(algo, task, graphs, caplog):
+    keys = [f"algo={algo}", f"task={task}", "compile=true", "mixed_precision=false"]
+    whole = latest(train("whole", *keys, "max_steps=320"))["agent"]
+    assert len(graphs) == {"Cartpole": 6, "Ant": 7}[task] and "Compiling failed" not in caplog.text
+    if task == "Cartpole":
+        train("halves", *keys, "checkpoint.replay=true")
+        assert not differing(whole, latest(resume("halves", "max_steps=320"))["agent"])
+
+
+def test_later_compiled_calls_reuse_the_graph_and_leave_dynamos_frame_count_alone(
+    graphs, monkeypatch
+):
+    """That count is global, so two learners that used it would race."""
+    double = Compiled(lambda x: 2 * x, "cpu")
     double(torch.ones(2))
     counter = "torch._dynamo.eval_frame.set_fullgraph_compiled_frame_count"
     monkeypatch.setattr(counter, lambda count: pytest.fail("counted"), raising=False)
     assert double(torch.ones(2)).tolist() == [2, 2] and len(graphs) == 1
+
+
+@pytest.mark.parametrize("state", ["in place", "rebound", "in Python"])
+def test_repeating_a_call_skips_dynamo_only_where_that_changes_nothing(state, graphs):
+    class Holder:
+        def __init__(self):
+            self.total, self.count = torch.zeros(()), 0
+
+    holder = Holder()
+
+    def advance():
+        if state == "in place":
+            holder.total.add_(1)
+        elif state == "rebound":
+            holder.total = holder.total + 1
+        else:
+            holder.count += 1
+        return holder.total + holder.count
+
+    call = Compiled(advance, "cpu")
+    assert [call().item(), call().item(), call.again().item()] == [1, 2, 3]
+    if state == "in place":
+        call._later = None
+    assert call.again().item() == 4
 
 
 @pytest.mark.parametrize("traced", [False, True])
@@ -111,7 +173,7 @@ def test_adam_equals_torch_adamw(traced):
     torch.testing.assert_close(ours, theirs, atol=1e-6, rtol=0)
 
 
-def test_a_loss_that_cannot_be_compiled_warns_and_changes_no_result(monkeypatch, caplog):
+def test_a_loss_that_cannot_be_compiled_warns_and_changes_no_result(graphs, monkeypatch, caplog):
     sac = get_algorithm_spec("sac").algorithm_class
     value_loss = sac.value_loss
 
@@ -119,7 +181,8 @@ def test_a_loss_that_cannot_be_compiled_warns_and_changes_no_result(monkeypatch,
         return value_loss(self, batch, noise if noise.sum() > 0 else -noise)
 
     monkeypatch.setattr(sac, "value_loss", branching)
-    keys = "algo=sac", "topology.policy_updates_per_tick=0"
+    monkeypatch.setattr("pql_hydra.runtime.actor.Actor.compile", lambda actor: None)
+    keys = "algo=sac", "topology.policy_updates_per_tick=0", "mixed_precision=false"
     weights = trained_weights(trainer_of(*keys, "compile=true"), 8)
     assert caplog.text.count("updates run eagerly") == 1
     torch.testing.assert_close(weights, trained_weights(trainer_of(*keys), 8), atol=0, rtol=0)

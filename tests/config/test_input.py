@@ -23,6 +23,7 @@ from pql_hydra import train as train_command
 from pql_hydra.config.composer import CFG_DIR, Composer
 from pql_hydra.config.presets import apply_preset
 from pql_hydra.config.resolve import resolve
+from pql_hydra.config.ratios import with_counts
 from pql_hydra.config.schema import Config, flatten
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
 
@@ -191,7 +192,7 @@ def test_the_user_wins_over_the_task_which_wins_over_the_preset():
         config_of("task=Pendulum", "algo.tau=0.5", f"preset={name}") for name in ("cpu", "gpu")
     )
     assert cpu.algo["tau"] == gpu.algo["tau"] == 0.5
-    assert (cpu.num_envs, gpu.num_envs, gpu.algo["batch_size"]) == (256, 4096, 8192)
+    assert (cpu.max_seconds, gpu.max_seconds, gpu.algo["batch_size"]) == (30, 30, 8192)
 
 
 @pytest.mark.parametrize("task", sorted(path.stem for path in (CFG_DIR / "task").iterdir()))
@@ -199,7 +200,7 @@ def test_the_user_wins_over_the_task_which_wins_over_the_preset():
 def test_every_task_is_complete_under_every_preset(task, preset):
     values = apply_preset(Composer().request([f"task={task}"]).values, preset)
     assert "preset" not in dict(flatten(values)).values()
-    config = Config.parse(values)
+    config = Config.parse(with_counts(values))
     config.topology.check(config.num_envs, config.algo["n_step"])
 
 

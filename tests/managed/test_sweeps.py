@@ -1,10 +1,12 @@
 import json
 import os
+import shutil
 import signal
 from pathlib import Path
 
 import pytest
 from support.runs import (
+    ROOT,
     command,
     differing,
     finish,
@@ -80,6 +82,34 @@ def test_an_interrupted_sweep_finishes_only_what_is_missing():
     assert starts == [1, 2, 1]
     assert "another seed" in command("train", "-m", *keys, "seed=5", status=2)[1]
     assert "seed=5" not in Path("sweep/sweep.json").read_text()
+
+
+def test_a_format_1_job_is_known_by_its_overrides_as_the_defaults_have_changed():
+    folder = Path(shutil.copytree(ROOT / "tests/fixtures/format1_td3", "0"))
+    old = read_yaml(folder / "config.yaml")
+    (folder / "job.json").write_text(json.dumps({"overrides": ["seed=0"], "values": old}))
+    values = Composer().request([]).values
+    with pytest.raises(InputError, match="another seed"):
+        Job(folder, {"overrides": ["seed=1"], "values": values}, {}).start()
+    job = Job(folder, {"overrides": ["seed=0"], "values": values}, {})
+    job.start()
+    assert job.result() == summary(folder)["eval_return"]
+
+
+@pytest.mark.parametrize(("gpus", "visible"), [("0", ""), ("0.5", None)])
+def test_a_ray_job_that_asks_for_no_gpu_sees_none(gpus, visible, monkeypatch):
+    """Ray itself is not started."""
+    launcher = read_yaml(ROOT / "cfg/hydra/launcher/ray_local.yaml")
+    assert "num_gpus" in launcher["hydra"]["job"]["env_set"]["PQL_HYDRA_GPUS"]
+    seen = []
+
+    def start_job(job, **environment):
+        seen.append(job.environment.get("CUDA_VISIBLE_DEVICES"))
+
+    monkeypatch.setattr(Job, "start", start_job)
+    monkeypatch.setattr(Job, "result", lambda job: 0.0)
+    train_command.main(["-m", "seed=0", f"+hydra.job.env_set.PQL_HYDRA_GPUS='{gpus}'"])
+    assert seen == [visible]
 
 
 def test_a_sweep_with_no_valid_job_launches_nothing():

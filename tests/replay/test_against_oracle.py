@@ -58,13 +58,11 @@ def test_rows_equal_the_oracle_through_three_wraps(n, gamma, worlds, spare, end_
     kind = rng.choice(4, (steps, worlds), p=[1 - end_chance, *[end_chance / 3] * 3])
     windows, ring = NStepWindows(SPEC, worlds, n, gamma, CPU), Ring(capacity, row_width(SPEC), CPU)
     expected = np.array(oracle(obs, action, reward, next_obs, kind, n, gamma))
-    staged = torch.zeros(worlds, row_width(SPEC))
     for t in range(steps):
         flags = [kind[t] == TERMINAL, kind[t] == TIME_OUT, kind[t] != INVALID, kind[t] == INVALID]
         step = Step(*map(torch.from_numpy, [next_obs[t], next_obs[t], reward[t], *flags]), {})
         batch, keep = windows.push(torch.from_numpy(obs[t]), torch.from_numpy(action[t]), step)
-        pack(batch, staged)
-        ring.add(staged, keep)
+        ring.add(pack(batch), keep)
         held = np.arange(int(ring.added) - len(ring), int(ring.added))
         np.testing.assert_allclose(
             ring.rows[held % capacity].reshape(-1, 7), expected[held], atol=1e-5

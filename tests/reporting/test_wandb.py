@@ -51,6 +51,13 @@ def test_when_logged_in_it_asks_for_online_and_falls_back_if_that_fails(monkeypa
     assert "Going offline" in caplog.text and len(wandb_runs("run")) == 1
 
 
+def test_a_user_with_a_key_counts_as_logged_in_while_a_run_of_theirs_is_open():
+    with wandb.init(mode="offline", settings=wandb.Settings(api_key="0" * 40)):
+        assert wandb_sink.logged_in()
+    with wandb.init(mode="offline"):
+        assert not wandb_sink.logged_in()
+
+
 @pytest.mark.parametrize("where", ["init", "log", "log_artifact"])
 def test_a_wandb_failure_never_stops_training(where, monkeypatch, caplog):
     def broken(*args, **kwargs):

@@ -1,5 +1,6 @@
 """The CUDA path's logic, on a CPU. These tests show nothing about real kernels or drivers."""
 
+import gc
 import importlib
 
 import pytest
@@ -10,7 +11,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from pql_hydra import Agent, get_algorithm_spec
+from pql_hydra.core.capture import capture, outside_capture
 from pql_hydra.runtime.engine import Engine
+from pql_hydra.runtime.evaluation import evaluate
+from pql_hydra.runtime.executors import SerialExecutor
 from pql_hydra.runtime.streams import StreamExecutor
 from pql_hydra.runtime.topology import ACTOR, POLICY, VALUE
 from pql_hydra.sims.task_env import TaskEnv
@@ -26,6 +30,8 @@ def on_fake_streams(placement, *overrides, graphs=True, concurrent=True, default
     actor, value, policy = PLACEMENTS[placement]
     devices = {"value_device": f"cpu:{value}", "policy_device": f"cpu:{policy}"}
     topology = trainer.config.topology.model_copy(update=devices)
+    if graphs and not default:
+        trainer.env.capturable_with = [trainer.env.task.generator]  # as on a GPU
     trainer.engine = engine = Engine(
         trainer.agent, trainer.env, topology, reward_scale=trainer.config.task.reward_scale
     )
@@ -35,7 +41,7 @@ def on_fake_streams(placement, *overrides, graphs=True, concurrent=True, default
         POLICY: policy,
         **{name: int(name[-1]) for name in engine.rings},
     }
-    generators = {role: learner.generator for role, learner in engine.learners.items() if graphs}
+    generators = engine.capturable() if graphs else {}
     devices = {role: torch.device("cuda", index) for role, index in indices.items()}
     engine.executor = StreamExecutor(devices, generators, concurrent, cuda, default)
     return trainer, cuda
@@ -53,15 +59,62 @@ def on_fake_streams(placement, *overrides, graphs=True, concurrent=True, default
 def test_streams_and_graphs_have_no_race_and_give_the_serial_result(algo, placement, concurrent):
     keys = [f"algo={algo}", "topology.sync_interval=2", "algo.lr_decay_updates=30"]
     trainer, cuda = on_fake_streams(placement, *keys, concurrent=concurrent)
+    serial, _ = on_fake_streams(placement, *keys)
+    serial.engine.executor = SerialExecutor()
     with cuda:
         trained_weights(trainer, 8)
         with trainer.engine.paused():
             trainer.engine.collect()
         weights = trained_weights(trainer, 8)
     assert not cuda.races
-    assert len({graph.stream for graph in cuda.graphs}) == 2
+    assert len({graph.stream for graph in cuda.graphs}) == 3
+    assert len({graph.pool for graph in cuda.graphs}) == 3
     assert len(trainer.engine.rings) == len(set(PLACEMENTS[placement][1:]))
-    assert not differing(weights, trained_weights(trainer_of(*keys, "topology=serial"), 16))
+    assert not differing(weights, trained_weights(serial, 16))
+
+
+def test_the_actors_work_is_one_launch():
+    trainer, cuda = on_fake_streams("one", "topology.sync_interval=100")
+    stream, launches = trainer.engine.executor.streams[ACTOR], []
+    with cuda:
+        for _ in range(7):
+            cuda.launches.clear()
+            trainer.engine.tick()
+            launches.append(cuda.launches[stream])
+    assert launches[4] > 100 and launches[6] == 1
+
+
+@pytest.mark.parametrize("task", [Pendulum, Cartpole])
+def test_a_captured_evaluation_gives_the_eager_result_with_one_launch_a_step(task, monkeypatch):
+    monkeypatch.setattr(task, "max_episode_steps", 20)
+    env, cuda = TaskEnv(task(3, torch.device("cpu")), 1e4), FakeCuda()
+    env.capturable_with = [env.task.generator]
+    launches = []
+
+    def policy(obs):
+        return obs[:, :1].sign()
+
+    with cuda:
+        found = evaluate(
+            policy, env, 0, lambda _: launches.append(sum(cuda.launches.values())), cuda
+        )
+    assert launches[4] - launches[3] == 1
+    assert found == evaluate(policy, env, 0)
+
+
+def test_a_simulators_own_graph_runs_between_the_captured_parts():
+    cuda, value = FakeCuda(), torch.ones(())
+
+    def job():
+        value.add_(1)
+        outside_capture(lambda: value.mul_(10))
+        value.add_(2)
+
+    with cuda:
+        replay = capture(job, [], cuda.Stream(), "cuda:0", cuda)
+        assert value == 1 and gc.isenabled()
+        replay()
+    assert value == 22 and [graph.pool for graph in cuda.graphs] == [cuda.graphs[0].pool] * 2
 
 
 def test_an_actor_on_the_default_stream_has_no_race():
@@ -110,7 +163,7 @@ def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, task, monkeyp
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
     env = TaskEnv(task(8, meta), 1e4)
     agent = Agent(get_algorithm_spec(algo).build(env.spec, **config.algo)).to(meta)
-    engine = Engine(agent, env, config.topology)
+    engine = Engine(agent, env, config.topology, reward_scale="auto")
     # torch has no meta kernel for fused Adam with a tensor as its rate.
     monkeypatch.setattr(torch, "_fused_adamw_", lambda *args, **kwargs: None)
     for _ in range(6):

@@ -1,4 +1,4 @@
-"""What only a real GPU can show."""
+"""What only a real GPU can show. Tests that can also run on a CPU do, which checks the tests."""
 
 import pytest
 import torch
@@ -19,7 +19,7 @@ from pql_hydra import TQC
 from pql_hydra.runtime.streams import StreamExecutor
 from pql_hydra.runtime.topology import ACTOR, POLICY, VALUE
 
-pytestmark = pytest.mark.gpu
+DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 
 
 def on_gpu(*overrides):
@@ -28,13 +28,18 @@ def on_gpu(*overrides):
 
 @pytest.mark.parametrize("algo", ALGOS)
 @pytest.mark.parametrize("compile", ["false", "true"])
+@pytest.mark.gpu
 def test_graphs_equal_eager_launches(algo, compile):
     graphs, eager = (on_gpu(f"algo={algo}", f"compile={compile}") for _ in range(2))
     eager.engine.executor = StreamExecutor(eager.engine.devices(), graphs={})
     assert not differing(trained_weights(graphs, 30), trained_weights(eager, 30))
+    captured = graphs.evaluate()
+    graphs.eval_env.capturable_with = []
+    assert captured == graphs.evaluate()
 
 
 @pytest.mark.parametrize("slow", [None, ACTOR, VALUE, POLICY, "replay@cuda:0"])
+@pytest.mark.gpu
 def test_concurrent_equals_serial_whichever_stream_is_slow(slow):
     trainer = on_gpu()
     for _ in range(30):
@@ -47,11 +52,10 @@ def test_concurrent_equals_serial_whichever_stream_is_slow(slow):
     )
 
 
-def test_replays_draw_new_rows_and_reach_those_added_after_capture():
-    trainer = on_gpu("topology.replay_capacity=1000")
-    ring = trainer.engine.learners[VALUE].ring
-    drawn, sample = torch.zeros(16, ring.rows.shape[1], device="cuda"), ring.sample
-    ring.sample = lambda count, generator: drawn.copy_(sample(count, generator))
+@DEVICES
+def test_replays_draw_new_rows_and_reach_those_added_after_capture(device):
+    trainer = trainer_of(f"device={device}", "topology.replay_capacity=1000")
+    ring, drawn = trainer.engine.learners[VALUE].ring, trainer.engine.learners[VALUE]._rows
     trained_weights(trainer, 7)
     early = ring.rows[: len(ring)].clone()
     trained_weights(trainer, 60)
@@ -62,6 +66,7 @@ def test_replays_draw_new_rows_and_reach_those_added_after_capture():
 
 
 @pytest.mark.parametrize("task", ["Pendulum", pytest.param("Ant", marks=needs("mujoco_warp"))])
+@pytest.mark.gpu
 def test_a_tick_makes_no_hidden_host_sync(task):
     trainer = on_gpu(f"task={task}", "sim=warp")
     trained_weights(trainer, 8)
@@ -75,13 +80,19 @@ def test_a_tick_makes_no_hidden_host_sync(task):
 
 
 @needs("mujoco")
-@pytest.mark.parametrize("sim", ["mujoco", pytest.param("warp", marks=needs("mujoco_warp"))])
-def test_ant_trains_with_either_physics(sim):
-    assert summary(train("run", "device=cuda", "task=Ant", f"sim={sim}"))["value_updates"] == 32
+@pytest.mark.parametrize(
+    "sim", ["mujoco", pytest.param("warp", marks=[pytest.mark.gpu, needs("mujoco_warp")])]
+)
+@DEVICES
+def test_ant_trains_with_either_physics(sim, device):
+    assert (
+        summary(train("run", f"device={device}", "task=Ant", f"sim={sim}"))["value_updates"] == 32
+    )
 
 
-def test_resume_is_exact_and_the_checkpoint_opens_without_a_gpu():
-    keys = ["device=cuda", "checkpoint.replay=true"]
+@DEVICES
+def test_resume_is_exact_and_the_checkpoint_opens_without_a_gpu(device):
+    keys = [f"device={device}", "checkpoint.replay=true"]
     whole, halves = (
         train("whole", *keys, "max_steps=320"),
         resume(train("halves", *keys), "max_steps=320"),
@@ -92,6 +103,7 @@ def test_resume_is_exact_and_the_checkpoint_opens_without_a_gpu():
 
 
 @pytest.mark.skipif(torch.cuda.device_count() < 2, reason="needs two CUDA devices")
+@pytest.mark.gpu
 def test_two_gpus_equal_one():
     split = on_gpu("topology=multi_gpu", "topology.policy_device=cuda:1")
     assert not differing(trained_weights(split, 30), trained_weights(on_gpu(), 30))

@@ -20,6 +20,7 @@ from support.runs import (
 from support.toys import toy
 
 from pql_hydra import InputError
+from pql_hydra.models.mlp import head
 from pql_hydra.replay.rows import unpack
 from pql_hydra.runtime.executors import SerialExecutor
 from pql_hydra.runtime.topology import POLICY, VALUE, Topology
@@ -77,7 +78,10 @@ def test_the_actor_gets_the_policy_every_sync_interval_ticks():
 
 def test_learning_rates_decay_linearly_to_their_floor():
     trainer = trainer_of(
-        "algo.critic_lr=0.01", "algo.lr_decay_updates=20", "algo.lr_final_scale=0.2"
+        "algo.critic_lr=0.01",
+        "algo.lr_decay_updates=20",
+        "algo.lr_final_scale=0.2",
+        "algo.lr_halving_updates=null",
     )
     rates = [
         float(trained_weights(trainer, n)["algorithm.critic_optimizer.lr"]) for n in (4, 5, 5, 5)
@@ -131,18 +135,22 @@ def test_exploration_noise_has_unit_variance_and_the_asked_correlation(correlati
 
 
 @pytest.mark.parametrize("algo", ["sac", "td3", "tqc"])
-def test_targets_are_float32_under_mixed_precision(algo):
-    """With critics that output 1, the target is gamma itself, which bfloat16 would round."""
+def test_heads_and_targets_are_float32_under_mixed_precision(algo):
+    """With critics that output 12.01 the target is gamma times that. bfloat16 would round both."""
     trainer = trainer_of(f"algo={algo}", *(["algo.alpha=0"] if algo != "td3" else []))
     learner = trainer.engine.learners[VALUE]
     learner.algorithm.target_critic.head.weight.zero_()
-    learner.algorithm.target_critic.head.bias.fill_(1)
+    learner.algorithm.target_critic.head.bias.fill_(12.01)
     row = torch.zeros(1, 9)
     unpack(row, learner.agent.spec).discount.fill_(0.997)
     learner.ring.add(row, torch.tensor([True]))
     learner.mixed_precision, learner.updates = True, 1
     learner.work()
-    assert learner.collect()["value/target_mean"] == pytest.approx(0.997, abs=1e-6)
+    assert learner.collect()["value/target_mean"] == pytest.approx(0.997 * 12.01, abs=1e-5)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert head(torch.ones(1, 1), torch.tensor([[12.01]]), torch.zeros(1)) == torch.tensor(
+            12.01
+        )
 
 
 @given(

@@ -107,3 +107,19 @@ def test_warp_trains_and_resumes_on_a_cpu(monkeypatch):
     monkeypatch.setattr("pql_hydra.tasks.locomotion.Ant.max_episode_steps", 20)
     resume(train("run", "task=Ant", "sim=warp", "checkpoint.replay=true"), "max_steps=240")
     assert summary("run")["value_updates"] == 52 and summary("run")["eval_return"] is not None
+
+
+@needs("mujoco_warp")
+def test_warp_names_every_other_overflow_and_saves_applied_forces(capsys):
+    import mujoco_warp
+
+    physics = env_of("warp").physics
+    assert physics.compile_seconds > 0 and "Preparing MuJoCo Warp" in capsys.readouterr().err
+    assert {"qfrc_applied", "xfrc_applied"} <= set(physics.state_dict())
+    flags = mujoco_warp.OverflowType
+    physics._flags_seen.fill_(int(flags.ITERATIONS | flags.LS_ITERATIONS | flags.BADQACC))
+    physics.check()
+    for name in ("HFIELD", "CONTACT_MATCH", "EPA_HORIZON", "TACTILE"):
+        physics._flags_seen.fill_(int(flags[name]))
+        with pytest.raises(TrainingError, match=name):
+            physics.check()

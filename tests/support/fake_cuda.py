@@ -5,6 +5,8 @@ fixed memory. It models no kernel, allocator or driver.
 """
 
 import contextlib
+import gc
+from collections import Counter
 from types import SimpleNamespace
 
 import torch
@@ -71,11 +73,14 @@ class Graph:
 
     @torch.no_grad()
     def replay(self):
+        self.cuda.replaying = True
         for func, args, kwargs, recorded in self.operations:
             result = func(*args, **kwargs)
             if all(output.alias_info is None for output in func._schema.returns):
                 for old, new in zip(tensors_in(recorded), tensors_in(result)):
                     old.detach().copy_(new)
+        self.cuda.replaying = False
+        self.cuda.launches[self.cuda.current] += 1
 
 
 class FakeCuda(TorchDispatchMode):
@@ -86,6 +91,7 @@ class FakeCuda(TorchDispatchMode):
         self.streams, self.races, self.graphs = [], [], []
         self.waits, self.skipped_wait = 0, None
         self.host = {}
+        self.launches, self.replaying = Counter(), False  # of kernels and graphs, on each stream
         self.current = self.Stream()  # the default stream
         self.capturing = self.current_device = None
         self.history = {}  # address: the tensor, kept so that no address is reused, and accesses
@@ -100,6 +106,9 @@ class FakeCuda(TorchDispatchMode):
     def CUDAGraph(self):
         self.graphs.append(Graph(self))
         return self.graphs[-1]
+
+    def graph_pool_handle(self):
+        return object()
 
     def default_stream(self, device):
         return self.streams[0]
@@ -121,9 +130,10 @@ class FakeCuda(TorchDispatchMode):
         self.current = previous
 
     @contextlib.contextmanager
-    def graph(self, graph, stream):
+    def graph(self, graph, pool, stream):
         """Runs the work to record it, and then undoes it, since a real capture runs nothing."""
-        graph.stream = stream
+        assert not gc.isenabled(), "a collection may abort a capture"
+        graph.stream, graph.pool = stream, pool
         states = [(generator, generator.get_state()) for generator in graph.generators]
         self.capturing = capture = SimpleNamespace(graph=graph, before=[])
         with self.stream(stream):
@@ -142,6 +152,7 @@ class FakeCuda(TorchDispatchMode):
             self.touch(func, tensor, written)
             if written and self.capturing:
                 self.capturing.before.append((tensor.detach(), tensor.detach().clone()))
+        self.launches[stream] += not (self.replaying or self.capturing)
         result = func(*args, **kwargs)
         if self.capturing:
             assert func is not torch.ops.aten._local_scalar_dense.default, "a host sync"

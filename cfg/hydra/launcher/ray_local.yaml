@@ -13,3 +13,4 @@ hydra:
   job:
     env_set:
       PQL_HYDRA_CORES: ${hydra.launcher.ray.remote.num_cpus}
+      PQL_HYDRA_GPUS: ${hydra.launcher.ray.remote.num_gpus}

@@ -1,0 +1,85 @@
+"""The curves that benchmarks.learning saves, as a table and a figure.
+
+python -m benchmarks.curves curves.jsonl --figure curves.png
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+import statistics
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Sequence
+
+from benchmarks.common import print_table
+
+
+@dataclass
+class Curve:
+    trainer: str
+    task: str
+    seed: int
+    compile_seconds: float
+    #: Training seconds, the return, and the share of episodes that ended in a fall.
+    points: list[tuple[float, float, float]] = field(default_factory=list)
+
+    def time_to(self, goal: float) -> float:
+        return next((seconds for seconds, score, _ in self.points if score >= goal), math.inf)
+
+    def append_to(self, path: Path) -> None:
+        with path.open("a") as file:
+            print(json.dumps(asdict(self)), file=file)
+
+
+def print_summary(curves: Sequence[Curve], goals: Sequence[float]) -> None:
+    def seconds(value: float) -> str:
+        return f"{value:.0f}" if value < math.inf else "not reached"
+
+    table = []
+    for group in dict.fromkeys((curve.task, curve.trainer) for curve in curves):
+        runs = [curve for curve in curves if (curve.task, curve.trainer) == group]
+        cells = []
+        for goal in goals:
+            times = [run.time_to(goal) for run in runs]
+            cells.append(f"{seconds(statistics.median(times))} ({', '.join(map(seconds, times))})")
+        ends = (run.points[-1] for run in runs)
+        cells.append("; ".join(f"{r:,.0f} at {s:.0f} s, {f:.0%} falls" for s, r, f in ends))
+        table.append([*group, *cells, ", ".join(seconds(run.compile_seconds) for run in runs)])
+    header = [f"Seconds to {goal:,.0f}: median (seeds)" for goal in goals]
+    print_table(["Task", "Trainer", *header, "Last", "Compile seconds"], table)
+
+
+def draw(curves: Sequence[Curve], path: Path) -> None:
+    from matplotlib.figure import Figure
+
+    tasks = list(dict.fromkeys(curve.task for curve in curves))
+    trainers = list(dict.fromkeys(curve.trainer for curve in curves))
+    figure = Figure(figsize=(5 * len(tasks), 3.4), layout="constrained")
+    for axes, task in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks):
+        lines = {}
+        for curve in (curve for curve in curves if curve.task == task):
+            seconds, scores, _ = zip(*curve.points)
+            colour = f"C{trainers.index(curve.trainer)}"
+            (lines[curve.trainer.upper()],) = axes.plot(seconds, scores, color=colour, lw=1.2)
+        axes.set(title=task, xscale="log", xlabel="Training seconds", ylabel="Evaluation return")
+        axes.legend(lines.values(), lines.keys())
+        axes.grid(alpha=0.3, which="both")
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(usage=__doc__)
+    parser.add_argument("file", type=Path)
+    parser.add_argument("--goals", nargs="+", type=float, default=[3000, 7000])
+    parser.add_argument("--figure", type=Path)
+    args = parser.parse_args()
+    curves = [Curve(**json.loads(line)) for line in args.file.read_text().splitlines()]
+    print_summary(curves, args.goals)
+    if args.figure:
+        draw(curves, args.figure)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,49 @@
+"""Brings what earlier releases stored up to today's keys, with the behaviour that it had."""
+
+from __future__ import annotations
+
+import copy
+from typing import Any, Mapping
+
+# The keys that format 2 added, with the values that do what format 1 did. A key of one
+# algorithm alone needs no entry: the default in its Settings is the old behaviour.
+ALGO_KEYS = {
+    "optimizer": "adam",
+    "activation": "relu",
+    "quiet_start": False,
+    "lr_halving_updates": None,
+}
+GROUPS = ("algo", "task", "sim", "topology", "logger", "eval", "checkpoint")
+
+
+def upgraded_algo(algo: Mapping[str, Any]) -> dict[str, Any]:
+    shipped_tqc = algo.get("name") == "tqc" and not algo.get("target")
+    return {**ALGO_KEYS, **({"huber_threshold": 1.0} if shipped_tqc else {}), **algo}
+
+
+def is_format_1(values: Mapping[str, Any]) -> bool:
+    """Whether this is a whole config, as a run saves it, and has none of the later keys."""
+    return (
+        all(isinstance(values.get(group), Mapping) for group in GROUPS)
+        and "lr_final_scale" in values["algo"]
+        and "sync_interval" in values["topology"]
+        and "transitions_per_update" not in values["topology"]
+    )
+
+
+def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's saved config with every key that it lacks. Any other config is left as it is."""
+    result = copy.deepcopy(dict(values))
+    if is_format_1(values):
+        result["algo"] = upgraded_algo(result["algo"])
+        if result.get("device") == "cpu":
+            result["mixed_precision"] = False  # which format 1 ignored on a CPU
+    return result
+
+
+def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
+    if "algo" in content:
+        content["algo"] = upgraded_algo(content["algo"])
+    if "config" in content:
+        content["config"] = upgraded_config(content["config"])
+    return content
