@@ -49,7 +49,8 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
         rsl_ppo,
         {
             "num_envs": 1024, "threads": 2, "reward_scale": 0.01, "hidden": [64, 64],
-            "horizon": 16, "minibatches": 4, "kl": 0.016, "init_std": 0.5,
+            "horizon": 16, "minibatches": 4, "kl": 0.016, "init_std": 0.5, "bfloat16": False,
+            "compile": None,
         },
     ),
 }  # fmt: skip

@@ -121,11 +121,13 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
         "class_name": "PPO", "num_learning_epochs": 4, "num_mini_batches": settings["minibatches"],
         "gamma": 0.99, "lam": 0.95, "clip_param": 0.2, "entropy_coef": 0.0, "learning_rate": 3e-4,
         "schedule": "adaptive", "desired_kl": settings["kl"], "rnd_cfg": None, "symmetry_cfg": None,
+        "use_mixed_precision": settings["bfloat16"],
     }  # fmt: skip
     runner = OnPolicyRunner(
         Worlds(),
         {
             "num_steps_per_env": settings["horizon"],
+            "torch_compile_mode": settings["compile"],
             "save_interval": 10**9,
             "obs_groups": {"actor": ["policy"], "critic": ["policy"]},
             "actor": {**network, "distribution_cfg": noise},

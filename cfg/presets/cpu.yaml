@@ -1,30 +1,30 @@
 # Tuned on Ant and Humanoid with two cores.
-num_envs: 4096
+num_envs: 1024
 max_seconds: 600
 algo:
   gamma: 0.99
-  tau: 0.25
+  tau: 0.2
   n_step: 3
-  batch_size: 2048
-  replay_recency: 3.0
+  batch_size: 1024
+  replay_recency: 2.0
   warmup_steps: 4096
   noise_correlation: 0.0
   optimizer: soap
   actor_lr: 2.0e-3
-  critic_lr: 5.0e-3
+  critic_lr: 3.0e-3
   lr_halving_updates: 3000
   lr_decay_updates: auto
   lr_final_scale: 0.1
   weight_decay: 0.03
   max_grad_norm: null
   average_tau: 0.05
-  actor_hidden: [64, 64]
-  critic_hidden: [64, 64]
+  actor_hidden: [128, 128]
+  critic_hidden: [128, 128]
   activation: elu
   layer_norm: true
   quiet_start: true
   initial_alpha: 0.01
-  alpha_lr: 1.0e-3
+  alpha_lr: 5.0e-3
   target_entropy_per_action: -0.5
   num_quantiles: 8
   top_quantiles_to_drop_per_net: 1
@@ -32,9 +32,9 @@ task:
   reward_scale: auto
 topology:
   replay_capacity: 1000000
-  transitions_per_tick: 4096
-  transitions_per_update: 341
-  value_updates_per_policy_update: 3
+  transitions_per_tick: 1024
+  transitions_per_update: 512
+  value_updates_per_policy_update: 2
   actor_steps_per_tick: auto
   value_updates_per_tick: auto
   policy_updates_per_tick: auto

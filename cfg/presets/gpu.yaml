@@ -7,7 +7,7 @@ algo:
   tau: 0.1
   n_step: 3
   batch_size: 8192
-  replay_recency: 3.0
+  replay_recency: 2.0
   warmup_steps: 32768
   noise_correlation: 0.0
   optimizer: soap

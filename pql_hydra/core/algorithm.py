@@ -19,7 +19,7 @@ from pql_hydra.core.spec import EnvSpec
 Metrics = Dict[str, Tensor]
 Loss = Tuple[Tensor, Metrics]
 MAX_BATCH_SIZE = 2**20
-REFRESH_EVERY = 24  # value updates between refreshes of the optimisers
+REFRESH_EVERY = 32  # value updates between refreshes of the optimisers
 
 
 class AlgorithmSettings(Settings):

@@ -41,8 +41,6 @@ class Trainer:
         self.config, self.progress = config, Progress()
         task, device = config.task, torch.device(config.device)
         keep_freed_memory()
-        if device.type == "cuda":
-            torch.backends.cuda.matmul.allow_tf32 = config.mixed_precision
         torch.set_num_threads(int(config.threads))
         # The few evaluation worlds come first, to learn the sizes before anything large is built.
         self.eval_env = make_env(

@@ -24,6 +24,7 @@ from pql_hydra.runtime.actor import Actor
 from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.executors import SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.learner import Learner
+from pql_hydra.runtime.precision import tf32
 from pql_hydra.runtime.snapshots import Snapshot, under
 from pql_hydra.runtime.streams import StreamExecutor
 from pql_hydra.runtime.topology import ACTOR, POLICY, REPLAY, VALUE, Topology
@@ -67,6 +68,7 @@ class Engine:
         default_actor_stream: bool = False,
     ) -> None:
         self.agent, self.topology, self.seed = agent, topology, seed
+        self._tf32 = mixed_precision and env.device.type == "cuda"
         self._compile = compile and can_compile(env.device.type)
         self.steps_per_tick = env.num_envs * topology.actor_steps_per_tick
         first_tick = self._ticks_to_collect(agent.algorithm.settings.warmup_steps)
@@ -125,7 +127,8 @@ class Engine:
             exchange[role] = functools.partial(self._refresh, role, upkeep)
         if syncing:
             exchange[ACTOR] = self._to_actor.refresh
-        self.executor.tick(work, exchange, in_turn=self.compiles_next_tick)
+        with tf32() if self._tf32 else contextlib.nullcontext():
+            self.executor.tick(work, exchange, in_turn=self.compiles_next_tick)
 
         self._learning_ticks += learning
         self._lag_sum += count.policy_updates - count.actor_policy_updates

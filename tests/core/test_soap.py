@@ -17,7 +17,13 @@ def test_soap_equals_pytorch_optimizers_through_refreshes(traced):
     stack, vector = torch.randn(2, 5, 4), torch.randn(4)
     theirs = [value.clone().requires_grad_() for value in (*stack, vector)]
     peer = SOAP(
-        theirs, 0.01, (0.9, 0.99), 0.99, weight_decay=0.3, precondition_frequency=5, correct_bias=True
+        theirs,
+        0.01,
+        (0.9, 0.99),
+        0.99,
+        weight_decay=0.3,
+        precondition_frequency=5,
+        correct_bias=True,
     )
     ours = Soap([stack, vector], 0.01, weight_decay=0.3)
     step = torch.compile(ours.step, backend="eager", fullgraph=True) if traced else ours.step
