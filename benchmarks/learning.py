@@ -48,14 +48,14 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "ppo": (
         rsl_ppo,
         {
-            "num_envs": 1024, "threads": 2, "reward_scale": 0.01, "hidden": [64, 64],
-            "horizon": 16, "minibatches": 4, "kl": 0.016, "init_std": 0.5, "bfloat16": False,
+            "num_envs": 512, "threads": 1, "reward_scale": 0.01, "hidden": [64, 64],
+            "horizon": 16, "minibatches": 2, "kl": 0.03, "init_std": 0.5, "bfloat16": False,
             "compile": None,
         },
     ),
 }  # fmt: skip
 FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
-    ("ppo", "Humanoid"): {"num_envs": 256, "horizon": 32, "kl": 0.03},
+    ("ppo", "Humanoid"): {"num_envs": 256, "horizon": 32, "minibatches": 4},
 }
 # Trains a little, given the seconds so far, and says how many of its own went on compiling.
 Advance = Callable[[float], float]

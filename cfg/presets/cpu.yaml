@@ -3,7 +3,7 @@ num_envs: 1024
 max_seconds: 600
 algo:
   gamma: 0.99
-  tau: 0.2
+  tau: 0.15
   n_step: 3
   batch_size: 1024
   replay_recency: 2.0
@@ -33,8 +33,8 @@ task:
 topology:
   replay_capacity: 1000000
   transitions_per_tick: 1024
-  transitions_per_update: 512
-  value_updates_per_policy_update: 2
+  transitions_per_update: 341
+  value_updates_per_policy_update: 3
   actor_steps_per_tick: auto
   value_updates_per_tick: auto
   policy_updates_per_tick: auto

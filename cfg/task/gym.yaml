@@ -7,11 +7,6 @@ presets:
     num_envs: 32
     max_seconds: 600
     algo.batch_size: 512
-    algo.tau: 0.1
-    algo.replay_recency: 3.0
-    algo.lr_halving_updates: 3000
-    algo.actor_lr: 2.0e-3
-    algo.critic_lr: 3.0e-3
     topology.transitions_per_tick: 256
     topology.transitions_per_update: 43
     eval.episodes: 16

@@ -38,13 +38,13 @@ def free_memory(device: str) -> int:
     return free
 
 
-def gains_from_bfloat16(device: str, compiled: bool) -> bool:
-    """Whether the hardware multiplies it natively. Eager CPU code loses the gain in casts."""
+def has_bfloat16(device: str) -> bool:
+    """Whether the hardware multiplies it natively."""
     import torch
 
     if device != "cpu":
         return torch.cuda.get_device_capability(torch.device(device))[0] >= 8
-    return compiled and getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
+    return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
 
 
 def resolve_device(key: str, device: str) -> str:

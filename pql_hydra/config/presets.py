@@ -11,7 +11,6 @@ from pql_hydra.config.yaml_file import read_yaml
 from pql_hydra.core.errors import InputError, suggest
 
 PLACEHOLDER = "preset"
-DROPPED = "algo.top_quantiles_to_drop_per_net"
 SECTIONS = ("any", "cpu", "gpu")
 
 
@@ -27,12 +26,23 @@ def apply_preset(values: Mapping[str, Any], name: str) -> dict[str, Any]:
     chosen = {
         key: value for section in ("any", name) for key, value in flatten(own.get(section, {}))
     }
-    if DROPPED in chosen or dict(flatten(result)).get(DROPPED, PLACEHOLDER) != PLACEHOLDER:
-        defaults["algo.num_quantiles"] = 25  # a count chosen alone is out of the paper's number
-    defaults.update(chosen)
+    typed = {key: value for key, value in flatten(result) if value != PLACEHOLDER}
+    defaults.update({**_companions({**chosen, **typed}), **chosen})
     if result.get("max_steps") is not None:
         defaults["max_seconds"] = None
     for key, value in list(flatten(result)):
         if value == PLACEHOLDER and key in defaults:
             assign(result, key, defaults[key])
     return result
+
+
+def _companions(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Defaults that keep the meaning of a value that was chosen without its companion key."""
+    defaults: dict[str, Any] = {}
+    if "algo.top_quantiles_to_drop_per_net" in given:
+        defaults["algo.num_quantiles"] = 25
+    if "algo.lr_final_scale" in given or "algo.lr_decay_updates" in given:
+        defaults["algo.lr_halving_updates"] = None
+    if given.get("algo.alpha", "auto") not in ("auto", 0):  # which is in units of the reward
+        defaults["task.reward_scale"] = 1.0 if given.get("task.library") == "gym" else 0.05
+    return defaults

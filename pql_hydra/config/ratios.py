@@ -35,6 +35,9 @@ def with_counts(values: Mapping[str, Any]) -> dict[str, Any]:
         counts[STEPS] = max(1, min(wanted, MAX_STEPS, ratios.replay_capacity // worlds))
     if VALUE in auto:
         counts[VALUE] = _count(worlds * counts[STEPS] / ratios.transitions_per_update)
+        if POLICY not in auto:  # the critics must keep ahead of the policy
+            ahead = _count(counts[POLICY] * ratios.value_updates_per_policy_update)
+            counts[VALUE] = max(counts[VALUE], ahead)
     if POLICY in auto:
         counts[POLICY] = _count(counts[VALUE] / ratios.value_updates_per_policy_update)
     return {**values, "topology": {**given, **counts}}

@@ -77,8 +77,10 @@ class Agent(Model):
 
     def save(self, path: PathLike, model: Model | None = None) -> None:
         """Save the whole agent, or only `model`."""
-        write_checkpoint(
-            path, self.checkpoint() if model is None else {"model": model.state_dict()}
+        if model is None:
+            return write_checkpoint(path, self.checkpoint())
+        return write_checkpoint(
+            path, {"model": model.state_dict(), "activation": _activation(model)}
         )
 
     def restore(self, path: PathLike, model: Model | None = None, map_location: Any = None) -> None:
@@ -91,6 +93,11 @@ class Agent(Model):
         """Changes nothing unless everything fits."""
         if "agent" not in content:
             target, weights = model or self.algorithm.model, content.get("model", {})
+            activation = content.get("activation", "relu")  # format 1 had no other
+            if activation != _activation(target):
+                raise InputError(
+                    f"{source} is for other networks: it has algo.activation={activation}."
+                )
         else:
             saved = EnvSpec(**content["spec"])
             if saved.describe() != self.spec.describe():
@@ -112,3 +119,9 @@ class Agent(Model):
             target.set_weights(weights)
         except ValueError as error:
             raise InputError(f"{source} is for other networks: {error}") from None
+
+
+def _activation(model: Model) -> str:
+    """That of the shipped networks in `model`, which their weights do not show."""
+    names = (vars(module).get("activation_name") for module in model.modules())
+    return next(filter(None, names), "relu")

@@ -13,6 +13,11 @@ ALGO_KEYS = {
     "quiet_start": False,
     "lr_halving_updates": None,
 }
+TOPOLOGY_KEYS = {  # unused, as format 1 gives each count as a number
+    "transitions_per_tick": 1,
+    "transitions_per_update": 1.0,
+    "value_updates_per_policy_update": 1.0,
+}
 GROUPS = ("algo", "task", "sim", "topology", "logger", "eval", "checkpoint")
 
 
@@ -36,6 +41,7 @@ def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
     result = copy.deepcopy(dict(values))
     if is_format_1(values):
         result["algo"] = upgraded_algo(result["algo"])
+        result["topology"].update(TOPOLOGY_KEYS)
         if result.get("device") == "cpu":
             result["mixed_precision"] = False  # which format 1 ignored on a CPU
     return result

@@ -8,13 +8,14 @@ from typing import Any, Callable, Mapping
 import torch
 
 from pql_hydra.algorithms.registry import spec_of
-from pql_hydra.config.hardware import free_memory, gains_from_bfloat16
+from pql_hydra.config.hardware import free_memory, has_bfloat16
 from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.replay.rows import replay_bytes
 from pql_hydra.runtime.allocator import keep_freed_memory
+from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import Engine, derive_seed
 from pql_hydra.runtime.evaluation import evaluate
 from pql_hydra.sims.factory import make_env
@@ -59,6 +60,9 @@ class Trainer:
         self.compile_seconds = sum(
             getattr(env, "compile_seconds", 0.0) for env in (self.eval_env, self.env)
         )
+        if config.algo.get("target"):  # its `explore` and `predict` may depend on Python values
+            for env in (self.eval_env, self.env):
+                vars(env)["capturable_with"] = []
         self.engine = Engine(
             self.agent,
             self.env,
@@ -66,8 +70,7 @@ class Trainer:
             seed=config.seed,
             reward_scale=task.reward_scale,
             compile=config.compile,
-            mixed_precision=config.mixed_precision
-            and gains_from_bfloat16(config.device, config.compile),
+            mixed_precision=config.mixed_precision and self._gains_from_bfloat16(),
             default_actor_stream=config.sim.name == "isaacgym",
         )
         if checkpoint is not None:
@@ -123,6 +126,12 @@ class Trainer:
         self.engine.executor.close()
         self.env.close()
         self.eval_env.close()
+
+    def _gains_from_bfloat16(self) -> bool:
+        """Eager CPU code loses the gain in casts, and a user's networks keep their float32."""
+        config = self.config
+        suits_cpu = config.compile and not config.algo.get("target") and can_compile("cpu")
+        return has_bfloat16(config.device) and (config.device != "cpu" or suits_cpu)
 
     def _check_replay_fits(self, spec: EnvSpec) -> None:
         topology = self.config.topology

@@ -13,12 +13,13 @@ class Activation(nn.Module):
 
     def __init__(self, name: str) -> None:
         super().__init__()
-        self.name = name
+        self.activation_name = name  # which a saved model records
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.name == "silu" or not torch.compiler.is_dynamo_compiling():
-            return getattr(torch.nn.functional, self.name)(x)
-        return Rectify.apply(x) if self.name == "relu" else Elu.apply(x)
+        name = self.activation_name
+        if name == "silu" or not torch.compiler.is_dynamo_compiling():
+            return getattr(torch.nn.functional, name)(x)
+        return Rectify.apply(x) if name == "relu" else Elu.apply(x)
 
 
 class Rectify(torch.autograd.Function):

@@ -78,7 +78,7 @@ class Actor:
         kept = self.agent.algorithm.settings.noise_correlation
         self.noise.mul_(kept).add_(fresh, alpha=math.sqrt(1 - kept**2))
         action = self.agent.algorithm.explore(self.agent.normalizer(self.obs), self.noise)
-        return action, self.agent.to_task_units(action)
+        return action, self.agent.to_task_units(action).contiguous()  # as simulators expect
 
     def record(self, action: Tensor, step: Step) -> tuple[Tensor, Tensor]:
         """The replay rows that `step` completes, and which of them to keep."""

@@ -66,6 +66,8 @@ class Compiled:
             torch.compile(call, backend=backend, fullgraph=whole, dynamic=False)
             for whole in (True, False)
         )
+        if not can_compile_gradients():  # an older torch counts no frames, and may share no graph
+            self._later = self._first
         self._patches = {"trace_autograd_ops": True} if gradients else {}
         self._traced = False
         self._calls: list[tuple[Any, ...]] = []  # each graph that the last call ran, and its inputs
@@ -112,7 +114,7 @@ class Fastest:
     def again(self, *args: Any) -> Any:
         """As `Compiled.again`."""
         way = self.ways[0][1]
-        return getattr(way, "again", way)(*args)
+        return getattr(way, "again", self)(*args)
 
     def __call__(self, *args: Any) -> Any:
         while len(self.ways) > 1:

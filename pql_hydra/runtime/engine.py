@@ -69,7 +69,7 @@ class Engine:
     ) -> None:
         self.agent, self.topology, self.seed = agent, topology, seed
         self._tf32 = mixed_precision and env.device.type == "cuda"
-        self._compile = compile and can_compile(env.device.type)
+        self._compile = compile = compile and can_compile(env.device.type)
         self.steps_per_tick = env.num_envs * topology.actor_steps_per_tick
         first_tick = self._ticks_to_collect(agent.algorithm.settings.warmup_steps)
         self.counters = Counters(learn_from_tick=first_tick, random_until_tick=first_tick)
@@ -85,7 +85,7 @@ class Engine:
                 self.rings[name] = Ring(topology.replay_capacity, row_width(env.spec), device)
             updates = getattr(topology, f"{half}_updates_per_tick")
             self.learners[role] = Learner(
-                half, agent, self.rings[name], updates, self._compile, mixed_precision
+                half, agent, self.rings[name], updates, compile, mixed_precision
             )
         self._seed_generators()
         self._wire_snapshots()
@@ -105,6 +105,7 @@ class Engine:
         self.actor.random_actions = count.ticks < count.random_until_tick
         if self._compile and self.compiles_next_tick:
             self.actor.compile()
+            self._compile = False  # once, even if this tick is interrupted
         rewind = self.topology.value_updates_per_tick * learning / REWIND_UPDATES
         count.budget_used = max(budget_used, count.budget_used - rewind)
 

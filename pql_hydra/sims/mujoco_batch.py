@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import mujoco
@@ -17,11 +20,19 @@ from pql_hydra.sims.mjcf import force_sensor_columns
 _FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 
 
+def _give_way() -> None:
+    """Lower the priority of this thread and those that it starts. A learner cannot be spread over
+    cores, so a tick ends sooner if physics takes what the learners leave."""
+    if sys.platform == "linux":  # elsewhere it would apply to the whole process
+        os.nice(5)
+
+
 class MujocoPhysics:
     def __init__(self, model: Any, num_envs: int, substeps: int, threads: int) -> None:
         self.model, self.num_envs, self.substeps = model, num_envs, substeps
         self.device = torch.device("cpu")
-        self.batch = Batch(model, num_envs, min(threads, num_envs))
+        with ThreadPoolExecutor(1, initializer=_give_way) as parent:
+            self.batch = parent.submit(Batch, model, num_envs, min(threads, num_envs)).result()
         self._live = {
             name: self.batch.bind(name) for name in ("qpos", "qvel", "sensordata", "ctrl")
         }

@@ -61,9 +61,13 @@ class TaskEnv:
         """A graph reads fixed addresses, so what the task rebinds is copied back to them."""
         before = dict(vars(self.task)) if self.capturable_with else {}
         yield
-        for name, old in before.items():
-            if isinstance(old, Tensor) and getattr(self.task, name) is not old:
-                setattr(self.task, name, old.copy_(getattr(self.task, name)))
+        rebound = {  # copies, as one attribute may have taken over another's tensor
+            name: getattr(self.task, name).clone()
+            for name, old in before.items()
+            if isinstance(old, Tensor) and getattr(self.task, name) is not old
+        }
+        for name, value in rebound.items():
+            setattr(self.task, name, before[name].copy_(value))
 
     def _step(self, action: Tensor) -> Step:
         reward, terminated, info = self.task.step(action)
