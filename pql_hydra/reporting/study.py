@@ -13,6 +13,7 @@ from pql_hydra.config.overrides import key_of
 from pql_hydra.config.schema import flatten
 from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.migration import upgraded_config
 from pql_hydra.managed.folder import RunFolder, read_json
 from pql_hydra.managed.job import JOB_FILE
 from pql_hydra.reporting.jsonl import read_rows
@@ -59,7 +60,7 @@ def find_runs(folders: Iterable[Path]) -> list[Run]:
             rows = [row for row, _ in read_rows(run.metrics) if "eval/return" in row]
             runs[run.path] = Run(
                 run.path,
-                dict(flatten(read_saved_config(run.config))),
+                dict(flatten(upgraded_config(read_saved_config(run.config)))),
                 read_json(run.summary).get("status", "unfinished"),
                 {
                     key: np.array([row[key] for row in rows], float)

@@ -125,6 +125,15 @@ def test_a_tick_traces_whole_and_once_and_a_resume_is_exact(algo, task, graphs, 
         assert not differing(whole, latest(resume("halves", "max_steps=320"))["agent"])
 
 
+@needs("mujoco")
+def test_a_compiled_policy_gives_the_simulator_contiguous_actions(graphs):
+    actor = trainer_of("task=Ant").engine.actor
+    actor.compile()
+    with torch.no_grad():
+        _, command = actor._act(torch.zeros_like(actor.noise))
+    assert command.is_contiguous() and command.shape[1] > 1
+
+
 def test_later_compiled_calls_reuse_the_graph_and_leave_dynamos_frame_count_alone(
     graphs, monkeypatch
 ):

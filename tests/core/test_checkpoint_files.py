@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.runs import ROOT, latest, resume, rows, summary
+from support.runs import ROOT, latest, resume, rows, summary, trainer_of
 
 from pql_hydra import TD3, TQC, InputError, evaluate_checkpoint, train
 from pql_hydra.core.checkpoint import FORMAT_VERSION, read_checkpoint, write_checkpoint
+from pql_hydra.reporting.study import find_runs
 
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -76,6 +77,24 @@ def test_a_format_1_run_resumes_to_the_weights_that_its_own_release_reached(algo
     weights = latest(resume(folder, "max_steps=320"))["agent"]
     for name, value in expected["at_320_steps"].items():
         np.testing.assert_allclose(weights[name], value, atol=1e-4, err_msg=name)
+
+
+def test_a_models_weights_are_refused_under_another_activation():
+    relu, elu = (trainer_of(f"algo.activation={name}").agent for name in ("relu", "elu"))
+    write_checkpoint("old.pt", {"format_version": 1, "model": relu.algorithm.model.state_dict()})
+    elu.save("new.pt", elu.algorithm.model)
+    for agent, own, other in ((relu, "old.pt", "new.pt"), (elu, "new.pt", "old.pt")):
+        agent.restore(own, agent.algorithm.model)
+        with pytest.raises(InputError, match=r"algo\.activation"):
+            agent.restore(other, agent.algorithm.model)
+
+
+def test_a_resumed_format_1_run_is_reported_with_its_siblings():
+    for name in ("runs/0", "runs/1"):
+        shutil.copytree(FIXTURES / "format1_td3", name)
+    before = find_runs([Path("runs")])[1].config
+    resume("runs/1", "max_steps=168")
+    assert find_runs([Path("runs")])[1].config == {**before, "max_steps": 168}
 
 
 def test_a_checkpoint_whose_tensors_are_tagged_cuda_opens_on_a_cpu(monkeypatch):

@@ -1,7 +1,8 @@
 """What lets one set of defaults serve any number of worlds, budget and size of reward."""
 
+import signal
+
 import pytest
-import torch
 from support.runs import (
     ALGOS,
     config_of,
@@ -17,7 +18,7 @@ from support.runs import (
 from pql_hydra import InputError
 from pql_hydra.managed.timers import Sparingly
 from pql_hydra.managed.trainer import Progress
-from pql_hydra.runtime.engine import REWIND_UPDATES
+from pql_hydra.runtime.engine import REWIND_UPDATES, Engine
 from pql_hydra.tasks.pendulum import Pendulum
 
 RATE = "algorithm.critic_optimizer.lr"
@@ -72,6 +73,33 @@ def test_a_number_of_dropped_quantiles_given_alone_is_out_of_25():
     drop = "algo.top_quantiles_to_drop_per_net=9"
     assert config_of("task=Pendulum", drop).algo["num_quantiles"] == 25
     assert config_of("task=Pendulum", drop, "algo.num_quantiles=12").algo["num_quantiles"] == 12
+
+
+def test_a_schedule_or_a_temperature_given_alone_keeps_its_meaning():
+    assert config_of("task=Pendulum", "algo.lr_final_scale=1").algo["lr_halving_updates"] is None
+    assert config_of("task=Pendulum", "algo.alpha=0.2").task.reward_scale == 0.05
+    assert (
+        config_of("task=Pendulum", "algo.alpha=0.2", "task.reward_scale=2").task.reward_scale == 2
+    )
+
+
+def test_a_policy_count_given_alone_keeps_the_critics_ahead():
+    assert counts("num_envs=8", "topology.policy_updates_per_tick=4") == (8, 12, 4)
+
+
+def test_an_interrupted_run_whose_rates_follow_its_budget_resumes_exactly(monkeypatch):
+    keys = ["algo.lr_decay_updates=auto", "checkpoint.replay=true", "max_steps=400"]
+    whole, tick = latest(train("whole", *keys))["agent"], Engine.tick
+
+    def interrupting(engine, budget_used):
+        tick(engine, budget_used)
+        if engine.counters.ticks == 15:
+            signal.raise_signal(signal.SIGINT)
+
+    monkeypatch.setattr(Engine, "tick", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        train("halves", *keys)
+    assert not differing(whole, latest(resume("halves"))["agent"])
 
 
 @pytest.mark.parametrize("steps", [160, 480])
