@@ -5,8 +5,9 @@
     python -m benchmarks.learning --only ppo --seeds 0 --peer num_envs=512 minibatches=2
 
 All use the same compiled task code, cores and evaluation: 64 deterministic episodes after every
-2 s of training (later, every tenth of the time so far), with the clock stopped. Start-up is left
-out, and compile time is shown apart. Our runs have the task's default budget, whatever --limit is.
+4 s of training (later, every tenth of the time so far, and past the last goal every third), with
+the clock stopped. Start-up is left out, and compile time is shown apart. Our runs have the task's
+default budget, whatever --limit is.
 """
 
 from __future__ import annotations
@@ -34,7 +35,7 @@ from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.runtime.evaluation import evaluate
 from pql_hydra.sims.factory import make_env
 
-EVERY = 2.0
+EVERY = 4.0
 # docs/performance.md says what else was tried.
 PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "sb3": (
@@ -114,8 +115,11 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
     worlds, clock = make_env(config.task, config.sim, 64, "cpu"), 0.0
     with training as (advance, policy, compiling):
         curve = Curve(name, args.task, seed, compiling)
-        while clock < args.limit and (args.whole or curve.time_to(max(args.goals)) == math.inf):
-            until = min(args.limit, clock + max(EVERY, clock / 10))
+        while clock < args.limit:
+            arrived = curve.time_to(max(args.goals)) < math.inf
+            if arrived and not args.whole:
+                break
+            until = min(args.limit, clock + max(EVERY, clock / (3 if arrived else 10)))
             while clock < until:
                 start = time.perf_counter()
                 compiling = advance(clock)

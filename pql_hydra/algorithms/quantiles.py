@@ -32,7 +32,7 @@ def truncated_quantile_loss(
         weight = lowest(atoms, keep) / keep
         level = (torch.arange(count, device=atoms.device) + 0.5) / count
         error = quantiles[:, :, None] - atoms
-        clipped = error.clamp(-threshold, threshold)
+        clipped = error.clamp(-threshold, threshold)  # type: ignore[arg-type]
         # (1 - level) * clipped above the target, and level * clipped below it
         slope = (0.5 * clipped + (0.5 - level)[:, None, None] * clipped.abs()) * weight
         gradient = slope.sum(2)

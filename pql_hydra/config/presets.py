@@ -12,6 +12,7 @@ from pql_hydra.core.errors import InputError, suggest
 
 PLACEHOLDER = "preset"
 SECTIONS = ("any", "cpu", "gpu")
+FEWEST_UPDATES, FEWEST_TRANSITIONS_PER_UPDATE = 5000, 4
 
 
 def apply_preset(values: Mapping[str, Any], name: str) -> dict[str, Any]:
@@ -30,6 +31,8 @@ def apply_preset(values: Mapping[str, Any], name: str) -> dict[str, Any]:
     defaults.update({**_companions({**chosen, **typed}), **chosen})
     if result.get("max_steps") is not None:
         defaults["max_seconds"] = None
+        if typed.get("task.library") == "gym":
+            defaults.update(_for_few_steps(result["max_steps"], defaults))
     for key, value in list(flatten(result)):
         if value == PLACEHOLDER and key in defaults:
             assign(result, key, defaults[key])
@@ -46,3 +49,17 @@ def _companions(given: Mapping[str, Any]) -> dict[str, Any]:
     if given.get("algo.alpha", "auto") not in ("auto", 0):  # which is in units of the reward
         defaults["task.reward_scale"] = 1.0 if given.get("task.library") == "gym" else 0.05
     return defaults
+
+
+def _for_few_steps(steps: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """Gymnasium's budgets are often so short that the usual ratio would make too few updates."""
+    usual = defaults["topology.transitions_per_update"]
+    if not all(isinstance(x, (int, float)) and x > 0 for x in (steps, usual)):
+        return {}  # the schema names what is wrong
+    wanted = max(steps / FEWEST_UPDATES, FEWEST_TRANSITIONS_PER_UPDATE)
+    if wanted >= usual:
+        return {}
+    return {
+        "topology.transitions_per_update": wanted,
+        "topology.transitions_per_tick": round(6 * wanted),
+    }

@@ -53,7 +53,8 @@ def require_same_shapes(given: Mapping[str, Tensor], wanted: Mapping[str, Tensor
 @torch.no_grad()
 def track(target: nn.Module, source: nn.Module, rate: float) -> None:
     """Move `target`'s parameters towards `source`'s: one fused call, with no checks."""
-    targets, sources = list(target.parameters()), list(source.parameters())
+    targets: list[Tensor] = list(target.parameters())
+    sources: list[Tensor] = list(source.parameters())
     if not torch.compiler.is_dynamo_compiling():
         return torch._foreach_lerp_(targets, sources, rate)
     for old, new in zip(targets, sources):  # which takes less time to compile

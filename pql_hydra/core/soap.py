@@ -79,7 +79,8 @@ class Soap(Adam):
         for index in self.rotated:
             mean, square = self._state(index, "mean", "square")
             for side, moments in (("left", (mean, square)), ("right", (mean.mT, square.mT))):
-                _follow(*self._state(index, side, f"{side}_covariance"), *moments)
+                basis, covariance = self._state(index, side, f"{side}_covariance")
+                _follow(basis, covariance, *moments)
 
 
 def _follow(basis: Tensor, covariance: Tensor, mean: Tensor, square: Tensor) -> None:

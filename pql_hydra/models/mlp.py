@@ -68,4 +68,4 @@ def head(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
 def quieten(layer: nn.Module) -> None:
     """Start with outputs near zero."""
     for param in layer.parameters():
-        param *= 0.01
+        param.mul_(0.01)

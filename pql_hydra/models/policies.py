@@ -6,7 +6,7 @@ import math
 from typing import Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from pql_hydra.core.model import Model
 from pql_hydra.core.spec import EnvSpec
@@ -38,6 +38,7 @@ class DeterministicPolicy(Model):
         *body, last = self.net
         for layer in body:
             x = layer(x)
+        assert isinstance(last, nn.Linear)
         return head(x, last.weight.T, last.bias)
 
     def forward(self, obs: Tensor) -> Tensor:

@@ -194,8 +194,9 @@ class Engine:
         self.actor.agent.algorithm.model.policy.load_state_dict(state["actor_policy"])
         self.actor.episodes.bad_worlds.copy_(state["bad_worlds"])
         if "reward_scale" in state:
-            for role in (self.actor, *self.learners.values()):
-                role.reward_scale.load_state_dict(state["reward_scale"])
+            self.actor.reward_scale.load_state_dict(state["reward_scale"])
+            for learner in self.learners.values():
+                learner.reward_scale.load_state_dict(state["reward_scale"])
         # Generator and simulator states mean nothing to another kind of device.
         same_device = state["device_type"] == self.actor.device.type
         self._seed_generators()

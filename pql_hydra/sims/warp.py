@@ -147,7 +147,10 @@ class WarpPhysics:
 
         def launch() -> None:
             with self._scope():
-                return work() if graph is None else wp.capture_launch(graph)
+                if graph is None:
+                    work()
+                else:
+                    wp.capture_launch(graph)
 
         outside_capture(launch)  # one graph cannot be launched into another's capture
 

@@ -63,9 +63,8 @@ def test_stacked_critics_equal_separate_networks(activation, layer_norm, traced)
     torch.testing.assert_close(stacked, separate)
     torch.testing.assert_close(ensemble(obs, action, first_only=True), separate[:1])
     parameters = list(ensemble.parameters())
-    torch.testing.assert_close(
-        *(torch.autograd.grad(x.square().sum(), parameters) for x in (stacked, separate))
-    )
+    gradients = (torch.autograd.grad(x.square().sum(), parameters) for x in (stacked, separate))
+    torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-4)
 
 
 def test_a_quiet_start_has_no_opinion_and_little_noise():

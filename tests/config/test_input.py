@@ -22,8 +22,8 @@ from pql_hydra import InputError
 from pql_hydra import train as train_command
 from pql_hydra.config.composer import CFG_DIR, Composer
 from pql_hydra.config.presets import apply_preset
-from pql_hydra.config.resolve import resolve
 from pql_hydra.config.ratios import with_counts
+from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config, flatten
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
 

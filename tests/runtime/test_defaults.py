@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+import torch
 from support.runs import (
     ALGOS,
     config_of,
@@ -31,7 +32,7 @@ LINEAR = [
 
 
 def counts(*keys):
-    config = config_of("task=Pendulum", "device=cpu", *keys)
+    config = config_of("task=Cartpole", "device=cpu", *keys)
     t = config.topology
     return (
         config.num_envs * t.actor_steps_per_tick,
@@ -57,6 +58,15 @@ def test_updates_follow_transitions(preset, worlds):
 
 def test_an_update_count_that_is_given_is_for_one_step():
     assert counts("num_envs=64", "topology.value_updates_per_tick=9")[:2] == (64, 9)
+
+
+@pytest.mark.parametrize(
+    ("key", "transitions"),
+    [("max_seconds=9", 43), ("max_steps=1e6", 43), ("max_steps=50000", 10), ("max_steps=99", 4)],
+)
+def test_a_short_budget_of_steps_gives_a_gymnasium_task_more_updates(key, transitions):
+    config = config_of("task=gym", "task.id=Pendulum-v1", key)
+    assert config.topology.transitions_per_update == transitions
 
 
 def test_a_tick_fits_in_a_small_replay():
