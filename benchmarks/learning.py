@@ -36,6 +36,7 @@ from pql_hydra.runtime.evaluation import evaluate
 from pql_hydra.sims.factory import make_env
 
 EVERY = 4.0
+COMPILER = functools.partial(compiled_or_eager, device_type="cpu")
 # docs/performance.md says what else was tried.
 PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "sb3": (
@@ -88,7 +89,7 @@ def peer(name: str, config: Config, changes: dict[str, Any]) -> Training:
     torch.set_num_threads(1)
     env: Any = make_env(config.task, config.sim, settings.pop("num_envs"), "cpu")
     start = time.perf_counter()
-    env.compile(functools.partial(compiled_or_eager, device_type="cpu"))
+    env.compile(COMPILER)
     torch.set_num_threads(settings.pop("threads"))
     with torch.inference_mode(name == "ppo"):  # as the peer will step it
         for _ in range(2):
@@ -112,7 +113,9 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
     else:
         config = config_of(f"algo={name}", *keys, *args.keys)
         training = ours(config)
-    worlds, clock = make_env(config.task, config.sim, 64, "cpu"), 0.0
+    worlds: Any = make_env(config.task, config.sim, 64, "cpu")
+    worlds.compile(COMPILER)
+    clock = 0.0
     with training as (advance, policy, compiling):
         curve = Curve(name, args.task, seed, compiling)
         while clock < args.limit:
