@@ -25,7 +25,7 @@ def test_train_resume_and_evaluate_with_privileged_states(fake):
     out, _ = command("train", *keys, "hydra.run.dir=run")
     assert "Isaac Gym" in out and "3 observations (+2 privileged)" in out
     assert rows("run")[-1]["task/consecutive_successes"] == 2
-    assert latest("run")["config"]["task"]["id"] == "ShadowHand"
+    assert latest("run")["config"]["task"]["reward_scale"] == "auto"
     command("train", "resume=run", "max_steps=240")
     assert summary("run")["value_updates"] == 52
     assert (
