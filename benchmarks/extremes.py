@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from benchmarks.common import config_of, print_table
-from pql_hydra.sims.factory import make_env
+from pql_hydra.envs.factory import make_env
 
 HOLDS = (1, 2, 3, 4, 6, 8, 12, 20, 50)  # steps for which a world keeps its action
 # No motor throws a torso this fast (m/s) or turns a joint this fast (rad/s).

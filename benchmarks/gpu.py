@@ -19,9 +19,9 @@ import torch
 from benchmarks.common import config_of, hardware, matrix_product, print_table, rates, train
 from benchmarks.updates import update_flops
 from pql_hydra.core.imports import installed
-from pql_hydra.managed.trainer import Trainer
+from pql_hydra.envs.factory import make_env
 from pql_hydra.runtime.streams import StreamExecutor
-from pql_hydra.sims.factory import make_env
+from pql_hydra.training.trainer import Trainer
 
 PEER = "sb3-contrib"
 # name: compile, capture, topology

@@ -29,11 +29,11 @@ from benchmarks.common import config_of, hardware
 from benchmarks.curves import Curve, print_summary
 from benchmarks.peers import Policy, rsl_ppo, sb3_tqc
 from pql_hydra.config.schema import Config
-from pql_hydra.managed.trainer import Trainer
+from pql_hydra.envs.factory import make_env
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import compiled_or_eager
-from pql_hydra.runtime.evaluation import evaluate
-from pql_hydra.sims.factory import make_env
+from pql_hydra.training.evaluation import evaluate
+from pql_hydra.training.trainer import Trainer
 
 EVERY = 4.0
 COMPILER = functools.partial(compiled_or_eager, device_type="cpu")

@@ -17,9 +17,9 @@ import torch
 
 from benchmarks.common import TRAIN, config_of, hardware, print_table, rates, with_threads
 from pql_hydra.config.hardware import core_count
-from pql_hydra.managed.trainer import Trainer
-from pql_hydra.reporting.jsonl import read_rows
-from pql_hydra.sims.factory import make_env
+from pql_hydra.envs.factory import make_env
+from pql_hydra.runs.metrics import read_rows
+from pql_hydra.training.trainer import Trainer
 
 HEADLINE = ["algo=tqc", "task=Ant", "device=cpu", "num_envs=4096"]
 

@@ -16,8 +16,8 @@ import torch
 
 from benchmarks.common import config_of, hardware, matrix_product, print_table, rates, with_threads
 from pql_hydra.config.hardware import core_count
-from pql_hydra.managed.trainer import Trainer
 from pql_hydra.runtime.executors import ThreadExecutor
+from pql_hydra.training.trainer import Trainer
 
 HIDDEN, PER_TICK = [256, 256], 4
 CASES = ["tqc:256", "tqc:1024", "tqc:4096", "sac:256", "td3:256"]

@@ -13,7 +13,7 @@ __version__ = "0.1.0"
 
 _EXPORTS = {
     "api": ("SAC", "TD3", "TQC", "train_sac", "train_td3", "train_tqc"),
-    "managed.saved": ("evaluate_checkpoint",),
+    "runs.loading": ("evaluate_checkpoint",),
     "algorithms.registry": ("get_algorithm_spec",),
     "algorithms.tqc": ("tqc_loss",),
     "core.agent": ("Agent",),
@@ -22,7 +22,7 @@ _EXPORTS = {
     "core.errors": ("InputError", "TrainingError"),
     "core.model": ("Model",),
     "core.spec": ("EnvSpec",),
-    "models.actor_critic": ("MLPSACModel", "MLPTD3Model", "MLPTQCModel"),
+    "networks.actor_critic": ("MLPSACModel", "MLPTD3Model", "MLPTQCModel"),
     "tasks.base": ("MujocoTask", "Outcome", "Task"),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}

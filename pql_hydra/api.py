@@ -12,15 +12,15 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config, flatten
 from pql_hydra.config.yaml_file import read_yaml
 from pql_hydra.core.errors import InputError
-from pql_hydra.managed.folder import RunFolder
-from pql_hydra.managed.run import train_in
-from pql_hydra.managed.saved import load_saved
+from pql_hydra.runs.folder import RunFolder
+from pql_hydra.runs.loading import load_saved
+from pql_hydra.training.run import train_in
 
 if TYPE_CHECKING:
     import numpy as np
 
     from pql_hydra.core.agent import Agent
-    from pql_hydra.managed.trainer import Trainer
+    from pql_hydra.training.trainer import Trainer
 
 M = TypeVar("M", bound="ManagedAgent")
 
@@ -141,7 +141,7 @@ class ManagedAgent:
             if content and "engine" not in content:
                 raise InputError("This checkpoint was saved by Agent.save, so it names no task.")
             config = resolve(self.config)
-            from pql_hydra.managed.trainer import Trainer
+            from pql_hydra.training.trainer import Trainer
 
             self._trainer, self._loaded = Trainer(config, content or None, "The checkpoint"), None
         return self._trainer

@@ -12,11 +12,11 @@ from __future__ import annotations
 import os
 from typing import Any, Optional
 
+from pql_hydra.core.command import parse_arguments, run_command
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.imports import require
 from pql_hydra.core.settings import Settings
-from pql_hydra.managed.command import parse_arguments, run_command
-from pql_hydra.reporting.wandb_sink import logged_in
+from pql_hydra.training.wandb_sink import logged_in
 
 SHARES = [f"time/{role}_share" for role in ("actor", "replay", "value_learner", "policy_learner")]
 # section: (title, x axis, metrics) for each panel

@@ -14,10 +14,10 @@ from pql_hydra.config.composer import Composer
 from pql_hydra.config.hardware import core_count, free_memory
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
+from pql_hydra.core.command import FAILED, run_command
 from pql_hydra.core.imports import installed
-from pql_hydra.managed.command import FAILED, run_command
-from pql_hydra.managed.folder import versions
-from pql_hydra.sims.selection import describe_simulator
+from pql_hydra.envs.registry import describe_simulator
+from pql_hydra.runs.folder import versions
 
 SIMULATORS = {
     "mujoco": ("mujoco", "needs Python 3.11 or later"),
@@ -60,7 +60,7 @@ def weights_sync(device: str) -> bool:
     import numpy as np
 
     from pql_hydra.core.spec import EnvSpec
-    from pql_hydra.models.actor_critic import MLPTQCModel
+    from pql_hydra.networks.actor_critic import MLPTQCModel
 
     source, target = (MLPTQCModel(EnvSpec(3, (-1.0,), (1.0,)), [8], [8]) for _ in range(2))
     target.to(device)
@@ -74,8 +74,8 @@ def weights_sync(device: str) -> bool:
 
 
 def check_task(config: Config) -> list[str]:
-    from pql_hydra.sims.conformance import check_env
-    from pql_hydra.sims.factory import make_env
+    from pql_hydra.envs.conformance import check_env
+    from pql_hydra.envs.factory import make_env
 
     with contextlib.closing(
         make_env(config.task, config.sim, config.num_envs, config.device)

@@ -14,8 +14,8 @@ from __future__ import annotations
 
 import json
 
-from pql_hydra.managed.command import parse_arguments, run_command
-from pql_hydra.managed.saved import EvaluateKeys, evaluate_checkpoint
+from pql_hydra.core.command import parse_arguments, run_command
+from pql_hydra.runs.loading import EvaluateKeys, evaluate_checkpoint
 
 
 def main(arguments: list[str]) -> None:

@@ -15,12 +15,12 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from pql_hydra.core.command import parse_arguments, run_command
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
 from pql_hydra.core.settings import Settings
 from pql_hydra.core.storage import atomic_write
-from pql_hydra.managed.command import parse_arguments, run_command
-from pql_hydra.managed.saved import load_saved
+from pql_hydra.runs.loading import load_saved
 
 if TYPE_CHECKING:
     from pql_hydra.core.agent import Agent

@@ -9,11 +9,11 @@ import re
 from html import escape
 from pathlib import Path
 
+from pql_hydra.core.command import run_command
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
 from pql_hydra.core.storage import atomic_write, write_text
-from pql_hydra.managed.command import run_command
-from pql_hydra.reporting.study import Run, find_runs, group_runs, table
+from pql_hydra.reports.study import Run, find_runs, group_runs, table
 
 PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -49,7 +49,7 @@ def text_table(rows: list[list[str]]) -> str:
 
 def task_section(task: str, runs: list[Run], threshold: float | None, out: Path) -> str:
     """Writes one task's pictures and prints its table. Returns its part of the page."""
-    from pql_hydra.reporting.plots import AXES, learning_curves
+    from pql_hydra.reports.plots import AXES, learning_curves
 
     groups = group_runs(runs)
     if threshold is None:

@@ -7,9 +7,9 @@ import json
 
 from typing_extensions import Annotated
 
+from pql_hydra.core.command import run_command
 from pql_hydra.core.settings import Settings, whole
-from pql_hydra.managed.command import run_command
-from pql_hydra.runtime.topology import MAX_ENVS, Topology
+from pql_hydra.runtime.schedule import MAX_ENVS, Topology
 
 DEFAULTS = {
     "num_envs": 4096,

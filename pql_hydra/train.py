@@ -11,10 +11,10 @@ from hydra._internal.utils import get_args_parser
 from pql_hydra.config.composer import Composer, hydra_errors
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.yaml_file import read_yaml
+from pql_hydra.core.command import run_command
 from pql_hydra.core.errors import InputError
-from pql_hydra.managed.command import run_command
-from pql_hydra.managed.run import run
-from pql_hydra.managed.sweep import saved_sweep_arguments, sweep
+from pql_hydra.sweeps.sweep import saved_sweep_arguments, sweep
+from pql_hydra.training.run import run
 
 
 def main(arguments: list[str]) -> int:

@@ -14,7 +14,7 @@ from pql_hydra.core.batch import Batch
 from pql_hydra.core.optimizer import Adam
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.models.actor_critic import MLPSACModel
+from pql_hydra.networks.actor_critic import MLPSACModel
 
 
 class SACSettings(AlgorithmSettings):

@@ -17,7 +17,7 @@ from pql_hydra.core.batch import Batch
 from pql_hydra.core.model import track
 from pql_hydra.core.settings import one_of, real
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.models.actor_critic import MLPTD3Model
+from pql_hydra.networks.actor_critic import MLPTD3Model
 
 
 class TD3Settings(AlgorithmSettings):

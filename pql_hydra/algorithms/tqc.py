@@ -15,7 +15,7 @@ from pql_hydra.core.algorithm import Loss, Metrics
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.settings import real, whole
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.models.actor_critic import MLPTQCModel
+from pql_hydra.networks.actor_critic import MLPTQCModel
 
 
 class TQCSettings(SACSettings):

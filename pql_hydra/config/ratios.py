@@ -8,7 +8,7 @@ from typing import Any, Mapping
 from typing_extensions import Annotated
 
 from pql_hydra.core.settings import Settings, whole
-from pql_hydra.runtime.topology import MAX_ENVS, MAX_PER_TICK, Topology
+from pql_hydra.runtime.schedule import MAX_ENVS, MAX_PER_TICK, Topology
 
 COUNTS = STEPS, VALUE, POLICY = (
     "actor_steps_per_tick",

@@ -11,8 +11,8 @@ from pql_hydra.config.ratios import with_counts
 from pql_hydra.config.schema import Config
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
-from pql_hydra.runtime.topology import Topology
-from pql_hydra.sims.selection import import_isaacgym_first, select_simulator
+from pql_hydra.envs.registry import import_isaacgym_first, select_simulator
+from pql_hydra.runtime.schedule import Topology
 
 ROLE_DEVICES = ("actor_device", "value_device", "policy_device")
 

@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 from typing_extensions import Annotated
 
 from pql_hydra.core.settings import Settings, one_of, real, whole
-from pql_hydra.runtime.topology import MAX_ENVS, Topology
+from pql_hydra.runtime.schedule import MAX_ENVS, Topology
 
 
 def _device(value: Any) -> str:

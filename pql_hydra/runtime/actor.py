@@ -10,10 +10,10 @@ from typing import Any, Callable, Literal
 import torch
 from torch import Tensor
 
+from pql_hydra.buffers.rows import pack, row_width
+from pql_hydra.buffers.windows import NStepWindows
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env, Step
-from pql_hydra.replay.rows import pack, row_width
-from pql_hydra.replay.windows import NStepWindows
 from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.runtime.episodes import EpisodeStats
 from pql_hydra.runtime.reward_scale import RewardScale

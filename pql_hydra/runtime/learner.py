@@ -9,9 +9,9 @@ from typing import Callable
 import torch
 from torch import Tensor
 
+from pql_hydra.buffers.ring import Ring
+from pql_hydra.buffers.rows import unpack
 from pql_hydra.core.agent import Agent
-from pql_hydra.replay.ring import Ring
-from pql_hydra.replay.rows import unpack
 from pql_hydra.runtime.compiler import Compiled, Fastest, can_compile_gradients
 from pql_hydra.runtime.reward_scale import RewardScale
 

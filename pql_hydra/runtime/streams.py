@@ -9,7 +9,7 @@ import torch
 
 from pql_hydra.core.capture import Job, capture
 from pql_hydra.runtime.executors import Jobs, SerialExecutor
-from pql_hydra.runtime.topology import ACTOR, EDGES, REPLAY
+from pql_hydra.runtime.schedule import ACTOR, EDGES, REPLAY
 
 MAX_TICKS_AHEAD = 2
 

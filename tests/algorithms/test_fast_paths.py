@@ -10,7 +10,7 @@ from support.runs import differing, latest, needs, resume, train, trained_weight
 
 from pql_hydra import EnvSpec, get_algorithm_spec, tqc_loss
 from pql_hydra.core.optimizer import Adam
-from pql_hydra.models.critic import CriticEnsemble
+from pql_hydra.networks.critic import CriticEnsemble
 from pql_hydra.runtime import compiler
 from pql_hydra.runtime.compiler import Compiled, can_compile
 

@@ -12,14 +12,14 @@ from torch.utils._pytree import tree_leaves
 
 from pql_hydra import Agent, get_algorithm_spec
 from pql_hydra.core.capture import capture, outside_capture
-from pql_hydra.runtime.engine import Engine
-from pql_hydra.runtime.evaluation import evaluate
+from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.runtime.executors import SerialExecutor
+from pql_hydra.runtime.pql import Engine
+from pql_hydra.runtime.schedule import ACTOR, POLICY, VALUE
 from pql_hydra.runtime.streams import StreamExecutor
-from pql_hydra.runtime.topology import ACTOR, POLICY, VALUE
-from pql_hydra.sims.task_env import TaskEnv
 from pql_hydra.tasks.cartpole import Cartpole
 from pql_hydra.tasks.pendulum import Pendulum
+from pql_hydra.training.evaluation import evaluate
 
 # The actor's, the value learner's and the policy learner's GPU.
 PLACEMENTS = {"one": (0, 0, 0), "two": (0, 1, 1), "three": (0, 1, 2)}

@@ -17,10 +17,10 @@ from support.runs import (
 )
 
 from pql_hydra import InputError
-from pql_hydra.managed.timers import Sparingly
-from pql_hydra.managed.trainer import Progress
-from pql_hydra.runtime.engine import REWIND_UPDATES, Engine
+from pql_hydra.runtime.pql import REWIND_UPDATES, Engine
 from pql_hydra.tasks.pendulum import Pendulum
+from pql_hydra.training.timers import Sparingly
+from pql_hydra.training.trainer import Progress
 
 RATE = "algorithm.critic_optimizer.lr"
 LINEAR = [

@@ -16,8 +16,8 @@ from support.runs import (
 )
 
 from pql_hydra import TQC
+from pql_hydra.runtime.schedule import ACTOR, POLICY, VALUE
 from pql_hydra.runtime.streams import StreamExecutor
-from pql_hydra.runtime.topology import ACTOR, POLICY, VALUE
 
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 

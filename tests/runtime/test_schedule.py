@@ -20,10 +20,10 @@ from support.runs import (
 from support.toys import toy
 
 from pql_hydra import InputError
-from pql_hydra.models.mlp import head
-from pql_hydra.replay.rows import unpack
+from pql_hydra.buffers.rows import unpack
+from pql_hydra.networks.mlp import head
 from pql_hydra.runtime.executors import SerialExecutor
-from pql_hydra.runtime.topology import POLICY, VALUE, Topology
+from pql_hydra.runtime.schedule import POLICY, VALUE, Topology
 
 
 class ShuffledExecutor(SerialExecutor):

@@ -15,7 +15,7 @@ from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.core.checkpoint import read_checkpoint
 from pql_hydra.core.imports import child_environment, installed
-from pql_hydra.managed.trainer import Trainer
+from pql_hydra.training.trainer import Trainer
 
 ROOT = Path(__file__).resolve().parents[2]
 ALGOS = ["sac", "td3", "tqc", "ddpg"]

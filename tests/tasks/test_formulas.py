@@ -7,7 +7,7 @@ import pytest
 import torch
 from support.runs import needs
 
-from pql_hydra.sims.task_env import TaskEnv
+from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.tasks.cartpole import Cartpole
 from pql_hydra.tasks.locomotion import Ant, Humanoid
 from pql_hydra.tasks.pendulum import Pendulum
@@ -79,8 +79,8 @@ def test_cartpole_moves_as_mujoco_moves_the_same_bodies():
 
 
 def locomotion(cls, worlds):
-    from pql_hydra.sims.mjcf import load_model
-    from pql_hydra.sims.mujoco_batch import MujocoPhysics
+    from pql_hydra.physics.mjcf import load_model
+    from pql_hydra.physics.mujoco_threads import MujocoPhysics
 
     return cls(MujocoPhysics(load_model(cls.mjcf), worlds, cls.substeps, 1))
 

@@ -1,1 +1,0 @@
-"""A managed run: its folder, its loop and its endings."""

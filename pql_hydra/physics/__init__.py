@@ -1,0 +1,1 @@
+"""Batched MuJoCo: on CPU threads, and on Warp."""

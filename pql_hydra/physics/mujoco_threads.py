@@ -1,0 +1,87 @@
+"""MuJoCo on a pool of CPU threads."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import mujoco
+import numpy as np
+import torch
+from mujoco.batch import Batch, SimulationError
+from torch import Tensor
+
+from pql_hydra.core.errors import TrainingError
+from pql_hydra.physics.mjcf import force_sensor_columns
+
+_FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
+
+
+def _give_way() -> None:
+    """Lower the priority of this thread and those that it starts. A learner cannot be spread over
+    cores, so a tick ends sooner if physics takes what the learners leave."""
+    if sys.platform == "linux":  # elsewhere it would apply to the whole process
+        os.nice(5)
+
+
+class MujocoPhysics:
+    def __init__(self, model: Any, num_envs: int, substeps: int, threads: int) -> None:
+        self.model, self.num_envs, self.substeps = model, num_envs, substeps
+        self.device = torch.device("cpu")
+        with ThreadPoolExecutor(1, initializer=_give_way) as parent:
+            self.batch = parent.submit(Batch, model, num_envs, min(threads, num_envs)).result()
+        self._live = {
+            name: self.batch.bind(name) for name in ("qpos", "qvel", "sensordata", "ctrl")
+        }
+        self._force_columns = force_sensor_columns(model)
+        self._overflowed = False
+        self.qpos = torch.zeros(num_envs, model.nq)
+        self.qvel = torch.zeros(num_envs, model.nv)
+        self.sensordata = torch.zeros(num_envs, model.nsensordata)
+        self.failed = torch.zeros(num_envs, dtype=torch.bool)
+
+    def step(self, ctrl: Tensor) -> None:
+        self._live["ctrl"][:] = ctrl.numpy()
+        with contextlib.suppress(SimulationError):  # `status` says which worlds
+            self.batch.step(nstep=self.substeps)
+        warnings = self.batch.warning[:, :, 1]
+        self.failed.numpy()[:] = warnings.any(1) | (self.batch.status != 0)
+        self._overflowed |= bool(warnings[:, _FULL].any())
+        with np.errstate(over="ignore"):  # an exploding world may not fit in float32
+            for name in ("qpos", "qvel", "sensordata"):
+                getattr(self, name).numpy()[:] = self._live[name]
+
+    def limit_speed(self, columns: slice, limit: float) -> None:
+        for qvel in (self._live["qvel"][:, columns], self.qvel.numpy()[:, columns]):
+            qvel.clip(-limit, limit, out=qvel)
+
+    def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        ids = np.flatnonzero(mask.numpy())
+        if not len(ids):
+            return
+        self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
+        for name, rows in (("qpos", qpos.numpy()[ids]), ("qvel", qvel.numpy()[ids])):
+            self._live[name][ids] = getattr(self, name).numpy()[ids] = rows
+        if not self._force_columns.all():
+            self.batch.forward(ids, stage=mujoco.mjtStage.mjSTAGE_VEL.value)
+        self.sensordata.numpy()[ids] = np.where(
+            self._force_columns, 0, self._live["sensordata"][ids]
+        )
+
+    def check(self) -> None:
+        if self._overflowed:
+            raise TrainingError(
+                'MuJoCo ran out of room for contacts or constraints. Raise <size memory="..."> '
+                "in the task's MJCF."
+            )
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"state": torch.from_numpy(self.batch.state.copy()), "sensordata": self.sensordata}
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self.batch.state[:] = state["state"].numpy()
+        self.qpos.numpy()[:], self.qvel.numpy()[:] = self._live["qpos"], self._live["qvel"]
+        self.sensordata.copy_(state["sensordata"])

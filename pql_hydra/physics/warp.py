@@ -1,0 +1,170 @@
+"""MuJoCo Warp: the same models on a GPU. It also runs, slowly, on a CPU."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+import time
+from typing import Any, Callable, Iterator
+
+import mujoco_warp as mjw
+import torch
+import warp as wp
+from torch import Tensor
+
+from pql_hydra.core.capture import outside_capture
+from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.physics.mjcf import force_sensor_columns
+
+STATE = (
+    *("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "sensordata"),
+    *("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat", "eq_active"),
+)
+_FLAG = mjw.OverflowType
+OVERFLOWS = {
+    "sim.max_constraints": int(_FLAG.NEFC | _FLAG.NJMAX_NNZ),
+    "sim.max_contacts": int(_FLAG.BROADPHASE | _FLAG.NARROWPHASE | _FLAG.CCD),
+}
+# A solver that used all its iterations is no fault, and a world that exploded is dropped.
+HARMLESS = int(_FLAG.ITERATIONS | _FLAG.LS_ITERATIONS | _FLAG.BADQACC)
+
+
+class WarpPhysics:
+    """The tensors are views of Warp's arrays. Kernels run on torch's current stream."""
+
+    def __init__(
+        self,
+        model: Any,
+        num_envs: int,
+        substeps: int,
+        device: torch.device,
+        max_contacts: int,
+        max_constraints: int,
+    ) -> None:
+        self.model, self.num_envs, self.substeps, self.device = model, num_envs, substeps, device
+        self._limits = {"sim.max_contacts": max_contacts, "sim.max_constraints": max_constraints}
+        self._streams: dict[int, Any] = {}
+        self._graphs: dict[str, Any] = {}
+        wp.config.log_level = wp.LOG_WARNING
+        wp.init()
+        with self._scope():
+            try:
+                self._model = mjw.put_model(model)
+            except NotImplementedError as error:
+                raise InputError(
+                    f"sim=warp cannot run this model ({error}). Use sim=mujoco."
+                ) from None
+            self._model.opt.warn_overflow = 0  # `check` raises instead
+            self._data = mjw.make_data(model, num_envs, nconmax=max_contacts, njmax=max_constraints)
+        self._state = {
+            name: wp.to_torch(getattr(self._data, name))
+            for name in STATE
+            if getattr(self._data, name).size
+        }
+        self.qpos, self.qvel = self._state["qpos"], self._state["qvel"]
+        self.sensordata = self._state.get("sensordata", self.qpos.new_zeros(num_envs, 0))
+        self.failed = torch.zeros(num_envs, dtype=torch.bool, device=device)
+        self._flags = wp.to_torch(self._data.overflow)
+        self._flags_seen = torch.zeros_like(self._flags)  # a reset clears Warp's own
+        self._mask = torch.zeros_like(self.failed)
+        self._warp_mask = wp.from_torch(self._mask)
+        force_columns = force_sensor_columns(model)
+        self._senses_state = not force_columns.all()
+        self._force_columns = torch.from_numpy(force_columns).to(device)
+        self.compile_seconds = self._warm_up()
+
+    def step(self, ctrl: Tensor) -> None:
+        self._state["ctrl"].copy_(ctrl)
+        self._launch(self._step)
+        self._flags_seen |= self._flags
+        torch.ne(self._flags & int(_FLAG.BADQACC), 0, out=self.failed)
+
+    def limit_speed(self, columns: slice, limit: float) -> None:
+        self.qvel[:, columns].clamp_(-limit, limit)
+
+    def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
+        self._mask.copy_(mask)
+        readings, rows = self.sensordata.clone(), mask[:, None]
+        self._launch(self._clear)
+        self.qpos.copy_(torch.where(rows, qpos, self.qpos))
+        self.qvel.copy_(torch.where(rows, qvel, self.qvel))
+        if self._senses_state:
+            self._launch(self._sense)
+        fresh = self.sensordata.masked_fill(self._force_columns, 0.0)
+        self.sensordata.copy_(torch.where(rows, fresh, readings))
+
+    def check(self) -> None:
+        for key, bits in OVERFLOWS.items():
+            if (self._flags_seen & bits).any():
+                raise TrainingError(
+                    f"MuJoCo Warp overflowed {key}={self._limits[key]}, so the physics is wrong. "
+                    f"Raise {key}."
+                )
+        for flag in _FLAG:  # buffers that no key of ours sizes, such as a height field's
+            if flag is not _FLAG.ALL and (self._flags_seen & (int(flag) & ~HARMLESS)).any():
+                raise TrainingError(
+                    f"MuJoCo Warp overflowed its {flag.name} buffer, so the physics is wrong. "
+                    "Simplify the model there, or use sim=mujoco."
+                )
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return self._state
+
+    def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        for name in self._state.keys() & state.keys():  # format 1 held fewer
+            self._state[name].copy_(state[name])
+
+    def _step(self) -> None:
+        for _ in range(self.substeps):
+            mjw.step(self._model, self._data)
+
+    def _clear(self) -> None:
+        mjw.reset_data(self._model, self._data, self._warp_mask)
+
+    def _sense(self) -> None:
+        mjw.step1(self._model, self._data)  # positions, velocities and their sensors
+
+    def _warm_up(self) -> float:
+        """Load each job's kernels and, on CUDA, capture it. Returns the seconds that this took."""
+        print(
+            f"Preparing MuJoCo Warp for {self.num_envs:,} worlds. A new model can take minutes.",
+            file=sys.stderr,
+        )
+        start = time.perf_counter()
+        self._mask.fill_(True)
+        with self._scope():
+            for work in (self._step, *([self._sense] if self._senses_state else []), self._clear):
+                work()
+                if self.device.type == "cuda":
+                    with wp.ScopedCapture() as capture:
+                        work()
+                    self._graphs[work.__name__] = capture.graph
+            wp.synchronize_device()
+        return time.perf_counter() - start
+
+    def _launch(self, work: Callable[[], None]) -> None:
+        graph = self._graphs.get(work.__name__)
+
+        def launch() -> None:
+            with self._scope():
+                if graph is None:
+                    work()
+                else:
+                    wp.capture_launch(graph)
+
+        outside_capture(launch)  # one graph cannot be launched into another's capture
+
+    @contextlib.contextmanager
+    def _scope(self) -> Iterator[None]:
+        if self.device.type != "cuda":
+            with wp.ScopedDevice("cpu"):
+                yield
+            return
+        current = torch.cuda.current_stream(self.device)
+        if current.cuda_stream not in self._streams:
+            # The default stream cannot be captured. Warp's own is ordered with it by CUDA.
+            default = current == torch.cuda.default_stream(self.device)
+            stream = wp.get_stream(str(self.device)) if default else wp.stream_from_torch(current)
+            self._streams[current.cuda_stream] = stream
+        with wp.ScopedStream(self._streams[current.cuda_stream], sync_enter=False):
+            yield

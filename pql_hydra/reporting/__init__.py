@@ -1,1 +1,0 @@
-"""Where metrics go: console, JSON lines, W&B and plots."""

@@ -1,0 +1,1 @@
+"""Multirun: jobs, and where they run."""

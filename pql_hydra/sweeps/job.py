@@ -1,0 +1,131 @@
+"""One job of a sweep, run in a fresh process under any launcher."""
+
+from __future__ import annotations
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Mapping
+
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from pql_hydra.config.composer import plain
+from pql_hydra.config.overrides import key_of
+from pql_hydra.config.schema import flatten
+from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.core.imports import child_environment
+from pql_hydra.core.migration import is_format_1
+from pql_hydra.runs.folder import RunFolder, read_json, write_json
+from pql_hydra.training.signals import handling
+
+JOB_FILE = "job.json"
+REQUEUE_WAIT = 300.0  # seconds; longer than a scheduler takes to follow SIGTERM with SIGKILL
+
+
+class Job:
+    """Starts, resumes or skips, according to what its folder already holds."""
+
+    def __init__(
+        self, folder: Path, record: dict[str, Any], environment: Mapping[str, str]
+    ) -> None:
+        self.folder, self.record, self.environment = RunFolder(folder), record, dict(environment)
+        self.file = folder / JOB_FILE
+        self.process: subprocess.Popen[bytes] | None = None
+
+    def start(self, **environment: str) -> None:
+        values = self.record["values"]
+        if self.folder.config.exists():
+            earlier = read_json(self.file)
+            old, new = dict(flatten(earlier.get("values", {}))), dict(flatten(values))
+            changed = [key for key in new if old.get(key) != new[key] and key != "logger.group"]
+            if is_format_1(earlier.get("values", {})):  # which was composed with other defaults
+                changed = sorted(map(key_of, {*earlier["overrides"]} ^ {*self.record["overrides"]}))
+            if changed:
+                raise InputError(
+                    f"{self.folder.path} holds a run with another {changed[0]}. "
+                    "Choose another hydra.sweep.dir."
+                )
+        if read_json(self.folder.summary).get("status") == "finished":
+            write_json(self.file, {**self.record, "exit_status": 0})
+            return
+        write_json(self.file, self.record)
+        self.process = subprocess.Popen(
+            [sys.executable, "-m", "pql_hydra.sweeps.job_worker", str(self.file)],
+            stdin=subprocess.PIPE,  # the worker saves and stops if this closes
+            env=child_environment(**self.environment, **environment),
+        )
+
+    def done(self) -> bool:
+        return self.process is None or self.process.poll() is not None
+
+    def stop(self) -> None:
+        if self.process is not None:
+            self.process.terminate()
+
+    def result(self) -> float:
+        """Waits, then returns the final evaluation return or raises."""
+        status = 0 if self.process is None else self.process.wait()
+        if self.process is not None and self.process.stdin is not None:
+            self.process.stdin.close()
+        record, summary = (
+            {**read_json(self.file), "exit_status": status},
+            read_json(self.folder.summary),
+        )
+        if status != 0:
+            record.setdefault(
+                "error", summary.get("error", f"its process ended with status {status}")
+            )
+        write_json(self.file, record)
+        if status != 0:
+            raise TrainingError(f"{self.folder.path}: {record['error']}")
+        return float(summary["eval_return"])
+
+
+@dataclass
+class JobRunner:
+    """The function that Hydra calls for each job, wherever the launcher has put it."""
+
+    launch: str
+    group: str
+
+    def prepare(self, cfg: DictConfig) -> Job:
+        hydra, values = HydraConfig.get(), plain(cfg)
+        values["logger"]["group"] = values["logger"]["group"] or self.group
+        overrides = list(hydra.overrides.task)
+        record = {
+            "launch": self.launch,
+            "overrides": overrides,
+            "values": json.loads(json.dumps(values)),
+        }
+        environment = {key: str(value) for key, value in hydra.job.env_set.items()}
+        if float(environment.get("PQL_HYDRA_GPUS", 1)) == 0:  # Ray leaves them all in view
+            environment["CUDA_VISIBLE_DEVICES"] = ""
+        environment["PQL_HYDRA_JOB_LABEL"] = f"[{hydra.job.num}] "
+        return Job(Path(hydra.runtime.output_dir), record, environment)
+
+    def __call__(self, cfg: DictConfig) -> float:
+        job = self.prepare(cfg)
+        received: list[int] = []
+
+        def pass_on(number: int, _frame: Any) -> None:
+            received.append(number)
+            job.stop()
+
+        with handling(pass_on):
+            job.start()
+            while not job.done():
+                time.sleep(0.1)
+        if read_json(job.folder.summary).get("status") != "finished":
+            # Now that the job has saved, let the launcher react: submitit requeues on SIGUSR2.
+            for number in received:
+                signal.raise_signal(number)
+            if signal.SIGTERM in received and "SUBMITIT_EXECUTOR" in os.environ:
+                # Slurm is pre-empting or cancelling. A result written now would count as final.
+                time.sleep(REQUEUE_WAIT)
+        return job.result()

@@ -1,0 +1,136 @@
+"""Multirun: Hydra's sweeper chooses the jobs, and its launcher places them."""
+
+from __future__ import annotations
+
+import logging
+import shlex
+import sys
+import uuid
+from pathlib import Path
+
+from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
+from hydra._internal.hydra import Hydra
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.plugins import Plugins
+from hydra.types import RunMode
+
+from pql_hydra.config.composer import Composer, hydra_errors
+from pql_hydra.config.overrides import key_of, literal
+from pql_hydra.config.resolve import check_anywhere
+from pql_hydra.core.command import BAD_INPUT, FAILED
+from pql_hydra.core.errors import InputError
+from pql_hydra.runs.folder import read_json, write_json
+from pql_hydra.sweeps.job import JOB_FILE, JobRunner
+from pql_hydra.sweeps.slots import SlotsLauncher
+from pql_hydra.training.signals import handling, raise_interrupted
+
+SWEEP_FILE = "sweep.json"
+
+
+def saved_sweep_arguments(arguments: list[str]) -> list[str]:
+    """Replaces `resume=SWEEP_FOLDER` with the arguments that started that sweep."""
+    for index, argument in enumerate(arguments):
+        if not argument.startswith("resume="):
+            continue
+        folder = Path(argument.partition("=")[2].strip("'\"")).expanduser()
+        if saved := read_json(folder / SWEEP_FILE):
+            others = [
+                a
+                for a in arguments[:index] + arguments[index + 1 :]
+                if a not in ("-m", "--multirun")
+            ]
+            for other in others:
+                if not key_of(other).startswith("hydra"):
+                    raise InputError(
+                        f"{other} cannot apply to a resumed sweep, where only hydra keys such as "
+                        "the launcher can change. Resume a job's own folder to raise its budget."
+                    )
+            replaced = {key_of(other) for other in others}
+            kept = [override for override in saved["overrides"] if key_of(override) not in replaced]
+            config_dir = ["--config-dir", saved["config_dir"]] if saved["config_dir"] else []
+            return ["-m", *config_dir, *kept, *others, f"hydra.sweep.dir={folder}"]
+    return arguments
+
+
+def sweep(composer: Composer, overrides: list[str], config_dir: str | None) -> int:
+    """Runs every job that is not finished yet, and returns the exit status."""
+    overrides = [override for override in overrides if override != "resume=null"]
+    for key, advice in (("resume", "a sweep's folder"), ("hydra.run.dir", "hydra.sweep.dir")):
+        if key in map(key_of, overrides):
+            raise InputError(f"With -m, {key} cannot name one run's folder. Use {advice}.")
+    with hydra_errors():
+        cfg = composer.compose(overrides, RunMode.MULTIRUN)
+        folder = Path(str(cfg.hydra.sweep.dir)).expanduser().resolve()
+    overrides = [override for override in overrides if key_of(override) != "hydra.sweep.dir"]
+    saved = {"overrides": overrides, "config_dir": config_dir and str(Path(config_dir).resolve())}
+    _refuse_if_no_job_is_valid(composer, overrides)
+    earlier = read_json(folder / SWEEP_FILE)
+    write_json(folder / SWEEP_FILE, saved)
+
+    for logger in map(logging.getLogger, ("hydra", "hydra_plugins")):
+        logger.setLevel(logging.INFO)
+        logger.handlers = [logging.StreamHandler(sys.stdout)]
+    # Hydra looks launchers up under hydra_plugins. A real package there would be imported by
+    # every Hydra program in the environment.
+    Plugins.instance().class_name_to_class["hydra_plugins.pql_hydra.SlotsLauncher"] = SlotsLauncher
+    runner = JobRunner(launch=uuid.uuid4().hex, group=folder.name)
+    hydra = Hydra.create_main_hydra2("train", composer.search_path)
+    print(f"Sweep folder: {folder}", flush=True)
+    failure: Exception | None = None
+    try:
+        with handling(raise_interrupted), hydra_errors():
+            fixed = ["hydra.mode=MULTIRUN"] if "hydra.mode=MULTIRUN" not in overrides else []
+            fixed.append(f"hydra.sweep.dir={literal(folder)}")
+            hydra.multirun("config", runner, overrides + fixed, with_log_configuration=False)
+    except KeyboardInterrupt:
+        print(f"To finish the sweep: python -m pql_hydra.train {shlex.quote(f'resume={folder}')}")
+        raise
+    except Exception as error:  # a sweeper raises its first failed job's error, after the rest
+        failure = error
+    status = BAD_INPUT
+    try:
+        status = _report(folder, runner.launch, failure)
+    finally:
+        if status == BAD_INPUT and earlier:  # so that `resume` still finishes the earlier sweep
+            write_json(folder / SWEEP_FILE, earlier)
+    return status
+
+
+def _refuse_if_no_job_is_valid(composer: Composer, overrides: list[str]) -> None:
+    """Spares a wait in a cluster's queue. One bad job among good ones fails by itself."""
+    parsed = OverridesParser.create().parse_overrides(overrides)
+    if any(x.is_sweep_override() and not x.is_discrete_sweep() for x in parsed):
+        return  # a search, whose values are not known yet
+    errors = []
+    for job in BasicSweeper.split_arguments(parsed, None)[0]:
+        try:
+            values = composer.request(job).values
+        except InputError:
+            return  # it may need what only a running job has, such as ${hydra:job.num}
+        try:
+            return check_anywhere(values)
+        except InputError as error:
+            errors.append(error)
+    if errors:
+        raise errors[0]
+
+
+def _report(folder: Path, launch: str, failure: Exception | None) -> int:
+    jobs = {path.parent: read_json(path) for path in sorted(folder.rglob(JOB_FILE))}
+    jobs = {path: job for path, job in jobs.items() if job.get("launch") == launch}
+    failed = {path: job for path, job in jobs.items() if job.get("exit_status") != 0}
+    if failure is not None and not failed:
+        raise failure
+    print(f"{len(jobs) - len(failed)} of {len(jobs)} jobs finished. To compare them:")
+    print(f"  python -m pql_hydra.report {shlex.quote(str(folder))}", flush=True)
+    for path, job in failed.items():
+        reason = job.get("error") or failure or "it did not report back"
+        print(
+            f"error: job {path.name} ({' '.join(job['overrides'])}) failed: {reason}",
+            file=sys.stderr,
+        )
+    if not failed:
+        return 0
+    return (
+        BAD_INPUT if all(job.get("exit_status") == BAD_INPUT for job in jobs.values()) else FAILED
+    )

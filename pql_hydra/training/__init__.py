@@ -1,0 +1,1 @@
+"""The loop, and the hooks that evaluate, log and save."""

@@ -1,0 +1,37 @@
+"""When the loop logs, evaluates and saves."""
+
+from __future__ import annotations
+
+from pql_hydra.training.trainer import Progress
+
+EVALUATION_SHARE = 0.035  # of training time; the final evaluation comes on top
+SHORTEST_GAP = 5.0  # seconds
+
+
+class Every:
+    """Due each time the clock passes a multiple of `period`."""
+
+    def __init__(self, period: float, now: float) -> None:
+        self.period, self.last, self.earliest = period, now, now
+
+    def due(self, now: float) -> bool:
+        if now < self.earliest or (self.period and now // self.period == self.last // self.period):
+            return False
+        self.last = now
+        return True
+
+    def done(self, now: float) -> None:
+        """Leave training half a period, even if the job took longer than a whole one."""
+        self.earliest = now + self.period / 2
+
+
+class Sparingly(Every):
+    """For evaluation: due as often as its share of the time allows."""
+
+    def __init__(self, progress: Progress) -> None:
+        super().__init__(0.0, progress.seconds + SHORTEST_GAP)
+        self.progress, self.spent = progress, progress.eval_seconds
+
+    def done(self, now: float) -> None:
+        cost, self.spent = self.progress.eval_seconds - self.spent, self.progress.eval_seconds
+        self.earliest = now + max(SHORTEST_GAP, cost / EVALUATION_SHARE)

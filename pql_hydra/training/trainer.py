@@ -1,0 +1,147 @@
+"""Assembles the agent, the simulators and the engine that a config describes."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any, Callable, Mapping
+
+import torch
+
+from pql_hydra.algorithms.registry import spec_of
+from pql_hydra.buffers.rows import replay_bytes
+from pql_hydra.config.hardware import free_memory, has_bfloat16
+from pql_hydra.config.schema import Config
+from pql_hydra.core.agent import Agent
+from pql_hydra.core.errors import InputError
+from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.factory import make_env
+from pql_hydra.envs.registry import describe_simulator
+from pql_hydra.runtime.allocator import keep_freed_memory
+from pql_hydra.runtime.compiler import can_compile
+from pql_hydra.runtime.pql import Engine, derive_seed
+from pql_hydra.training.evaluation import evaluate
+
+REPLAY_SHARE = 0.8  # of free memory
+
+
+@dataclasses.dataclass
+class Progress:
+    """What a run has spent and reached, over all its resumes."""
+
+    seconds: float = 0.0
+    eval_seconds: float = 0.0  # a part of `seconds`
+    best_return: float | None = None
+
+
+class Trainer:
+    """Touches no folder. `checkpoint`, read from `source`, is a state to go on from."""
+
+    def __init__(
+        self, config: Config, checkpoint: Mapping[str, Any] | None = None, source: str = ""
+    ) -> None:
+        self.config, self.progress = config, Progress()
+        task, device = config.task, torch.device(config.device)
+        keep_freed_memory()
+        torch.set_num_threads(int(config.threads))
+        # The few evaluation worlds come first, to learn the sizes before anything large is built.
+        self.eval_env = make_env(
+            task, config.sim, config.eval.episodes, config.device, secondary=True
+        )
+        spec = self.eval_env.spec
+        spec.check_bounds()
+        self._check_replay_fits(spec)
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
+            self.agent = Agent(spec_of(config.algo).build(spec, **config.algo)).to(device)
+        if checkpoint is not None:
+            self.agent.load_checkpoint(checkpoint, source)
+        self.env = make_env(task, config.sim, config.num_envs, config.device)
+        #: What the simulators spent on their own kernels, until a loop counts it.
+        self.compile_seconds = sum(
+            getattr(env, "compile_seconds", 0.0) for env in (self.eval_env, self.env)
+        )
+        if config.algo.get("target"):  # its `explore` and `predict` may depend on Python values
+            for env in (self.eval_env, self.env):
+                vars(env)["capturable_with"] = []
+        self.engine = Engine(
+            self.agent,
+            self.env,
+            config.topology,
+            seed=config.seed,
+            reward_scale=task.reward_scale,
+            compile=config.compile,
+            mixed_precision=config.mixed_precision and self._gains_from_bfloat16(),
+            default_actor_stream=config.sim.name == "isaacgym",
+        )
+        if checkpoint is not None:
+            state = checkpoint["engine"]
+            if checkpoint["config"]["sim"]["name"] != config.sim.name:
+                state = {**state, "worlds": None}  # another engine's worlds
+            self.engine.load_state_dict(state)
+            self.progress = Progress(**checkpoint["progress"])
+
+    def evaluate(self, on_step: Callable[..., None] | None = None) -> dict[str, float]:
+        """Always from the same starting states. The engine must be paused."""
+        seed = derive_seed(self.config.seed, "evaluation")
+        return evaluate(self.agent, self.eval_env, seed, on_step)
+
+    def checkpoint(self, with_replay: bool) -> dict[str, Any]:
+        """The engine must be paused."""
+        return {
+            **self.agent.checkpoint(),
+            "config": self.config.model_dump(),
+            "progress": dataclasses.asdict(self.progress),
+            "engine": self.engine.state_dict(with_replay),
+        }
+
+    @property
+    def first_update_step(self) -> int:
+        """Until then, the actor only fills replay."""
+        return self.engine.counters.learn_from_tick * self.engine.steps_per_tick
+
+    def describe(self) -> dict[str, str]:
+        """The start summary."""
+        config, topology, spec = self.config, self.config.topology, self.agent.spec
+        samples = config.algo["batch_size"] * topology.value_updates_per_tick
+        updates = "compiled" if all(x.compiled for x in self.engine.learners.values()) else "eager"
+        limits = [
+            f"{limit:,.10g} {unit}"
+            for limit, unit in ((config.max_steps, "steps"), (config.max_seconds, "s"))
+            if limit is not None
+        ]
+        return {
+            "algorithm": f"{config.algo['name']}, seed {config.seed}",
+            "task": f"{config.task.label}, {config.num_envs:,} worlds, {spec.describe()}",
+            "device": f"{config.device}, {updates} updates, topology {topology.name}",
+            "simulator": describe_simulator(config.task, config.sim),
+            "preset": config.preset,
+            "replay": f"{topology.replay_capacity:,} transitions, "
+            f"{replay_bytes(spec, topology.replay_capacity) / 1e6:,.4g} MB",
+            "samples per transition": f"{samples / self.engine.steps_per_tick:.3g}",
+            "updates start at": f"step {self.first_update_step:,}",
+            "budget": " or ".join(limits) or "none: runs until stopped",
+        }
+
+    def close(self) -> None:
+        self.engine.executor.close()
+        self.env.close()
+        self.eval_env.close()
+
+    def _gains_from_bfloat16(self) -> bool:
+        """Eager CPU code loses the gain in casts, and a user's networks keep their float32."""
+        config = self.config
+        suits_cpu = config.compile and not config.algo.get("target") and can_compile("cpu")
+        return has_bfloat16(config.device) and (config.device != "cpu" or suits_cpu)
+
+    def _check_replay_fits(self, spec: EnvSpec) -> None:
+        topology = self.config.topology
+        needed = replay_bytes(spec, topology.replay_capacity)
+        for device in {topology.value_device, topology.policy_device}:
+            room = REPLAY_SHARE * free_memory(device or self.config.device)
+            if needed > room:
+                fits = int(0.9 * room / replay_bytes(spec, 1))
+                raise InputError(
+                    f"topology.replay_capacity={topology.replay_capacity} needs "
+                    f"{needed / 1e9:,.1f} GB, but {device or self.config.device} has room for "
+                    f"{room / 1e9:,.1f} GB. topology.replay_capacity={fits} would fit."
+                )

@@ -1,0 +1,125 @@
+"""MuJoCo on threads, and MuJoCo Warp, which runs here on a CPU."""
+
+import pytest
+import torch
+from support.runs import ROOT, config_of, latest, needs, resume, rows, small, summary, train
+from support.toys import toy
+
+from benchmarks.extremes import stress
+from pql_hydra import TrainingError
+from pql_hydra.envs.conformance import check_env
+from pql_hydra.envs.factory import make_env
+
+pytestmark = needs("mujoco")
+SIMS = ["mujoco", pytest.param("warp", marks=needs("mujoco_warp"))]
+
+
+def env_of(sim, *overrides, task="Ant", worlds=4):
+    config = config_of(
+        *small(f"task={task}", f"sim={sim}", *overrides), config_dir=ROOT / "examples/own_robot/cfg"
+    )
+    return make_env(config.task, config.sim, worlds, "cpu")
+
+
+def poke(env, field, value):
+    """Write into the engine's own state of world 1."""
+    physics = env.physics
+    (physics.batch.bind(field) if hasattr(physics, "batch") else physics.state_dict()[field])[1] = (
+        value
+    )
+
+
+@needs("mujoco_warp")
+@pytest.mark.parametrize("task", ["Ant", "Humanoid", "Reach"])
+def test_warp_follows_mujoco_through_a_reset(task, monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples" / "own_robot")
+    ours, warp = env_of("mujoco", task=task), env_of("warp", task=task)
+    torch.testing.assert_close(ours.reset(0), warp.reset(0))
+    for env in (ours, warp):
+        env.age[:2] = env.max_episode_steps - 8
+    resets = 0
+    for _ in range(20):
+        action = 0.3 * (2 * torch.rand(4, ours.spec.action_dim) - 1)
+        expected, step = ours.step(action), warp.step(action)
+        torch.testing.assert_close(step, expected, atol=2e-3, rtol=1e-3)
+        resets += int(step.truncated.sum())
+    assert resets == 2
+
+
+@pytest.mark.parametrize("sim", SIMS)
+@pytest.mark.parametrize(
+    ("field", "value"), [("qvel", 5e4), ("qvel", float("nan")), ("qpos", float("inf"))]
+)
+def test_an_exploding_world_is_flagged_and_recovers(sim, field, value):
+    env, clean, still = env_of(sim), env_of(sim), torch.zeros(4, 8)
+    for _ in range(10):  # until the feet touch, so that the solver runs
+        env.step(still), clean.step(still)
+    poke(env, field, value)
+    poke(env, "qacc_warmstart", float("nan"))
+    step, others = env.step(still), [0, 2, 3]
+    assert step.bad.tolist() == [False, True, False, False] and not step.valid[1]
+    assert all(x.isfinite().all() for x in (*step[:3], *step.info.values()))
+    torch.testing.assert_close(step.obs[others], clean.step(still).obs[others])
+    for _ in range(15):
+        step = env.step(still)
+        assert not step.bad.any()
+    assert 0.3 < step.obs[1, 0] < 0.8
+
+
+@pytest.mark.parametrize(("task", "steps"), [("Ant", 300), ("Humanoid", 100)])
+def test_no_world_explodes_under_extreme_actions(task, steps):
+    found = stress(env_of("mujoco", task=task, worlds=270), steps)
+    assert found.exploded == found.impossible_rewards == 0 and found.top_speed < 15
+
+
+def test_without_the_limit_on_its_spin_the_ant_does_explode(monkeypatch):
+    monkeypatch.setattr("pql_hydra.tasks.locomotion.MAX_SPIN", float("inf"))
+    found = stress(env_of("mujoco", worlds=270), 150)
+    assert found.exploded and found.impossible_rewards
+
+
+def test_a_huge_but_finite_value_never_reaches_the_normaliser():
+    train("run", *toy("Counter", "task.kwargs.explode_at=2", "task.kwargs.explode_to=5e4"))
+    assert rows("run")[-1]["sim/bad_worlds"] > 0
+    assert latest("run")["agent"]["normalizer.running_var"][2] < 10
+
+
+@needs("mujoco_warp")
+@pytest.mark.parametrize("key", ["sim.max_contacts", "sim.max_constraints"])
+def test_warp_overflow_is_an_error_naming_the_setting(key):
+    env = env_of("warp", f"{key}=1")
+    for _ in range(25):
+        env.step(torch.zeros(4, 8))
+    env.reset(0)  # which clears Warp's own flags
+    with pytest.raises(TrainingError, match=f"{key}=1"):
+        env.check()
+
+
+@needs("mujoco_warp")
+@pytest.mark.parametrize("task", ["Ant", "Humanoid"])
+def test_warp_conforms_and_has_room_under_random_actions(task):
+    found = check_env(env_of("warp", task=task, worlds=8), 60)
+    assert not found.problems and not found.bad and found.steps == 480
+
+
+@needs("mujoco_warp")
+def test_warp_trains_and_resumes_on_a_cpu(monkeypatch):
+    monkeypatch.setattr("pql_hydra.tasks.locomotion.Ant.max_episode_steps", 20)
+    resume(train("run", "task=Ant", "sim=warp", "checkpoint.replay=true"), "max_steps=240")
+    assert summary("run")["value_updates"] == 52 and summary("run")["eval_return"] is not None
+
+
+@needs("mujoco_warp")
+def test_warp_names_every_other_overflow_and_saves_applied_forces(capsys):
+    import mujoco_warp
+
+    physics = env_of("warp").physics
+    assert physics.compile_seconds > 0 and "Preparing MuJoCo Warp" in capsys.readouterr().err
+    assert {"qfrc_applied", "xfrc_applied"} <= set(physics.state_dict())
+    flags = mujoco_warp.OverflowType
+    physics._flags_seen.fill_(int(flags.ITERATIONS | flags.LS_ITERATIONS | flags.BADQACC))
+    physics.check()
+    for name in ("HFIELD", "CONTACT_MATCH", "EPA_HORIZON", "TACTILE"):
+        physics._flags_seen.fill_(int(flags[name]))
+        with pytest.raises(TrainingError, match=name):
+            physics.check()
