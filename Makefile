@@ -19,6 +19,7 @@ lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 # Isaac Gym's Python. Tests that need MuJoCo, or a package that 3.8 lacks, skip.
 test-py38: $(PY38)/.installed

@@ -16,7 +16,7 @@ from pql_hydra.config.composer import Composer
 from pql_hydra.config.hardware import core_count
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
-from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runs.folder import read_rows
 
 TRAIN = [sys.executable, "-m", "pql_hydra.train"]
 

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 
 from benchmarks.common import config_of, print_table
-from pql_hydra.envs.factory import make_env
+from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.registry import backend_of
 
 HOLDS = (1, 2, 3, 4, 6, 8, 12, 20, 50)  # steps for which a world keeps its action
 # No motor throws a torso this fast (m/s) or turns a joint this fast (rad/s).
@@ -66,7 +67,9 @@ def main() -> None:
     table = []
     for task in ("Ant", "Humanoid"):
         config = config_of(f"task={task}", "device=cpu")
-        found = stress(make_env(config.task, config.sim, args.worlds, "cpu"), args.steps)
+        found = stress(
+            build_env(backend_of(config.task, config.sim), args.worlds, "cpu"), args.steps
+        )
         table.append([task, *(f"{round(value, 1):,}" for value in astuple(found))])
     header = ["Task", "Steps", "Exploded", "Impossible rewards", "Top speed, m/s"]
     print_table([*header, "Lowest reward", "Highest"], table)

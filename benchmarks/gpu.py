@@ -19,7 +19,8 @@ import torch
 from benchmarks.common import config_of, hardware, matrix_product, print_table, rates, train
 from benchmarks.updates import update_flops
 from pql_hydra.core.imports import installed
-from pql_hydra.envs.factory import make_env
+from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.registry import backend_of
 from pql_hydra.runtime.streams import StreamExecutor
 from pql_hydra.training.trainer import Trainer
 
@@ -44,7 +45,9 @@ def prepare(keys: list[str], mode: str) -> tuple[Trainer, float]:
     engine = trainer.engine
     if isinstance(engine.executor, StreamExecutor) and not capture:
         isaac = trainer.config.sim.name == "isaacgym"
-        engine.executor = StreamExecutor(engine.devices(), {}, False, default_actor_stream=isaac)
+        engine.executor = StreamExecutor(
+            engine.devices(), engine.edges, {}, False, torch.cuda, isaac
+        )
     while not engine.compiles_next_tick:
         engine.tick()
     start = time.perf_counter()
@@ -84,7 +87,9 @@ def compare_modes(keys: list[str], device: str) -> None:
     if installed("sb3_contrib"):
         from benchmarks.peers import sb3_updates
 
-        env = make_env(config.task, config.sim, config.num_envs, config.device, secondary=True)
+        env = build_env(
+            backend_of(config.task, config.sim), config.num_envs, config.device, secondary=True
+        )
         updates.update(rates({PEER: sb3_updates("tqc", env, batch, hidden, device)}, seconds))
         env.close()
     table = []

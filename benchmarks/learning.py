@@ -29,7 +29,8 @@ from benchmarks.common import config_of, hardware
 from benchmarks.curves import Curve, print_summary
 from benchmarks.peers import Policy, rsl_ppo, sb3_tqc
 from pql_hydra.config.schema import Config
-from pql_hydra.envs.factory import make_env
+from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.registry import backend_of
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.training.evaluation import evaluate
@@ -87,7 +88,7 @@ def peer(name: str, config: Config, changes: dict[str, Any]) -> Training:
     make, settings = PEERS[name]
     settings = {**settings, **FOR_TASK.get((name, config.task.name), {}), **changes}
     torch.set_num_threads(1)
-    env: Any = make_env(config.task, config.sim, settings.pop("num_envs"), "cpu")
+    env: Any = build_env(backend_of(config.task, config.sim), settings.pop("num_envs"), "cpu")
     start = time.perf_counter()
     env.compile(COMPILER)
     torch.set_num_threads(settings.pop("threads"))
@@ -113,7 +114,7 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
     else:
         config = config_of(f"algo={name}", *keys, *args.keys)
         training = ours(config)
-    worlds: Any = make_env(config.task, config.sim, 64, "cpu")
+    worlds: Any = build_env(backend_of(config.task, config.sim), 64, "cpu")
     worlds.compile(COMPILER)
     clock = 0.0
     with training as (advance, policy, compiling):

@@ -17,8 +17,9 @@ import torch
 
 from benchmarks.common import TRAIN, config_of, hardware, print_table, rates, with_threads
 from pql_hydra.config.hardware import core_count
-from pql_hydra.envs.factory import make_env
-from pql_hydra.runs.metrics import read_rows
+from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.registry import backend_of
+from pql_hydra.runs.folder import read_rows
 from pql_hydra.training.trainer import Trainer
 
 HEADLINE = ["algo=tqc", "task=Ant", "device=cpu", "num_envs=4096"]
@@ -52,7 +53,7 @@ def task_code(seconds: float) -> None:
     """Bare stepping gets the same states and controls, so it has the same contacts."""
     config = config_of(*HEADLINE)
     torch.set_num_threads(int(config.threads))
-    env: Any = make_env(config.task, config.sim, config.num_envs, "cpu")
+    env: Any = build_env(backend_of(config.task, config.sim), config.num_envs, "cpu")
     bare = env.physics.batch
     env.reset(0, stagger=True)
     spent, steps = {"environment": 0.0, "bare": 0.0}, 0

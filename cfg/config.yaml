@@ -1,17 +1,19 @@
 # Every key is described in docs/configuration.md.
-# The value `preset` is filled in from the task's own `presets`, or else from presets/.
+# The `presets` node comes from preset/: by hardware, then algorithm, then task.
 defaults:
   - _self_
+  - optional preset/hardware: ${preset}
   - algo: tqc
-  - task: Ant
   - sim: auto
+  - task: Ant
   - topology: pql
   - logger: wandb
+  - preset: auto # last, or the files above could not refer to it
   - override hydra/launcher: slots
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-num_envs: preset
+num_envs: ${presets.num_envs}
 seed: 0
 device: auto
 preset: auto
@@ -19,33 +21,33 @@ threads: auto
 compile: true
 mixed_precision: true
 max_steps: null
-max_seconds: preset
+max_seconds: ${presets.max_seconds}
 resume: null
 log_every_seconds: 5
 
 algo:
   target: null
-  gamma: preset
-  tau: preset
-  n_step: preset
-  batch_size: preset
-  replay_recency: preset
-  warmup_steps: preset
-  noise_correlation: preset
-  optimizer: preset
-  actor_lr: preset
-  critic_lr: preset
-  lr_halving_updates: preset
-  lr_decay_updates: preset
-  lr_final_scale: preset
-  weight_decay: preset
-  average_tau: preset
-  actor_hidden: preset
-  critic_hidden: preset
-  activation: preset
-  layer_norm: preset
-  quiet_start: preset
-  max_grad_norm: preset
+  gamma: ${presets.algo.gamma}
+  tau: ${presets.algo.tau}
+  n_step: ${presets.algo.n_step}
+  batch_size: ${presets.algo.batch_size}
+  replay_recency: ${presets.algo.replay_recency}
+  warmup_steps: ${presets.algo.warmup_steps}
+  noise_correlation: ${presets.algo.noise_correlation}
+  optimizer: ${presets.algo.optimizer}
+  actor_lr: ${presets.algo.actor_lr}
+  critic_lr: ${presets.algo.critic_lr}
+  lr_halving_updates: ${presets.algo.lr_halving_updates}
+  lr_decay_updates: ${presets.algo.lr_decay_updates}
+  lr_final_scale: ${presets.algo.lr_final_scale}
+  weight_decay: ${presets.algo.weight_decay}
+  average_tau: ${presets.algo.average_tau}
+  actor_hidden: ${presets.algo.actor_hidden}
+  critic_hidden: ${presets.algo.critic_hidden}
+  activation: ${presets.algo.activation}
+  layer_norm: ${presets.algo.layer_norm}
+  quiet_start: ${presets.algo.quiet_start}
+  max_grad_norm: ${presets.algo.max_grad_norm}
   normalize_obs: true
   num_critics: 2
 
@@ -54,7 +56,7 @@ task:
   library: null
   id: null
   kwargs: {}
-  reward_scale: preset
+  reward_scale: ${presets.task.reward_scale}
   action_low: null
   action_high: null
   value_limit: 1.0e+4
@@ -66,18 +68,19 @@ task:
   info_keys: [] # entries of `info` to log, such as is_success
 
 sim:
+  target: null
   threads: auto
   max_contacts: 32
   max_constraints: 128
 
 topology:
-  replay_capacity: preset
-  transitions_per_tick: preset
-  transitions_per_update: preset
-  value_updates_per_policy_update: preset
-  actor_steps_per_tick: preset
-  value_updates_per_tick: preset
-  policy_updates_per_tick: preset
+  replay_capacity: ${presets.topology.replay_capacity}
+  transitions_per_tick: ${presets.topology.transitions_per_tick}
+  transitions_per_update: ${presets.topology.transitions_per_update}
+  value_updates_per_policy_update: ${presets.topology.value_updates_per_policy_update}
+  actor_steps_per_tick: ${presets.topology.actor_steps_per_tick}
+  value_updates_per_tick: ${presets.topology.value_updates_per_tick}
+  policy_updates_per_tick: ${presets.topology.policy_updates_per_tick}
   sync_interval: 1
   actor_device: null
   value_device: null
@@ -92,8 +95,8 @@ logger:
   video: false
 
 eval:
-  episodes: preset
-  every_seconds: preset
+  episodes: ${presets.eval.episodes}
+  every_seconds: ${presets.eval.every_seconds}
 
 checkpoint:
   every_seconds: 60
@@ -116,11 +119,12 @@ hydra:
         KEY=VALUE          Choose an option of a group, or set a key
         --config FILE      Read the same keys from a YAML file
         --config-dir DIR   Also look here for options, such as task/MyRobot.yaml
+        +experiment=NAME   Repeat a run that the docs report
         -m                 Sweep: algo=sac,td3,tqc seed=0,1,2
         resume=FOLDER      Continue a run or a sweep
         --hydra-help       Hydra's other flags
 
       Groups:
       $APP_CONFIG_GROUPS
-      Keys ("preset" is chosen for the device and the task when the run starts):
+      Keys:
       $CONFIG

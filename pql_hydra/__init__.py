@@ -12,13 +12,16 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "api": ("SAC", "TD3", "TQC", "train_sac", "train_td3", "train_tqc"),
-    "runs.loading": ("evaluate_checkpoint",),
+    "api": ("SAC", "TD3", "TQC", "train_sac", "train_td3", "train_tqc", "make_env"),
+    "evaluate": ("evaluate_checkpoint",),
     "algorithms.registry": ("get_algorithm_spec",),
     "algorithms.tqc": ("tqc_loss",),
     "core.agent": ("Agent",),
     "core.algorithm": ("ActorCritic", "Algorithm", "AlgorithmSettings"),
     "core.batch": ("Batch",),
+    "core.env": ("Env", "Step"),
+    "core.parts": ("Part",),
+    "envs.backend": ("Backend",),
     "core.errors": ("InputError", "TrainingError"),
     "core.model": ("Model",),
     "core.spec": ("EnvSpec",),

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, ClassVar, Sequence, TypeVar
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.overrides import GROUPS, key_of, literal
 from pql_hydra.config.resolve import resolve
-from pql_hydra.config.schema import Config, flatten
+from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_yaml
+from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError
+from pql_hydra.envs.registry import backend_of
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.runs.loading import load_saved
 from pql_hydra.training.run import train_in
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from pql_hydra.core.agent import Agent
+    from pql_hydra.core.env import Env
     from pql_hydra.training.trainer import Trainer
 
 M = TypeVar("M", bound="ManagedAgent")
@@ -45,11 +48,9 @@ class ManagedAgent:
         run_dir: str | Path | None = None,
         **keys: Any,
     ) -> None:
-        if isinstance(overrides, str):
-            raise InputError(f"overrides must be a list, such as [{overrides!r}].")
         named = {"task": task, "hydra.run.dir": run_dir}
         keys.update({key: value for key, value in named.items() if value is not None})
-        arguments = [_override(key, value) for key, value in flatten(keys)] + list(overrides)
+        arguments = _arguments(keys, overrides)
         from_file = read_yaml(Path(config).expanduser()) if config is not None else {}
         picked = [key for key, _ in flatten(from_file)] + [key_of(item) for item in arguments]
         if not {"algo", "algo.name"} & set(picked):
@@ -147,8 +148,29 @@ class ManagedAgent:
         return self._trainer
 
 
-def _override(key: str, value: Any) -> str:
-    return f"{key}={value if key in GROUPS else literal(value)}"
+def _arguments(keys: dict[str, Any], overrides: Sequence[str]) -> list[str]:
+    if isinstance(overrides, str):
+        raise InputError(f"overrides must be a list, such as [{overrides!r}].")
+    return [*(f"{k}={x if k in GROUPS else literal(x)}" for k, x in flatten(keys)), *overrides]
+
+
+def make_env(
+    task: str,
+    num_envs: int,
+    *,
+    seed: int = 0,
+    overrides: Sequence[str] = (),
+    config_dir: str | Path | None = None,
+) -> Env:
+    """Any task as batched worlds, already reset with `seed`, for a loop of your own."""
+    keys = {"task": task, "num_envs": num_envs, "seed": seed, "topology.replay_capacity": 10**10}
+    composer = Composer(config_dir)
+    config = resolve(composer.request(composer.overrides(_arguments(keys, overrides))).values)
+    from pql_hydra.envs.factory import build_env
+
+    env = build_env(backend_of(config.task, config.sim), config.num_envs, config.device)
+    env.reset(config.seed)
+    return env
 
 
 class SAC(ManagedAgent):

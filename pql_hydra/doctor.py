@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import argparse
 import contextlib
-import sys
 
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.hardware import core_count, free_memory
@@ -16,15 +15,9 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.core.command import FAILED, run_command
 from pql_hydra.core.imports import installed
-from pql_hydra.envs.registry import describe_simulator
+from pql_hydra.envs.registry import SHIPPED, backend_of
 from pql_hydra.runs.folder import versions
 
-SIMULATORS = {
-    "mujoco": ("mujoco", "needs Python 3.11 or later"),
-    "warp": ("mujoco_warp", 'pip install ".[warp]"'),
-    "isaacgym": ("isaacgym", "see docs/simulators.md"),
-    "gymnasium": ("gymnasium", 'pip install ".[gym]"'),
-}
 STEPS, SECONDS = 1100, 10.0
 
 
@@ -43,13 +36,9 @@ def check_machine() -> list[str]:
         name = f"{core_count()} cores" if device == "cpu" else torch.cuda.get_device_name(device)
         compiles = "compiles" if can_compile(device.partition(":")[0]) else "cannot compile"
         show(device, f"{name}, {free_memory(device) / 1e9:.1f} GB free, {compiles}")
-    for name, (module, fix) in SIMULATORS.items():
-        show(name, "installed" if installed(module) else f"missing ({fix})")
-    if installed("isaacgym"):
-        show(
-            "note",
-            f"Isaac Gym needs {sys.base_prefix}/lib on LD_LIBRARY_PATH, and segfaults on an H100",
-        )
+    for backend in SHIPPED:
+        missing = [fix for module, fix in backend.requires.items() if not installed(module)]
+        show(backend.name, f"missing. {missing[0]}" if missing else backend.status())
     broken = [device for device in devices if not weights_sync(device)]
     show("weight sync", "failed" if broken else f"ok ({', '.join(devices)})")
     return [f"weights do not sync to {device}" for device in broken]
@@ -75,14 +64,15 @@ def weights_sync(device: str) -> bool:
 
 def check_task(config: Config) -> list[str]:
     from pql_hydra.envs.conformance import check_env
-    from pql_hydra.envs.factory import make_env
+    from pql_hydra.envs.factory import build_env
 
-    with contextlib.closing(
-        make_env(config.task, config.sim, config.num_envs, config.device)
-    ) as env:
+    backend = backend_of(config.task, config.sim)
+    with contextlib.closing(build_env(backend, config.num_envs, config.device)) as env:
         spec = env.spec
         show("task", f"{config.task.label}, {env.num_envs:,} worlds, {spec.describe()}")
-        show("simulator", describe_simulator(config.task, config.sim))
+        show("simulator", backend.describe())
+        for group, terms in spec.groups.items():
+            show(group, ", ".join(f"{k} [{x.start}:{x.stop}]" for k, x in terms.items()) or "none")
         show(
             "bounds", " ".join(f"[{a:g}, {b:g}]" for a, b in zip(spec.action_low, spec.action_high))
         )

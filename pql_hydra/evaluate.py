@@ -12,10 +12,68 @@ The last line printed is JSON, with return_mean, return_std and episodes.
 
 from __future__ import annotations
 
+import contextlib
 import json
+from pathlib import Path
+from typing import Optional
 
+from pql_hydra.config.hardware import resolve_device
+from pql_hydra.config.schema import Device, Episodes, Seed
 from pql_hydra.core.command import parse_arguments, run_command
-from pql_hydra.runs.loading import EvaluateKeys, evaluate_checkpoint
+from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.core.imports import require
+from pql_hydra.core.settings import Settings
+from pql_hydra.runs.folder import find_checkpoint
+from pql_hydra.runs.loading import load_saved, saved_backend
+
+
+class EvaluateKeys(Settings):
+    checkpoint: str
+    episodes: Episodes = 64
+    seed: Seed = 0
+    device: Device = "auto"
+    sim: str = "auto"
+    video: Optional[str] = None
+
+
+def evaluate_checkpoint(
+    checkpoint: str | Path,
+    episodes: int = 64,
+    *,
+    seed: int = 0,
+    device: str = "auto",
+    sim: str = "auto",
+    video: str | Path | None = None,
+) -> dict[str, float]:
+    """Deterministic episodes, one in each of `episodes` worlds. The result has `return_mean`,
+    `return_std` and `episodes`. `video` names an .mp4 or .gif to record one more episode to."""
+    given = {"episodes": episodes, "seed": seed, "device": device, "sim": sim}
+    keys = EvaluateKeys.parse({"checkpoint": str(checkpoint), **given})
+    agent, content = load_saved(keys.checkpoint)
+    from pql_hydra.envs.factory import build_env
+    from pql_hydra.training.evaluation import evaluate
+    from pql_hydra.training.recording import Recording
+
+    device = resolve_device("device", keys.device)
+    backend = saved_backend(content, device, keys.sim.lower())
+    if video is not None:
+        if Path(video).suffix.lower() not in (".mp4", ".gif"):
+            raise InputError(f"video={video}: must end in .mp4 or .gif.")
+        if not saved_backend(content, "cpu", "auto").draws:
+            raise InputError(f"video={video}: the run's simulator draws nothing to film.")
+        require("imageio_ffmpeg", "video")
+    with contextlib.closing(build_env(backend, keys.episodes, device, secondary=True)) as env:
+        if env.spec.describe() != agent.spec.describe():
+            raise InputError(
+                f"The checkpoint is for other dimensions: {agent.spec.describe()}, but "
+                f"{backend.task.label} now has {env.spec.describe()}."
+            )
+        result = evaluate(agent.to(device), env, keys.seed)
+    if video is not None:
+        recording = Recording(find_checkpoint(checkpoint), Path(video).expanduser(), keys.seed)
+        if problem := recording.wait():
+            raise TrainingError(problem)
+    return result
 
 
 def main(arguments: list[str]) -> None:

@@ -8,7 +8,7 @@ import json
 from typing_extensions import Annotated
 
 from pql_hydra.core.command import run_command
-from pql_hydra.core.settings import Settings, whole
+from pql_hydra.core.settings import Settings, whole_number
 from pql_hydra.runtime.schedule import MAX_ENVS, Topology
 
 DEFAULTS = {
@@ -23,8 +23,8 @@ DEFAULTS = {
 
 
 class Sizes(Settings):
-    num_envs: Annotated[int, whole(1, MAX_ENVS)]
-    n_step: Annotated[int, whole(1, 64)]
+    num_envs: Annotated[int, whole_number(1, MAX_ENVS)]
+    n_step: Annotated[int, whole_number(1, 64)]
 
 
 def main(arguments: list[str]) -> None:

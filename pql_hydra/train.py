@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import argparse
+import logging
+import re
 from pathlib import Path
 
-from hydra._internal.hydra import Hydra
-from hydra._internal.utils import get_args_parser
+from hydra.types import RunMode
 
-from pql_hydra.config.composer import Composer, hydra_errors
+from pql_hydra.config.composer import Composer
 from pql_hydra.config.overrides import key_of
-from pql_hydra.config.yaml_file import read_yaml
+from pql_hydra.config.resolve import resolve
+from pql_hydra.config.yaml_file import dump_yaml, read_yaml
 from pql_hydra.core.command import run_command
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.hydra_access import Hydra, get_args_parser, hydra_errors
 from pql_hydra.sweeps.sweep import saved_sweep_arguments, sweep
-from pql_hydra.training.run import run
+from pql_hydra.training.run import run, values_to_run
+
+# As `wandb agent` passes a key. The exceptions are flags.
+DASHED_KEY = re.compile(r"--(?!(?:config|cfg|package|info)=)([\w.+/]+)=(.*)", re.DOTALL)
 
 
 def main(arguments: list[str]) -> int:
-    arguments = saved_sweep_arguments(arguments)
+    arguments = saved_sweep_arguments([_undashed(argument) for argument in arguments])
     parser = get_args_parser()
     parser.prog = "python -m pql_hydra.train"
     parser.add_argument("--config", type=Path, help="A YAML file with the same keys")
@@ -27,12 +33,13 @@ def main(arguments: list[str]) -> int:
         raise InputError("Use --config FILE.yaml for a file of keys, or --config-dir for options.")
     composer = Composer(args.config_dir)
     overrides = composer.overrides(args.overrides, read_yaml(args.config) if args.config else None)
-    if args.help or args.hydra_help or args.cfg or args.info or args.shell_completion:
-        with hydra_errors():
-            _show(Hydra.create_main_hydra2("train", composer.search_path), parser, args, overrides)
-        return 0
-    if args.multirun or "hydra.mode=MULTIRUN" in overrides:
-        return sweep(composer, overrides, args.config_dir)
+    with hydra_errors():
+        if args.help or args.hydra_help or args.cfg or args.info or args.shell_completion:
+            _show(composer, parser, args, overrides)
+            return 0
+        mode = composer.loader.as_written(overrides, RunMode.MULTIRUN).hydra.mode
+    if args.multirun or mode == RunMode.MULTIRUN:
+        return sweep(composer, overrides)
     for key in map(key_of, overrides):
         if key in ("hydra/launcher", "hydra/sweeper"):
             raise InputError(f"{key} applies to sweeps only: add -m, even for one job.")
@@ -40,15 +47,34 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
+def _undashed(argument: str) -> str:
+    found = DASHED_KEY.fullmatch(argument)
+    return f"{found[1]}={'null' if found[2] == 'None' else found[2]}" if found else argument
+
+
 def _show(
-    hydra: Hydra, parser: argparse.ArgumentParser, args: argparse.Namespace, overrides: list[str]
+    composer: Composer,
+    parser: argparse.ArgumentParser,
+    args: argparse.Namespace,
+    overrides: list[str],
 ) -> None:
     """Hydra's own flags that print and run nothing."""
-    args.overrides = overrides
+    hydra, args.overrides = Hydra("train", composer.loader), overrides
     if args.help:
         hydra.app_help("config", parser, args)
     elif args.hydra_help:
         hydra.hydra_help("config", parser, args)
+    elif args.cfg == "job" and args.resolve:
+        values = values_to_run(composer.request(overrides))
+        try:
+            values = resolve(values).model_dump()
+        except InputError as error:
+            logging.getLogger("pql_hydra").warning("This would not run here: %s", error)
+        for key in args.package.split(".") if args.package not in (None, "_global_") else ():
+            if key not in values:
+                raise InputError(f"--package {args.package}: the config has no {key}.")
+            values = values[key]
+        print(dump_yaml(values).rstrip() if isinstance(values, dict) else values)
     elif args.cfg:
         hydra.show_cfg("config", overrides, args.cfg, args.package, args.resolve)
     elif args.info:

@@ -1,5 +1,8 @@
+defaults:
+  - optional /preset/algo/sac: ${preset}
+
 name: sac
 alpha: auto # or a number, for a fixed temperature
-initial_alpha: preset
-alpha_lr: preset
-target_entropy_per_action: preset
+initial_alpha: ${presets.algo.initial_alpha}
+alpha_lr: ${presets.algo.alpha_lr}
+target_entropy_per_action: ${presets.algo.target_entropy_per_action}

@@ -1,6 +1,6 @@
+defaults:
+  - /preset/task/AllegroHand
+
 name: AllegroHand
 library: isaacgym
 id: AllegroHand
-presets:
-  any:
-    max_seconds: 4800

@@ -1,6 +1,6 @@
+defaults:
+  - /preset/task/Anymal
+
 name: Anymal
 library: isaacgym
 id: Anymal
-presets:
-  any:
-    max_seconds: 1800

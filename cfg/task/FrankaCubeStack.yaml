@@ -1,6 +1,6 @@
+defaults:
+  - /preset/task/FrankaCubeStack
+
 name: FrankaCubeStack
 library: isaacgym
 id: FrankaCubeStack
-presets:
-  any:
-    max_seconds: 3600

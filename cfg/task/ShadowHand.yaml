@@ -1,6 +1,6 @@
+defaults:
+  - /preset/task/ShadowHand
+
 name: ShadowHand
 library: isaacgym
 id: ShadowHand
-presets:
-  any:
-    max_seconds: 4800

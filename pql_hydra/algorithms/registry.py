@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Mapping
 
 from pql_hydra.core.errors import InputError, suggest
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 class AlgorithmSpec:
     name: str
     target: str
+    defaults: Mapping[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def algorithm_class(self) -> type[Algorithm]:
@@ -25,7 +26,7 @@ class AlgorithmSpec:
         return import_target("algo.target", self.target, Algorithm)
 
     def settings(self, values: Mapping[str, Any]) -> AlgorithmSettings:
-        return self.algorithm_class.Settings.parse(values, prefix="algo.")
+        return self.algorithm_class.Settings.parse({**self.defaults, **values}, prefix="algo.")
 
     def build(self, env_spec: EnvSpec, **values: Any) -> Algorithm:
         """A new algorithm with a new model. `values` are `algo.*` keys."""
@@ -33,14 +34,16 @@ class AlgorithmSpec:
         return cls(cls.build_model(env_spec, settings), settings)
 
 
+_PQL_PAPER = {
+    **{"tau": 0.05, "n_step": 3, "actor_lr": 5e-4, "critic_lr": 5e-4, "max_grad_norm": 0.5},
+    **{"target_noise": 0.8, "target_noise_clip": 0.2, "target_policy": False},
+    **{"exploration_min": 0.05, "exploration_max": 0.8, "policy_critic": "min"},
+}
 _SPECS = {
-    name: AlgorithmSpec(name, f"pql_hydra.algorithms.{target}")
-    for name, target in {
-        "sac": "sac:SACAlgorithm",
-        "td3": "td3:TD3Algorithm",
-        "tqc": "tqc:TQCAlgorithm",
-        "ddpg": "td3:TD3Algorithm",
-    }.items()
+    "sac": AlgorithmSpec("sac", "pql_hydra.algorithms.sac:SACAlgorithm"),
+    "td3": AlgorithmSpec("td3", "pql_hydra.algorithms.td3:TD3Algorithm"),
+    "tqc": AlgorithmSpec("tqc", "pql_hydra.algorithms.tqc:TQCAlgorithm"),
+    "ddpg": AlgorithmSpec("ddpg", "pql_hydra.algorithms.td3:TD3Algorithm", _PQL_PAPER),
 }
 
 

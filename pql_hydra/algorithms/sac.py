@@ -12,6 +12,7 @@ from typing_extensions import Annotated
 from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings, Loss, saturation
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.optimizer import Adam
+from pql_hydra.core.parts import POLICY, VALUE, Part
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPSACModel
@@ -27,6 +28,7 @@ class SACSettings(AlgorithmSettings):
 class SACAlgorithm(Algorithm):
     Settings = SACSettings
     model: MLPSACModel
+    parts = {"log_alpha": Part(POLICY, (VALUE,), "policy_weights"), "alpha_optimizer": Part(POLICY)}
 
     def __init__(self, model: MLPSACModel, settings: Any = None) -> None:
         super().__init__(model, settings)

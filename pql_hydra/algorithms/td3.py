@@ -15,6 +15,7 @@ from typing_extensions import Annotated
 from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings, Loss, frozen_copy, saturation
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.model import track
+from pql_hydra.core.parts import POLICY, VALUE, Part
 from pql_hydra.core.settings import one_of, real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPTD3Model
@@ -40,6 +41,7 @@ class TD3Settings(AlgorithmSettings):
 
 class TD3Algorithm(Algorithm):
     Settings = TD3Settings
+    parts = {"target_policy": Part(POLICY, (VALUE,), "policy_weights")}
 
     def __init__(self, model: MLPTD3Model, settings: Any = None) -> None:
         super().__init__(model, settings)

@@ -13,14 +13,14 @@ from pql_hydra.algorithms.quantiles import truncated_quantile_loss
 from pql_hydra.algorithms.sac import SACAlgorithm, SACSettings
 from pql_hydra.core.algorithm import Loss, Metrics
 from pql_hydra.core.batch import Batch
-from pql_hydra.core.settings import real, whole
+from pql_hydra.core.settings import real, whole_number
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPTQCModel
 
 
 class TQCSettings(SACSettings):
-    num_quantiles: Annotated[int, whole(1, 1024)] = 25
-    top_quantiles_to_drop_per_net: Annotated[int, whole(0, 1023)] = 2
+    num_quantiles: Annotated[int, whole_number(1, 1024)] = 25
+    top_quantiles_to_drop_per_net: Annotated[int, whole_number(0, 1023)] = 2
     huber_threshold: Annotated[
         Union[Literal["auto"], float], real(0, above=True, also=("auto",))
     ] = 1.0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+from importlib import metadata
 from pathlib import Path
 
 import psutil
@@ -47,11 +48,19 @@ def has_bfloat16(device: str) -> bool:
     return getattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)()
 
 
+def has_cuda() -> bool:
+    if metadata.version("torch").endswith("+cpu"):  # which spares the seconds of an import
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
 def resolve_device(key: str, device: str) -> str:
     """`cpu` or `cuda:N`."""
     import torch
 
-    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    count = torch.cuda.device_count() if has_cuda() else 0
     if device == "cpu" or (device == "auto" and not count):
         return "cpu"
     kind, _, index = ("cuda" if device == "auto" else device).partition(":")

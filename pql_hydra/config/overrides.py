@@ -2,23 +2,37 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any, Callable, Iterable, Mapping, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
 
-from pql_hydra.config.schema import flatten
+from pql_hydra.config.yaml_file import escaped
+from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError, suggest
 
-GROUPS = ("algo", "task", "sim", "topology", "logger")
+GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
 PATH_KEYS = ("resume", "hydra.run.dir", "hydra.sweep.dir")
-OPEN_PREFIXES = ("task.kwargs.",)  # below these, any key may be added
+OPEN_PREFIXES = ("task.kwargs.", "task.presets.")  # below these, any key may be added
 Options = Callable[[str], Sequence[str]]
 
 
 def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
+
+
+def is_choice(override: str) -> bool:
+    """Whether it picks an option of a group."""
+    key = key_of(override)
+    return key in (*GROUPS, "experiment") or "/" in key
+
+
+def forced(overrides: Iterable[str]) -> list[str]:
+    """The same, but adding any key that the config lacks."""
+    return [x if x[0] in "+~" or is_choice(x) else f"++{x}" for x in overrides]
 
 
 def literal(value: Any) -> str:
@@ -39,6 +53,11 @@ def tidy(override: str, options: Options) -> str:
     head, equals, value = override.partition("=")
     if not equals and not head.startswith("~"):
         raise InputError(f"Cannot read {override!r}: write KEY=VALUE, with no spaces around '='.")
+    if head == "logger.name" and value.lower() not in options("logger"):
+        raise InputError(f"{override}: must be wandb or none. WANDB_NAME names a W&B run.")
+    if head.lstrip("+") == "experiment":
+        names = ",".join(_option("experiment", name, options) for name in value.split(","))
+        return f"+experiment={names}"
     if head in (f"{group}.name" for group in GROUPS) and head != "task.name":
         head = head.partition(".")[0]  # a name alone would mislabel another option's settings
     if head in GROUPS and "(" not in value:
@@ -49,8 +68,12 @@ def tidy(override: str, options: Options) -> str:
     if not is_path and _parses(f"{head}{equals}{value}"):
         return f"{head}{equals}{value}"
     if not _parses(f"{head}=0") or (not is_path and value[:1] in "[{'\""):
-        raise InputError(f"Cannot read {override!r}. Check its brackets, quotes and spaces.")
-    return f"{head}={literal(value)}"
+        hint = "Check its brackets, quotes and spaces."
+        if not value.isascii():
+            hint = f"In a list, text with accents needs quotes, as in \"{head}=['é']\"."
+        raise InputError(f"Cannot read {override!r}. {hint}")
+    exists = is_path and Path(value).expanduser().exists()  # then ${...} is part of its name
+    return f"{head}={literal(escaped(value) if exists else value)}"
 
 
 def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[str]) -> list[str]:
@@ -63,8 +86,11 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
     typed_keys = {key_of(override) for override in typed}
     picks, added = [], []
     for group in GROUPS:
-        if flat.get(group, "") is None:
-            raise InputError(f"{group}: null in the config file. {suggest('', options(group))}")
+        for key in (group, f"{group}.name"):
+            if key in flat and flat[key] in (None, ""):
+                raise InputError(
+                    f"{key} is empty in the config file. {suggest('', options(group))}"
+                )
         name = flat.pop(group, None) if group in flat else flat.pop(f"{group}.name", None)
         if name is None:
             continue
@@ -79,6 +105,8 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
             added.append(f"{group}.")
         else:
             picks.append(f"{group}={name}")
+            if group != "task" and flat.get(f"{group}.target"):  # whose class may add keys
+                added.append(f"{group}.")
     settings = [
         f"{'++' if key.startswith(tuple(added)) else ''}{key}={literal(value)}"
         for key, value in flat.items()
@@ -87,16 +115,21 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
     return picks + settings
 
 
-def check_keys(overrides: Iterable[str], known: set[str], source: str = "") -> None:
+def check_keys(overrides: Iterable[str], cfg: DictConfig) -> None:
     """Refuse a key that the config does not have, offering the nearest ones."""
-    parents = {key.rpartition(".")[0] for key in known}
+    raw: Any = OmegaConf.to_container(cfg)
+    known = {key for key, _ in flatten(raw) if not key.startswith(("hydra", "presets"))}
+    parents = {"task.kwargs", "task.presets"} | {key.rpartition(".")[0] for key in known}
     for override in overrides:
         key = key_of(override)
         if override[0] in "+~" or key.startswith("hydra") or key in known or key in parents:
             continue
         same_leaf = sorted(name for name in known if name.endswith(f".{key}"))
         hint = f"Did you mean {' or '.join(same_leaf)}?" if same_leaf else suggest(key, known)
-        raise InputError(f"Unknown key {key} (in {source}{override}). {hint}")
+        group, _, leaf = key.partition(".")
+        if f"{group}.name" in known:
+            hint = f"{group}={raw[group]['name']} has no {leaf}. {hint}"
+        raise InputError(f"Unknown key {key}. {hint}")
 
 
 def _option(group: str, name: str, options: Options) -> str:

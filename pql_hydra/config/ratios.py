@@ -7,7 +7,7 @@ from typing import Any, Mapping
 
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import Settings, whole
+from pql_hydra.core.settings import Settings, whole_number
 from pql_hydra.runtime.schedule import MAX_ENVS, MAX_PER_TICK, Topology
 
 COUNTS = STEPS, VALUE, POLICY = (
@@ -19,7 +19,7 @@ MAX_STEPS = 16  # a few worlds would otherwise act for whole episodes on one sta
 
 
 class Worlds(Settings):
-    num_envs: Annotated[int, whole(1, MAX_ENVS)]
+    num_envs: Annotated[int, whole_number(1, MAX_ENVS)]
 
 
 def with_counts(values: Mapping[str, Any]) -> dict[str, Any]:

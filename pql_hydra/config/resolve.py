@@ -1,17 +1,20 @@
-"""Validates a composed config and replaces every `auto` and `preset` in it."""
+"""Validates a composed config, and fits it to this machine."""
 
 from __future__ import annotations
 
+import contextlib
 from typing import Any, Mapping
 
+from omegaconf.errors import OmegaConfBaseException
+
 from pql_hydra.algorithms.registry import spec_of
-from pql_hydra.config.hardware import core_count, resolve_device
-from pql_hydra.config.presets import apply_preset
+from pql_hydra.config.hardware import core_count, has_cuda, resolve_device
 from pql_hydra.config.ratios import with_counts
-from pql_hydra.config.schema import Config
+from pql_hydra.config.schema import Config, OpenSimSettings
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
-from pql_hydra.envs.registry import import_isaacgym_first, select_simulator
+from pql_hydra.envs.registry import backend_of
+from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.runtime.schedule import Topology
 
 ROLE_DEVICES = ("actor_device", "value_device", "policy_device")
@@ -19,20 +22,19 @@ ROLE_DEVICES = ("actor_device", "value_device", "policy_device")
 
 def resolve(values: Mapping[str, Any]) -> Config:
     """Raises InputError for all that can be refused without building a simulator."""
-    draft = _draft(values)  # most mistakes show before torch loads
-    import_isaacgym_first(draft.task, draft.sim)
-    placement = _placement(draft.topology, draft.device)
-    device = placement["actor_device"] or resolve_device("device", draft.device)
-    preset = draft.preset if draft.preset != "auto" else "cpu" if device == "cpu" else "gpu"
-    config = Config.parse(with_counts(apply_preset(values, preset)))
-
+    config = Config.parse(with_counts(values))  # most mistakes show before torch loads
+    backend_of(config.task, config.sim).prepare()
+    placement = _placement(config.topology, config.device)
+    device = placement["actor_device"] or resolve_device("device", config.device)
     algo = spec_of(config.algo).settings(config.algo)
     config.topology.check(config.num_envs, algo.n_step)
     if config.logger.video:
         require("imageio_ffmpeg", "video")
-    cores = core_count()
+    backend, cores = backend_of(config.task, config.sim, device), core_count()
+    backend.check(device)
     sim = {
-        "name": select_simulator(config.task, config.sim, device),
+        **backend.sim.model_dump(),
+        "name": config.sim.name if config.sim.target else backend.name,
         "threads": cores if config.sim.threads == "auto" else config.sim.threads,
     }
     # The same for every topology, so that they give the same bits. Small products gain little
@@ -41,10 +43,9 @@ def resolve(values: Mapping[str, Any]) -> Config:
     return config.model_copy(
         update={
             "device": device,
-            "preset": preset,
             "threads": threads,
             "algo": algo.model_dump(),
-            "sim": config.sim.model_copy(update=sim),
+            "sim": OpenSimSettings.parse(sim),
             "topology": config.topology.model_copy(update=placement),
         }
     )
@@ -52,16 +53,22 @@ def resolve(values: Mapping[str, Any]) -> Config:
 
 def check_anywhere(values: Mapping[str, Any]) -> None:
     """The part of `resolve` that does not depend on this machine."""
-    draft = _draft(values)
-    if not draft.algo.get("target"):  # the user's own may be installed only where jobs run
-        spec_of(draft.algo).settings(draft.algo)
+    config = Config.parse(with_counts(values))
+    if not config.algo.get("target"):  # the user's own may be installed only where jobs run
+        spec_of(config.algo).settings(config.algo)
 
 
-def _draft(values: Mapping[str, Any]) -> Config:
-    for group in ("algo", "task"):
-        if not isinstance(values.get(group), Mapping):
-            raise InputError(f"{group}={values.get(group)}: must name one of the group's options.")
-    return Config.parse(with_counts(apply_preset(values, "cpu")))
+def hardware_preset(values: Any) -> str:
+    """What `preset=auto` stands for. The keys need not be valid yet."""
+    device = str(values["topology"].get("actor_device") or values["device"]).lower()
+    if device != "auto":
+        return "gpu" if device.startswith("cuda") else "cpu"
+    with contextlib.suppress(InputError, OmegaConfBaseException):  # as asking may import torch
+        task = {key: values["task"].get(key) for key in ("name", "target", "library", "id")}
+        backend_of(
+            TaskSettings.model_construct(**task), OpenSimSettings.parse(values["sim"])
+        ).prepare()
+    return "gpu" if has_cuda() else "cpu"
 
 
 def _placement(topology: Topology, device: str) -> dict[str, str | None]:

@@ -5,12 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from pql_hydra.config.composer import Request
+from pql_hydra.config.presets import WORD
 from pql_hydra.config.ratios import COUNTS
-from pql_hydra.config.schema import assign, flatten
+from pql_hydra.config.schema import Config
+from pql_hydra.core.dotted import assign, flatten
 from pql_hydra.core.errors import InputError
+from pql_hydra.envs.registry import backend_of
 
 BUDGETS = ("max_steps", "max_seconds")
-ENGINES = {"mujoco", "warp"}  # which run the same task code
+WORKED_OUT = ("sim", "preset", *(f"topology.{count}" for count in COUNTS))
 CHANGEABLE = (
     *BUDGETS,
     *("device", "threads", "compile", "mixed_precision", "log_every_seconds", "topology", "logger"),
@@ -23,7 +26,12 @@ CHANGEABLE = (
 def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
     """Update `saved` with what `request` gave. Repeating a saved value is no change."""
     old, new = dict(flatten(saved)), dict(flatten(request.values))
-    given = [key for key in request.given if key != "resume" and not key.startswith("hydra")]
+    given = [
+        key
+        for key, text in request.given.items()
+        if key != "resume" and not key.startswith("hydra") and text != WORD
+        if not (text == "auto" and key in WORKED_OUT)
+    ]
     if any(key in given for key in BUDGETS) and None in map(old.get, BUDGETS):
         saved.update(dict.fromkeys(BUDGETS))  # a lone budget is replaced, not joined
     for key in given:
@@ -31,9 +39,11 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
         if key == "topology":
             leaves += [leaf for leaf in CHANGEABLE if leaf.endswith("_device")]
         for leaf in leaves:
-            if key in CHANGEABLE or (key == "sim" and {old[leaf], new[leaf]} == ENGINES):
+            if key in CHANGEABLE or (
+                key == "sim" and old[leaf] != new[leaf] and _stands_in(saved, new[leaf])
+            ):
                 assign(saved, leaf, new.get(leaf))
-            elif leaf not in old or not _same(key, old[leaf], new.get(leaf)):
+            elif leaf not in old or not _same(old[leaf], new.get(leaf)):
                 was = f"the run has {old[leaf]}" if leaf in old else "the run has no such key"
                 raise InputError(
                     f"{key}={new.get(leaf)} cannot apply to a resumed run ({was}). "
@@ -42,11 +52,15 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
     return saved
 
 
-def _same(key: str, saved: Any, given: Any) -> bool:
-    worked_out = ("sim", "preset", *(f"topology.{count}" for count in COUNTS))
-    if given in (saved, "preset") or (given == "auto" and key in worked_out):
-        return True
+def _stands_in(saved: dict[str, Any], name: str) -> bool:
+    config = Config.parse(saved)
+    sims = config.sim, config.sim.model_copy(update={"name": name, "target": None})
+    old, new = (backend_of(config.task, sim).family for sim in sims)
+    return bool(old) and old == new
+
+
+def _same(saved: Any, given: Any) -> bool:
     try:
-        return float(given) == saved
+        return given == saved or float(given) == saved
     except (TypeError, ValueError):
         return False

@@ -80,7 +80,7 @@ def _check_structure(data: bytes, path: Path) -> None:
 
 def dump_yaml(values: Mapping[str, Any]) -> str:
     """YAML that reads back with the same types, and with `${...}` in text still text."""
-    return OmegaConf.to_yaml(OmegaConf.create(_escaped(values)))
+    return OmegaConf.to_yaml(OmegaConf.create(escaped(values)))
 
 
 def read_saved_config(path: Path) -> dict[str, Any]:
@@ -89,9 +89,9 @@ def read_saved_config(path: Path) -> dict[str, Any]:
     return values
 
 
-def _escaped(value: Any) -> Any:
+def escaped(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return {key: _escaped(item) for key, item in value.items()}
+        return {key: escaped(item) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
-        return [_escaped(item) for item in value]
+        return [escaped(item) for item in value]
     return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, ClassVar, Dict, List, Literal, Optional, Tuple, Union
+from typing import Any, ClassVar, Dict, Literal, Mapping, Optional, Tuple, Union
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +12,8 @@ from typing_extensions import Annotated
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.model import Model, track
 from pql_hydra.core.optimizer import Adam
-from pql_hydra.core.settings import Settings, one_of, real, whole, widths
+from pql_hydra.core.parts import ACTOR_CRITIC, Part
+from pql_hydra.core.settings import Settings, Widths, one_of, real, whole_number
 from pql_hydra.core.soap import Soap
 from pql_hydra.core.spec import EnvSpec
 
@@ -30,27 +31,29 @@ class AlgorithmSettings(Settings):
     target: Optional[str] = None
     gamma: Annotated[float, real(0, 1)] = 0.99
     tau: Annotated[float, real(0, 1, above=True)] = 0.005
-    n_step: Annotated[int, whole(1, 64)] = 1
-    batch_size: Annotated[int, whole(1, MAX_BATCH_SIZE)] = 256
+    n_step: Annotated[int, whole_number(1, 64)] = 1
+    batch_size: Annotated[int, whole_number(1, MAX_BATCH_SIZE)] = 256
     replay_recency: Annotated[float, real(1, 10)] = 1.0
-    warmup_steps: Annotated[int, whole(0, 10**12)] = 0
+    warmup_steps: Annotated[int, whole_number(0, 10**12)] = 0
     noise_correlation: Annotated[float, real(0, 0.99)] = 0.0
     optimizer: Annotated[str, one_of("adam", "soap")] = "adam"
     actor_lr: Annotated[float, real(0, above=True)] = 3e-4
     critic_lr: Annotated[float, real(0, above=True)] = 3e-4
-    lr_halving_updates: Annotated[Optional[int], whole(1, 10**12, also=(None,))] = None
-    lr_decay_updates: Annotated[Union[int, Literal["auto"]], whole(1, 10**12, also=("auto",))] = 1
+    lr_halving_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
+    lr_decay_updates: Annotated[
+        Union[int, Literal["auto"]], whole_number(1, 10**12, also=("auto",))
+    ] = 1
     lr_final_scale: Annotated[float, real(0, 1)] = 1.0
     weight_decay: Annotated[float, real(0, 10)] = 0.0
     max_grad_norm: Annotated[Optional[float], real(0, above=True, also=(None,))] = None
     average_tau: Annotated[float, real(0, 1, above=True)] = 1.0
-    actor_hidden: Annotated[List[int], widths()] = [256, 256]
-    critic_hidden: Annotated[List[int], widths()] = [256, 256]
+    actor_hidden: Widths = [256, 256]
+    critic_hidden: Widths = [256, 256]
     activation: Annotated[str, one_of("relu", "elu", "silu")] = "relu"
     layer_norm: bool = False
     quiet_start: bool = False
     normalize_obs: bool = True
-    num_critics: Annotated[int, whole(1, 64)] = 2
+    num_critics: Annotated[int, whole_number(1, 64)] = 2
 
 
 class ActorCritic(Model):
@@ -72,12 +75,13 @@ class Algorithm(nn.Module):
     (standard normal, [B, action_dim]) and must not read a tensor's value on the host.
     Observations are normalised, and actions are in [-1, 1].
 
-    Value steps and policy steps may run at once, on separate copies of this object. A value
-    step may write only the attributes in `value_state`, and a policy step only the others.
+    Value steps and policy steps may run at once, on separate copies of this object. `parts` says
+    which learner writes each attribute, and who reads it. A subclass lists only what it adds.
     """
 
     Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
     value_state: ClassVar[tuple[str, ...]] = ("model.critic", "target_critic", "critic_optimizer")
+    parts: ClassVar[Mapping[str, Part]] = ACTOR_CRITIC
 
     def __init__(self, model: ActorCritic, settings: Any = None) -> None:
         super().__init__()
@@ -132,6 +136,10 @@ class Algorithm(nn.Module):
             scale *= (1 + 3 * value_updates / cfg.lr_halving_updates) ** -0.5
         for optimizer in (self.critic_optimizer, self.policy_optimizer):
             optimizer.scale_lr(scale)
+
+    def scheduled(self) -> dict[str, float]:
+        """What `schedule` has set, for the logs."""
+        return {"value/lr": float(self.critic_optimizer.lr)}
 
     @torch.no_grad()
     def predict(self, obs: Tensor) -> Tensor:

@@ -53,4 +53,4 @@ def read_checkpoint(path: PathLike, map_location: Any = "cpu") -> dict[str, Any]
             f"{path} has format version {version}, which is newer than this pql_hydra reads "
             f"({FORMAT_VERSION}). Upgrade pql_hydra."
         )
-    return upgraded_checkpoint(content) if version == 1 else content
+    return upgraded_checkpoint(content)

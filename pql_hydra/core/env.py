@@ -1,13 +1,13 @@
-"""The environment protocol: all that the runtime knows about a simulator."""
+"""All that the runtime knows about a simulator. Importing this imports no torch."""
 
 from __future__ import annotations
 
-from typing import Any, Callable, NamedTuple, Protocol
-
-import torch
-from torch import Tensor
+from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Sequence
 
 from pql_hydra.core.spec import EnvSpec
+
+if TYPE_CHECKING:
+    from torch import Generator, Tensor
 
 
 class Step(NamedTuple):
@@ -29,58 +29,54 @@ class Step(NamedTuple):
         return Step(*values)
 
 
-class Env(Protocol):
+class Env:
     """N worlds that reset themselves. `terminated` and `truncated` are set on valid steps only."""
 
     spec: EnvSpec
     num_envs: int
-    device: torch.device
+    device: Any = "cpu"  # of its tensors
     #: The time limit, if there is one that `reset(stagger=True)` spreads the worlds over.
-    max_episode_steps: int | None
+    max_episode_steps: int | None = None
+    dt = 1 / 30  # seconds in a step, for video
+    compile_seconds = 0.0  # spent on its own kernels, while it was built
+    capturable_with: Sequence[Generator] = ()  # what `step` draws from, if it may be captured
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         """Start every world anew. With `stagger`, first episodes may time out early, so that
         replay holds every phase of an episode at once."""
+        raise NotImplementedError
 
     def step(self, action: Tensor) -> Step:
         """Apply `action`, [N, action_dim] in the task's own units."""
+        raise NotImplementedError
+
+    def render(self) -> Any:
+        """World 0 as a [height, width, 3] array of bytes, if the backend says that it draws."""
+        raise NotImplementedError
+
+    def compile(self, compiler: Callable[..., Any]) -> None:
+        """Replace methods that use only torch with `compiler(method)`."""
 
     def check(self) -> None:
         """Raise TrainingError for a fault that `step` could not look for without waiting."""
 
     def state_dict(self) -> dict[str, Any] | None:
         """Everything needed to go on exactly, or None if the simulator cannot tell."""
-
-    def load_state_dict(self, state: dict[str, Any]) -> None: ...
-
-    def close(self) -> None: ...
-
-
-class OpaqueEnv:
-    """A base for adapters whose simulator cannot save its state."""
-
-    def check(self) -> None:
-        pass
-
-    def state_dict(self) -> None:
         return None
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        raise ValueError(f"{type(self).__name__} has no state to load.")
+        raise NotImplementedError
 
     def close(self) -> None:
         pass
 
 
-def capturable_with(env: Env) -> list[torch.Generator]:
-    """The generators that `env.step` draws from, if it may be captured. Otherwise none."""
-    return getattr(env, "capturable_with", [])
-
-
 def implausible(limit: float, *values: Tensor) -> Tensor:
     """[N] bool: the worlds in which any of `values`, each [N, ...], is NaN or beyond ±limit."""
-    peaks = [value.reshape(len(value), -1).abs().amax(1) for value in values if value.numel()]
-    return ~(torch.stack(peaks).amax(0) <= limit)
+    peak, *others = [x.reshape(len(x), -1).abs().amax(1) for x in values if x.numel()]
+    for other in others:
+        peak = peak.maximum(other)
+    return ~(peak <= limit)
 
 
 def zero_where(mask: Tensor, value: Tensor) -> Tensor:

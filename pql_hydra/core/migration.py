@@ -48,8 +48,12 @@ def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
+    """Changes nothing in one that is up to date."""
     if "algo" in content:
         content["algo"] = upgraded_algo(content["algo"])
     if "config" in content:
         content["config"] = upgraded_config(content["config"])
+    engine = content.get("engine", {})
+    if "actor_policy" in engine:
+        engine["actor"] = {f"model.policy.{k}": v for k, v in engine.pop("actor_policy").items()}
     return content

@@ -52,7 +52,9 @@ def require_same_shapes(given: Mapping[str, Tensor], wanted: Mapping[str, Tensor
 
 @torch.no_grad()
 def track(target: nn.Module, source: nn.Module, rate: float) -> None:
-    """Move `target`'s parameters towards `source`'s: one fused call, with no checks."""
+    """Move `target`'s parameters towards `source`'s, and copy its buffers, with no checks."""
+    for buffer, newest in zip(target.buffers(), source.buffers()):
+        buffer.copy_(newest)
     targets: list[Tensor] = list(target.parameters())
     sources: list[Tensor] = list(source.parameters())
     if not torch.compiler.is_dynamo_compiling():

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import math
 import reprlib
-from typing import Any, Mapping, TypeVar
+from typing import Any, List, Literal, Mapping, TypeVar, Union
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from typing_extensions import Annotated
 
 from pql_hydra.core.errors import InputError, suggest
 
@@ -54,7 +55,7 @@ def _as_number(value: Any) -> float:
         return math.nan
 
 
-def whole(low: int, high: int, also: tuple[Any, ...] = ()) -> BeforeValidator:
+def whole_number(low: int, high: int, also: tuple[Any, ...] = ()) -> BeforeValidator:
     """A whole number in [low, high], such as 1e6 or "5_000", or one of `also`."""
 
     def check(value: Any) -> Any:
@@ -96,22 +97,22 @@ def one_of(*options: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
-def widths(max_layers: int = 16, max_width: int = 16_384) -> BeforeValidator:
-    """The widths of a network's hidden layers."""
+def listed(value: Any) -> Any:
+    return value if value is None or isinstance(value, (list, tuple)) else [value]
 
-    def check(value: Any) -> list[int]:
-        numbers = [_as_number(item) for item in value] if isinstance(value, (list, tuple)) else []
-        if not 1 <= len(numbers) <= max_layers or not all(
-            1 <= number <= max_width and number == int(number) for number in numbers
-        ):
-            raise ValueError(
-                f"must be a list of 1 to {max_layers} widths from 1 to {max_width:,}, "
-                "such as [256,256]"
-            )
-        return [int(number) for number in numbers]
 
-    return BeforeValidator(check)
+def _widths(value: Any) -> list[int]:
+    numbers = [_as_number(item) for item in value] if isinstance(value, (list, tuple)) else []
+    if not 1 <= len(numbers) <= 16 or not all(1 <= x <= 16_384 and x % 1 == 0 for x in numbers):
+        raise ValueError("must be a list of 1 to 16 widths from 1 to 16,384, such as [256,256]")
+    return [int(number) for number in numbers]
 
 
 def _or(also: tuple[Any, ...]) -> str:
     return "".join(f", or {'null' if word is None else word}" for word in also)
+
+
+whole = whole_number  # which users' copies of tqc.py import
+Names = Annotated[List[str], BeforeValidator(listed)]
+Widths = Annotated[List[int], BeforeValidator(_widths)]
+Threads = Annotated[Union[int, Literal["auto"]], whole_number(1, 1024, also=("auto",))]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from pql_hydra.core.errors import InputError
 
@@ -21,6 +21,8 @@ class EnvSpec:
     action_low: tuple[float, ...]
     action_high: tuple[float, ...]
     privileged_dim: int = 0
+    #: The name and the width of each term of a row, in order, where the task names them.
+    terms: tuple[tuple[str, int], ...] = field(default=(), compare=False)
 
     @property
     def action_dim(self) -> int:
@@ -29,6 +31,17 @@ class EnvSpec:
     @property
     def critic_dim(self) -> int:
         return self.obs_dim + self.privileged_dim
+
+    @property
+    def groups(self) -> dict[str, dict[str, slice]]:
+        """The columns of each term, under "policy" and "privileged"."""
+        groups: dict[str, dict[str, slice]] = {"policy": {}, "privileged": {}}
+        start = 0
+        for name, width in self.terms or (("obs", self.obs_dim), ("state", self.privileged_dim)):
+            if width:
+                group = "policy" if start < self.obs_dim else "privileged"
+                groups[group][name] = slice(start, start := start + width)
+        return groups
 
     def describe(self) -> str:
         privileged = f" (+{self.privileged_dim} privileged)" if self.privileged_dim else ""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import importlib
 import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -14,22 +14,19 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import iterate
 from torch import Tensor
 
-from pql_hydra.core.env import OpaqueEnv, Step, implausible, zero_where
+from pql_hydra.core.env import Env, Step, implausible, zero_where
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.spec import EnvSpec
-
-if TYPE_CHECKING:
-    from pql_hydra.config.schema import TaskSettings
+from pql_hydra.envs.settings import TaskSettings
 
 log = logging.getLogger(__name__)
 
 
-class GymEnv(OpaqueEnv):
+class GymEnv(Env):
     """A dict observation is flattened in the order of its space's keys, privileged ones last."""
 
     def __init__(self, task: TaskSettings, num_envs: int) -> None:
-        self.task, self.num_envs, self.device = task, num_envs, torch.device("cpu")
-        self.max_episode_steps: int | None = None  # no staggered start
+        self.task, self.num_envs = task, num_envs
         self.same_step = task.autoreset == "same_step"
         self.vector = _make_vector(task, num_envs)
         actions, space = self.vector.single_action_space, self.vector.single_observation_space
@@ -47,7 +44,9 @@ class GymEnv(OpaqueEnv):
         self.keys = [key for key in keys if key not in task.privileged_keys] + task.privileged_keys
         privileged = sum(spaces.flatdim(space[key]) for key in task.privileged_keys)
         low, high = (tuple(bound.ravel().tolist()) for bound in (actions.low, actions.high))
-        self.spec = EnvSpec(spaces.flatdim(space) - privileged, low, high, privileged)
+        terms = tuple((key, spaces.flatdim(space[key])) for key in self.keys)
+        self.spec = EnvSpec(spaces.flatdim(space) - privileged, low, high, privileged, terms)
+        self.dt = 1 / (self.vector.metadata.get("render_fps") or 30)
         self._ended = np.zeros(num_envs, dtype=bool)
         self._unseen_info = set(task.info_keys)
 
@@ -86,6 +85,9 @@ class GymEnv(OpaqueEnv):
             key = self._unseen_info.pop()
             log.warning("task.info_keys: a whole episode had no %s, which is logged as 0.", key)
         return Step(obs, next_obs, reward, terminated, truncated, valid, bad, logged)
+
+    def render(self) -> Any:
+        return self.vector.envs[0].render()
 
     def close(self) -> None:
         self.vector.close()

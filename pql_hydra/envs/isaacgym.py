@@ -9,38 +9,31 @@ from __future__ import annotations
 import importlib
 import random
 from pathlib import Path
-from typing import Any, ClassVar, Mapping
+from typing import Any, Mapping
 
 import numpy as np
 import torch
+from hydra.core.utils import setup_globals
+from hydra.types import RunMode
+from omegaconf import OmegaConf
 from torch import Tensor
 
-from pql_hydra.config.composer import Composer, hydra_errors, plain
-from pql_hydra.config.overrides import literal
-from pql_hydra.config.schema import flatten
-from pql_hydra.core.env import OpaqueEnv, Step, implausible, zero_where
+from pql_hydra.core.dotted import flatten
+from pql_hydra.core.env import Env, Step, implausible, zero_where
 from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.hydra_access import ConfigLoader, create_config_search_path, hydra_errors, plain
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.settings import TaskSettings
 
 # These reset inside the step that reports the end, so the last observation is lost.
 SAME_STEP_RESET = ("AnymalTerrain",)
 
 
-class IsaacGymEnv(OpaqueEnv):
-    exists: ClassVar[bool] = False  # a second simulator would crash this process
-
-    def __init__(
-        self,
-        task_id: str,
-        settings: Mapping[str, Any],
-        num_envs: int,
-        device: str,
-        value_limit: float,
-    ) -> None:
-        self.num_envs, self.device, self.value_limit = num_envs, torch.device(device), value_limit
-        cfg = upstream_config(task_id, settings, num_envs, device)
+class IsaacGymEnv(Env):
+    def __init__(self, task: TaskSettings, num_envs: int, device: str) -> None:
+        self.num_envs, self.device, self.value_limit = num_envs, device, task.value_limit
+        cfg = upstream_config(str(task.id), task.kwargs, num_envs, device)
         constructor = importlib.import_module("isaacgymenvs.tasks").isaacgym_task_map[cfg["name"]]
-        IsaacGymEnv.exists = True
         _seed_globals(0)  # some tasks draw their terrain or their objects here
         # Not through isaacgymenvs.make, which would take `task` from the calling Hydra app.
         self.task = constructor(
@@ -51,7 +44,7 @@ class IsaacGymEnv(OpaqueEnv):
         actions, states = self.task.num_actions, self.task.num_states
         self.spec = EnvSpec(self.task.num_obs, (-1.0,) * actions, (1.0,) * actions, states)
         # A whole episode has at least this many valid steps.
-        self.max_episode_steps: int | None = int(self.task.max_episode_length) - 2
+        self.max_episode_steps = int(self.task.max_episode_length) - 2
         self._resetting = torch.zeros(num_envs, dtype=torch.bool, device=self.device)
         self._info_keys: list[str] | None = None
 
@@ -107,8 +100,9 @@ def upstream_config(
 ) -> dict[str, Any]:
     """IsaacGymEnvs' own task config, with `settings` (the `task.kwargs` keys) applied."""
     package = importlib.import_module("isaacgymenvs")  # which registers its resolvers
-    composer = Composer(root=Path(str(package.__file__)).parent / "cfg")
-    known = composer.loader.get_group_options("task")
+    setup_globals()
+    loader = ConfigLoader(create_config_search_path(str(Path(package.__path__[0]) / "cfg")))
+    known = loader.get_group_options("task")
     if task_id not in known:
         raise InputError(
             f"task.id={task_id} is not an IsaacGymEnvs task. {suggest(task_id, known)}"
@@ -123,14 +117,15 @@ def upstream_config(
         "headless=true",
     ]
     with hydra_errors():
-        valid = dict(flatten(plain(composer.compose(overrides).task)))
+        task = loader.load_configuration("config", overrides, RunMode.RUN).task
+        valid = dict(flatten(plain(task)))
         for key, value in flatten(settings):
             if key not in valid:
                 raise InputError(
                     f"task.kwargs.{key}: {task_id} has no such setting. {suggest(key, valid)}"
                 )
-            overrides.append(f"task.{key}={literal(value)}")
-        cfg = plain(composer.compose(overrides).task)
+            OmegaConf.update(task, key, value)
+        cfg = plain(task)
     cfg["env"]["numEnvs"] = num_envs  # a few tasks fix theirs
     return cfg
 

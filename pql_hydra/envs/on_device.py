@@ -11,7 +11,7 @@ from torch import Tensor
 from pql_hydra.core.env import Env, Step
 
 
-class OnDevice:
+class OnDevice(Env):
     def __init__(self, env: Env, device: torch.device) -> None:
         self.env, self.device = env, device
         self.spec, self.num_envs = env.spec, env.num_envs
@@ -25,8 +25,7 @@ class OnDevice:
         return self.env.step(action.to(self.env.device)).map(lambda x: x.to(self.device))
 
     def compile(self, compiler: Any) -> None:
-        if hasattr(self.env, "compile"):
-            self.env.compile(functools.partial(compiler, device_type=self.env.device.type))
+        self.env.compile(functools.partial(compiler, device_type=self.env.device.type))
 
     def check(self) -> None:
         self.env.check()

@@ -1,17 +1,17 @@
-"""Which simulator runs a task. Importing this imports no torch."""
+"""The shipped simulators, and which one runs a task. Importing this imports no torch."""
 
 from __future__ import annotations
 
-import importlib
+import inspect
 import logging
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pql_hydra.core.env import Env
 from pql_hydra.core.errors import InputError
-from pql_hydra.core.imports import import_target, installed, require
-
-if TYPE_CHECKING:
-    from pql_hydra.config.schema import SimSettings, TaskSettings
+from pql_hydra.core.imports import import_target, installed
+from pql_hydra.envs.backend import Backend
+from pql_hydra.envs.settings import SimSettings, TaskSettings
 
 log = logging.getLogger(__name__)
 GET_ISAAC = (
@@ -20,92 +20,172 @@ GET_ISAAC = (
 )
 
 
-def uses_isaacgym(task: TaskSettings, sim: SimSettings) -> bool:
-    if task.library != "isaacgym":
-        return False
-    return sim.name == "isaacgym" or (
-        sim.name == "auto" and (installed("isaacgym") or not task.target)
-    )
+class Shipped(Backend):
+    aliases: tuple[str, ...] = ()
+    example_id = ""  # if it has a library of tasks, which goes by its own name
+
+    @classmethod
+    def has(cls, task: TaskSettings) -> bool:
+        return task.library == cls.name
+
+    @classmethod
+    def status(cls) -> str:
+        return "installed"
+
+    def is_preferred(self, device: str) -> bool:
+        return all(map(installed, self.import_first))
+
+    def prepare(self, for_this_process: bool = True) -> None:
+        if self.example_id and not self.task.id:
+            raise InputError(f"task={self.task.name} needs task.id, such as {self.example_id}.")
+        super().prepare(for_this_process)
 
 
-def import_isaacgym_first(task: TaskSettings, sim: SimSettings) -> None:
-    """Isaac Gym refuses to load after torch, so this runs before anything imports torch."""
-    if not uses_isaacgym(task, sim):
-        return
-    port = f" Or use sim=mujoco, which has a port of {task.name}." if task.target else ""
-    for module in ("isaacgym", "isaacgymenvs"):
-        if not installed(module):
-            raise InputError(
-                f"task={task.name} needs {module}, which is missing. {GET_ISAAC}{port}"
-            )
-    if "torch" in sys.modules and "isaacgym" not in sys.modules:
-        raise InputError(
-            f"Isaac Gym must be imported before torch: put `import isaacgym` first in your "
-            f"program.{port}"
-        )
-    importlib.import_module("isaacgym")
+class IsaacGym(Shipped):
+    name, example_id = "isaacgym", "BallBalance"
+    requires = {"isaacgym": GET_ISAAC, "isaacgymenvs": GET_ISAAC}
+    import_first = ("isaacgym",)
+    one_per_process = default_stream = True
 
+    @classmethod
+    def status(cls) -> str:
+        return f"installed. It needs {sys.base_prefix}/lib on LD_LIBRARY_PATH, and fails on an H100"
 
-def task_class(task: TaskSettings) -> Any:
-    from pql_hydra.tasks.base import Task
+    def make(self, num_envs: int, device: str) -> Env:
+        from pql_hydra.envs.isaacgym import IsaacGymEnv
 
-    return import_target("task.target", str(task.target), Task)
+        return IsaacGymEnv(self.task, num_envs, device)
 
-
-def needs_mujoco(task: TaskSettings) -> bool:
-    from pql_hydra.tasks.base import MujocoTask
-
-    return issubclass(task_class(task), MujocoTask)
-
-
-def select_simulator(task: TaskSettings, sim: SimSettings, device: str) -> str:
-    """The `sim.name` to use, once it is known to be installed and to have the task."""
-    if task.library is not None and not task.id:
-        example = "HalfCheetah-v5" if task.library == "gym" else "BallBalance"
-        raise InputError(f"task={task.name} needs task.id, such as task.id={example}.")
-    for key in ("info_keys", "privileged_keys"):
-        if getattr(task, key) and task.library != "gym":
-            raise InputError(f"task.{key} applies to task=gym only, not to task={task.name}.")
-    if uses_isaacgym(task, sim):
-        return "isaacgym"
-    if task.target and task.library != "gym" and task.id not in (None, task.name):
-        raise InputError(
-            f"task.id={task.id} does not apply to task={task.name}. "
-            "Add task=gym for a Gymnasium id, or task=isaacgym."
-        )
-    if task.library == "gym" and sim.name in ("auto", "mujoco"):
-        require("gymnasium", "gym")
-        return sim.name  # the environment brings its own simulator
-    if task.library is None and not task.target:
-        raise InputError(f"task={task.name} needs task.target, such as my_package.robot:MyTask.")
-    if sim.name == "isaacgym" or not task.target:
-        allowed = {"gym": "auto", "isaacgym": "auto, isaacgym", None: "auto, mujoco, warp"}
-        raise InputError(
-            f"sim={sim.name} cannot run task={task.name}. Allowed: {allowed[task.library]}."
-        )
-    if not needs_mujoco(task):
-        return "mujoco" if sim.name == "auto" else sim.name
-    if not installed("mujoco"):
-        other = f" {GET_ISAAC}" if task.library == "isaacgym" else ""
-        raise InputError(
-            f"task={task.name} needs MuJoCo 4.2, which needs Python 3.11 or later.{other}"
-        )
-    if sim.name == "warp":
-        require("mujoco_warp", "warp")
-    if sim.name != "auto":
-        return sim.name
-    if device != "cpu":
-        if installed("mujoco_warp"):
-            return "warp"
-        log.warning('Physics runs on the CPU. To run it on the GPU: pip install ".[warp]"')
-    return "mujoco"
-
-
-def describe_simulator(task: TaskSettings, sim: SimSettings) -> str:
-    if task.library == "gym":
-        return f"Gymnasium ({task.vectorize})"
-    if sim.name == "isaacgym":
+    def describe(self) -> str:
         return "Isaac Gym"
-    if not needs_mujoco(task):
-        return "pure torch"
-    return "MuJoCo Warp" if sim.name == "warp" else f"MuJoCo on {sim.threads} CPU threads"
+
+    def cannot(self, reason: str) -> InputError:
+        return InputError(reason + " Or use sim=mujoco, which has a port." * bool(self.task.target))
+
+
+class Gymnasium(Shipped):
+    name, aliases, example_id = "gym", ("mujoco",), "HalfCheetah-v5"
+    requires = {"gymnasium": 'In the pql_hydra checkout, run: pip install ".[gym]"'}
+    draws, family = True, "gym"
+
+    def make(self, num_envs: int, device: str) -> Env:
+        from pql_hydra.envs.gymnasium import GymEnv
+
+        return GymEnv(self.task, num_envs)
+
+    def make_drawn(self) -> Env:
+        kwargs = {**self.task.kwargs, "render_mode": "rgb_array"}
+        self.task = self.task.model_copy(update={"kwargs": kwargs, "vectorize": "sync"})
+        return super().make_drawn()
+
+    def check(self, device: str) -> None:
+        pass
+
+    def describe(self) -> str:
+        return f"Gymnasium ({self.task.vectorize})"
+
+
+class Mujoco(Shipped):
+    """Runs the class that `task.target` names, with physics if that is a MujocoTask."""
+
+    name, family, draws = "mujoco", "mujoco", True
+
+    @classmethod
+    def has(cls, task: TaskSettings) -> bool:
+        return bool(task.target) and not Gymnasium.has(task)
+
+    @classmethod
+    def status(cls) -> str:
+        return "installed" if installed("mujoco") else "missing. It needs Python 3.11 or later"
+
+    @property
+    def task_class(self) -> Any:
+        from pql_hydra.tasks.base import Task
+
+        return import_target("task.target", str(self.task.target), Task)
+
+    @property
+    def has_physics(self) -> bool:
+        from pql_hydra.tasks.base import MujocoTask
+
+        return issubclass(self.task_class, MujocoTask)
+
+    def check(self, device: str) -> None:
+        super().check(device)
+        task = self.task
+        if task.id not in (None, task.name):
+            raise InputError(
+                f"task.id={task.id} does not apply to task={task.name}. "
+                "Add task=gym for a Gymnasium id, or task=isaacgym."
+            )
+        try:
+            inspect.signature(self.task_class).bind(*[None] * (2 - self.has_physics), **task.kwargs)
+        except TypeError as error:
+            name = self.task_class.__name__
+            raise InputError(f"task.kwargs={task.kwargs} does not suit {name}: {error}.") from None
+        if self.has_physics and not installed("mujoco"):
+            other = f" {GET_ISAAC}" * IsaacGym.has(task)
+            raise InputError(f"task={task.name} needs MuJoCo 4.2, so Python 3.11 or later.{other}")
+        if self.has_physics and device != "cpu" and not installed("mujoco_warp"):
+            log.warning('Physics runs on the CPU. To run it on the GPU: pip install ".[warp]"')
+
+    def make(self, num_envs: int, device: str) -> Env:
+        import torch
+
+        from pql_hydra.envs.task_env import TaskEnv
+
+        where = num_envs, torch.device(device)
+        arguments = (self.physics(*where),) if self.has_physics else where
+        return TaskEnv(self.task_class(*arguments, **self.task.kwargs), self.task.value_limit)
+
+    def physics(self, num_envs: int, device: Any) -> Any:
+        from pql_hydra.physics.mujoco_threads import MujocoPhysics
+
+        cls = self.task_class
+        return MujocoPhysics(cls.mjcf, num_envs, cls.substeps, self.sim.threads)
+
+    def describe(self) -> str:
+        return f"MuJoCo on {self.sim.threads} CPU threads" if self.has_physics else "pure torch"
+
+
+class Warp(Mujoco):
+    name = "warp"
+    requires = {"mujoco_warp": 'In the pql_hydra checkout, run: pip install ".[warp]"'}
+
+    def is_preferred(self, device: str) -> bool:
+        return device != "cpu" and installed("mujoco_warp") and self.has_physics
+
+    def prepare(self, for_this_process: bool = True) -> None:
+        if self.has_physics:
+            super().prepare(for_this_process)
+
+    def physics(self, num_envs: int, device: Any) -> Any:
+        from pql_hydra.physics.warp import WarpPhysics
+
+        cls, room = self.task_class, (self.sim.max_contacts, self.sim.max_constraints)
+        return WarpPhysics(cls.mjcf, num_envs, cls.substeps, device, *room)
+
+    def describe(self) -> str:
+        return "MuJoCo Warp" if self.has_physics else "pure torch"
+
+
+SHIPPED = (IsaacGym, Gymnasium, Warp, Mujoco)  # in the order that sim=auto prefers
+
+
+def backend_of(task: TaskSettings, sim: SimSettings, device: str = "cpu") -> Backend:
+    """`device` decides only between simulators that can load after torch."""
+    if sim.target:
+        return import_target("sim.target", sim.target, Backend)(task, sim)
+    able = [cls(task, sim) for cls in SHIPPED if cls.has(task)]
+    if not able:
+        raise InputError(
+            f"task={task.name} needs task.target, such as my_package.robot:MyTask, or sim.target: "
+            f"no shipped simulator has task.library={task.library}."
+        )
+    if sim.name == "auto":
+        return next((backend for backend in able if backend.is_preferred(device)), able[-1])
+    for backend in able:
+        if sim.name.lower() in (backend.name, *backend.aliases):
+            return backend
+    allowed = ", ".join(["auto", *(backend.name for backend in able)])
+    raise InputError(f"sim={sim.name} cannot run task={task.name}. Allowed: {allowed}.")

@@ -3,40 +3,37 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Mapping
 
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Step, implausible, zero_where
+from pql_hydra.core.env import Env, Step, implausible, zero_where
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.tasks.base import MujocoTask, Task
 
 
-class TaskEnv:
+class TaskEnv(Env):
     def __init__(self, task: Task, value_limit: float) -> None:
         self.task, self.value_limit = task, value_limit
         self.physics = task.physics if isinstance(task, MujocoTask) else None
         self.num_envs, self.device = task.num_envs, task.device
-        self.max_episode_steps: int | None = task.max_episode_steps
+        self.max_episode_steps, self.dt = task.max_episode_steps, getattr(task, "dt", self.dt)
         self.age = torch.zeros(self.num_envs, dtype=torch.int64, device=self.device)
         task.reset(torch.ones_like(self.age, dtype=torch.bool))
-        obs, privileged = task.observe(), task.privileged()
-        for name, value in (("observe()", obs), ("privileged()", privileged)):
-            if value is not None:
-                self._require_shape(name, value, 2)
+        groups = self._groups()
+        for name, value in (term for group in groups for term in group.items()):
+            self._require_shape(name, value, 2)
         # Capture freezes Python values, which a task that claims nothing may well depend on.
         self._pure_methods = vars(type(task)).get("pure_methods", ())
         capturable = self._pure_methods and self.device.type != "cpu"
         self.capturable_with = [task.generator] if capturable else []
         self.compile_seconds = getattr(self.physics, "compile_seconds", 0.0)
-        self.spec = EnvSpec(
-            obs.shape[1],
-            tuple(map(float, task.action_low)),
-            tuple(map(float, task.action_high)),
-            0 if privileged is None else privileged.shape[1],
-        )
+        obs_dim, privileged_dim = (sum(x.shape[1] for x in group.values()) for group in groups)
+        terms = tuple((name, x.shape[1]) for group in groups for name, x in group.items())
+        low, high = (tuple(map(float, bound)) for bound in (task.action_low, task.action_high))
+        self.spec = EnvSpec(obs_dim, low, high, privileged_dim, terms)
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         self.task.generator.manual_seed(seed)
@@ -75,9 +72,10 @@ class TaskEnv:
             self._require_shape(name, value, 1)
         step, ended = self._judge(self._observe(), reward, terminated, dict(info))
         # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.
-        if self.device.type == "cpu" and not self.capturable_with and not ended.any():
+        if self.device.type != "cpu" or self.capturable_with or ended.any():
+            self.task.reset(ended)
+        elif self._pure_methods:  # others may draw noise, so they observe twice on every device
             return step
-        self.task.reset(ended)
         return step._replace(obs=torch.where(ended[:, None], self._observe(), step.next_obs))
 
     def _judge(
@@ -121,13 +119,14 @@ class TaskEnv:
         if self.physics is not None:
             self.physics.load_state_dict(state["physics"])
 
-    def close(self) -> None:
-        pass
-
     def _observe(self) -> Tensor:
         """Always a copy, as a task may hand out its own state."""
-        parts = [self.task.observe(), self.task.privileged()]
-        return torch.cat([part.float() for part in parts if part is not None], 1)
+        return torch.cat([x.float() for group in self._groups() for x in group.values()], 1)
+
+    def _groups(self) -> list[Mapping[str, Tensor]]:
+        """The policy's named terms, then the privileged ones."""
+        groups = {"obs": self.task.observe(), "state": self.task.privileged()}
+        return [{name: x} if isinstance(x, Tensor) else x or {} for name, x in groups.items()]
 
     def _require_shape(self, name: str, value: Tensor, dims: int) -> None:
         if value.dim() != dims or len(value) != self.num_envs:

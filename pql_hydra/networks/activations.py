@@ -16,10 +16,13 @@ class Activation(nn.Module):
         self.activation_name = name  # which a saved model records
 
     def forward(self, x: Tensor) -> Tensor:
-        name = self.activation_name
-        if name == "silu" or not torch.compiler.is_dynamo_compiling():
-            return getattr(torch.nn.functional, name)(x)
-        return Rectify.apply(x) if name == "relu" else Elu.apply(x)
+        return activate(x, self.activation_name)
+
+
+def activate(x: Tensor, name: str) -> Tensor:
+    if name == "silu" or not torch.compiler.is_dynamo_compiling():
+        return getattr(torch.nn.functional, name)(x)
+    return Rectify.apply(x) if name == "relu" else Elu.apply(x)
 
 
 class Rectify(torch.autograd.Function):

@@ -1,21 +1,50 @@
-"""The models of the shipped algorithms."""
+"""The models of the shipped algorithms. Each network is a body under a head."""
 
 from __future__ import annotations
 
 from typing import Any, Sequence
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from typing_extensions import Self
 
 from pql_hydra.core.algorithm import ActorCritic
+from pql_hydra.core.model import Model
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.networks.critic import CriticEnsemble
-from pql_hydra.networks.policies import DeterministicPolicy, GaussianPolicy
+from pql_hydra.networks.bodies import StackedMLP, mlp
+from pql_hydra.networks.heads import ActionHead, GaussianHead, ValueHead
+
+
+class Policy(Model):
+    """Calling it gives the deterministic action. It never sees the privileged columns."""
+
+    def __init__(self, obs_dim: int, body: nn.Sequential, head: ActionHead) -> None:
+        super().__init__()
+        self.obs_dim = obs_dim
+        self.net: Any = nn.Sequential(*body, head)
+
+    def forward(self, obs: Tensor) -> Tensor:
+        return self.net[-1].action(self.net(obs[..., : self.obs_dim]))
+
+    def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+        """Actions [B, action_dim] and their log-probabilities [B], under a Gaussian head."""
+        return self.net[-1].sample(self.net(obs[..., : self.obs_dim]), noise)
+
+
+class Critics(Model):
+    def __init__(self, body: nn.Module, head: ValueHead) -> None:
+        super().__init__()
+        self.hidden, self.head, self.members = body, head, len(head.weight)
+
+    def forward(self, obs: Tensor, action: Tensor, first_only: bool = False) -> Tensor:
+        """[members, B, outputs], in float32 even under mixed precision."""
+        x = torch.cat([obs, action], -1).expand(1 if first_only else self.members, -1, -1)
+        return self.head(self.hidden(x))
 
 
 class MLPModel(ActorCritic):
-    policy_class: type[DeterministicPolicy]
+    policy_head: type[ActionHead]
+    policy: Policy
 
     def __init__(
         self,
@@ -29,9 +58,16 @@ class MLPModel(ActorCritic):
         activation: str = "relu",
         quiet_start: bool = False,
     ) -> None:
-        style = activation, quiet_start
-        policy = self.policy_class(spec, actor_hidden, *style)
-        critic = CriticEnsemble(spec, critic_hidden, num_critics, num_quantiles, layer_norm, *style)
+        policy = Policy(
+            spec.obs_dim,
+            mlp(spec.obs_dim, actor_hidden, activation),
+            self.policy_head([spec.obs_dim, *actor_hidden][-1], spec.action_dim, quiet_start),
+        )
+        inputs = spec.critic_dim + spec.action_dim
+        critic = Critics(
+            StackedMLP(num_critics, inputs, critic_hidden, activation, layer_norm),
+            ValueHead(num_critics, [inputs, *critic_hidden][-1], num_quantiles, quiet_start),
+        )
         super().__init__(spec, policy, critic)
 
     @classmethod
@@ -41,12 +77,11 @@ class MLPModel(ActorCritic):
 
 
 class MLPTD3Model(MLPModel):
-    policy_class = DeterministicPolicy
+    policy_head = ActionHead
 
 
 class MLPSACModel(MLPModel):
-    policy_class = GaussianPolicy
-    policy: GaussianPolicy
+    policy_head = GaussianHead
 
     def sample_actions(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
         """Sampled actions in [-1, 1], [B, action_dim]."""

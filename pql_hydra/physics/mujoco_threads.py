@@ -15,7 +15,7 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from pql_hydra.core.errors import TrainingError
-from pql_hydra.physics.mjcf import force_sensor_columns
+from pql_hydra.physics.mjcf import force_sensor_columns, load_model
 
 _FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 
@@ -28,7 +28,8 @@ def _give_way() -> None:
 
 
 class MujocoPhysics:
-    def __init__(self, model: Any, num_envs: int, substeps: int, threads: int) -> None:
+    def __init__(self, mjcf: Any, num_envs: int, substeps: int, threads: int) -> None:
+        model = load_model(mjcf)
         self.model, self.num_envs, self.substeps = model, num_envs, substeps
         self.device = torch.device("cpu")
         with ThreadPoolExecutor(1, initializer=_give_way) as parent:

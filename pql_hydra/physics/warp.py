@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pql_hydra.core.capture import outside_capture
 from pql_hydra.core.errors import InputError, TrainingError
-from pql_hydra.physics.mjcf import force_sensor_columns
+from pql_hydra.physics.mjcf import force_sensor_columns, load_model
 
 STATE = (
     *("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "sensordata"),
@@ -34,13 +34,14 @@ class WarpPhysics:
 
     def __init__(
         self,
-        model: Any,
+        mjcf: Any,
         num_envs: int,
         substeps: int,
         device: torch.device,
         max_contacts: int,
         max_constraints: int,
     ) -> None:
+        model = load_model(mjcf)
         self.model, self.num_envs, self.substeps, self.device = model, num_envs, substeps, device
         self._limits = {"sim.max_contacts": max_contacts, "sim.max_constraints": max_constraints}
         self._streams: dict[int, Any] = {}

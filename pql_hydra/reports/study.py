@@ -10,12 +10,11 @@ from typing import Any, Iterable, Sequence
 import numpy as np
 
 from pql_hydra.config.overrides import key_of
-from pql_hydra.config.schema import flatten
 from pql_hydra.config.yaml_file import read_saved_config
+from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.migration import upgraded_config
-from pql_hydra.runs.folder import RunFolder, read_json
-from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runs.folder import RunFolder, read_json, read_rows
 from pql_hydra.sweeps.job import JOB_FILE
 
 # Choosing one of these sets many other keys, which then need no mention.

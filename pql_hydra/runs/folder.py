@@ -40,6 +40,12 @@ class RunFolder:
         self.latest = path / "checkpoints" / "latest.pt"
         self.best = path / "checkpoints" / "best.pt"
 
+    @property
+    def last_good(self) -> str:
+        if self.latest.exists():
+            return f"The last good checkpoint is {self.latest}."
+        return "There is no earlier checkpoint."
+
     def require_unused(self) -> None:
         used = (self.config, self.metrics, self.summary, self.latest, self.best)
         if any(path.exists() for path in used):
@@ -102,6 +108,19 @@ def read_json(path: Path) -> dict[str, Any]:
         return json.loads(path.read_text(encoding="utf-8"))
     except (OSError, ValueError):
         return {}
+
+
+def read_rows(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
+    """Each whole row and the offset of its end, up to a half-written line if there is one."""
+    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
+        for line in iter(file.readline, b""):
+            try:
+                row = json.loads(line)
+            except ValueError:
+                return
+            if not (line.endswith(b"\n") and isinstance(row, dict) and "env_steps" in row):
+                return
+            yield row, file.tell()
 
 
 def versions() -> dict[str, str]:

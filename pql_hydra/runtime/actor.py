@@ -52,8 +52,7 @@ class Actor:
         """From the next step on. Only the simulator and the random draws stay outside."""
         compiler = functools.partial(compiled_or_eager, device_type=self.device.type)
         self._act, self._record = compiler(self.act), compiler(self.record)
-        if hasattr(self.env, "compile"):
-            self.env.compile(compiler)
+        self.env.compile(compiler)
 
     @torch.no_grad()
     def work(self) -> None:

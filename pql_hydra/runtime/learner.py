@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
-from typing import Callable
+from typing import Callable, Collection
 
 import torch
 from torch import Tensor
@@ -12,12 +12,14 @@ from torch import Tensor
 from pql_hydra.buffers.ring import Ring
 from pql_hydra.buffers.rows import unpack
 from pql_hydra.core.agent import Agent
+from pql_hydra.core.optimizer import Adam
 from pql_hydra.runtime.compiler import Compiled, Fastest, can_compile_gradients
 from pql_hydra.runtime.reward_scale import RewardScale
 
 
 class Learner:
-    """Runs one half of the algorithm, "value" or "policy", on its own copy of the agent.
+    """Runs one half of the algorithm, "value" or "policy", on its own copy of the agent,
+    of which it writes the entries in `owned`.
 
     `work` does the same operations on the same tensors in every tick, so it can be captured.
     """
@@ -25,6 +27,7 @@ class Learner:
     def __init__(
         self,
         half: str,
+        owned: Collection[str],
         agent: Agent,
         ring: Ring,
         updates: int,
@@ -35,13 +38,15 @@ class Learner:
         self.device = ring.rows.device
         self.agent = copy.deepcopy(agent).to(self.device)
         self.algorithm = self.agent.algorithm
-        if half == "policy":  # so that the compiled backward pass skips their gradients
-            self.algorithm.model.critic.requires_grad_(False)
+        for name, param in self.algorithm.named_parameters():
+            if name not in owned:  # so that the compiled backward pass skips its gradient
+                param.requires_grad_(False)
         self.reward_scale = RewardScale().to(self.device)
         self.generator = torch.Generator(self.device)
-        self.optimizer = (
-            self.algorithm.critic_optimizer if half == "value" else self.algorithm.policy_optimizer
-        )
+        modules = self.algorithm.named_modules()
+        self.optimizers = [
+            x for name, x in modules if isinstance(x, Adam) and f"{name}.lr" in owned
+        ]
         self._half_loss = getattr(self.algorithm, f"{half}_loss")
         self._step = getattr(self.algorithm, f"{half}_step")
         self._fastest_update = Fastest(self._ways_to_update(compile))

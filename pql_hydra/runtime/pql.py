@@ -1,4 +1,4 @@
-"""The schedule: which role does what in each tick.
+"""The engine of Parallel Q-Learning: which role does what in each tick.
 
 A tick has two phases. In *work*, each role writes only its own state. In *exchange*, replay
 commits the staged rows and each role copies the snapshots that it needs. So the result does not
@@ -12,46 +12,38 @@ import functools
 from dataclasses import asdict, dataclass
 from typing import Any, Callable, Iterator, Literal
 
-import numpy as np
 import torch
 
 from pql_hydra.buffers.ring import Ring
 from pql_hydra.buffers.rows import row_width
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import REFRESH_EVERY
-from pql_hydra.core.env import Env, capturable_with
+from pql_hydra.core.env import Env
+from pql_hydra.core.parts import ACTOR, POLICY, VALUE, parts_of
 from pql_hydra.runtime.actor import Actor
 from pql_hydra.runtime.compiler import can_compile
+from pql_hydra.runtime.engine import Counters, derive_seed
 from pql_hydra.runtime.executors import SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.learner import Learner
 from pql_hydra.runtime.precision import tf32
-from pql_hydra.runtime.schedule import ACTOR, POLICY, REPLAY, VALUE, Topology
-from pql_hydra.runtime.snapshots import Snapshot, under
+from pql_hydra.runtime.schedule import REPLAY, Topology, edges_of
+from pql_hydra.runtime.snapshots import Snapshot, copy_into
 from pql_hydra.runtime.streams import StreamExecutor
 
-SEED_USES = ("weights", "worlds", "evaluation", ACTOR, VALUE, POLICY)
 # When a budget grows, the learning rates climb back over at most this many value updates.
 REWIND_UPDATES = 2000
 
 
-def derive_seed(seed: int, use: str, tick: int = 0) -> int:
-    """Unrelated seeds for each use, also between runs whose seeds are neighbours."""
-    return int(np.random.SeedSequence([seed, SEED_USES.index(use), tick]).generate_state(1)[0] >> 1)
-
-
 @dataclass
-class Counters:
+class PQLCounters(Counters):
     ticks: int = 0
-    env_steps: int = 0
-    value_updates: int = 0
-    policy_updates: int = 0
     actor_policy_updates: int = 0  # how many of them the actor's snapshot has seen
     learn_from_tick: int = 0
     random_until_tick: int = 0
     budget_used: float = 0.0  # as the learning rates see it
 
 
-class Engine:
+class PQLEngine:
     """Trains `agent` on `env`. The roles work on copies; `paused` brings `agent` up to date."""
 
     def __init__(
@@ -68,11 +60,13 @@ class Engine:
         default_actor_stream: bool = False,
     ) -> None:
         self.agent, self.topology, self.seed = agent, topology, seed
+        self.parts = parts_of(agent.algorithm)
+        self.edges = edges_of(self.parts.values())
         self._tf32 = mixed_precision and env.device.type == "cuda"
         self._compile = compile = compile and can_compile(env.device.type)
         self.steps_per_tick = env.num_envs * topology.actor_steps_per_tick
         first_tick = self._ticks_to_collect(agent.algorithm.settings.warmup_steps)
-        self.counters = Counters(learn_from_tick=first_tick, random_until_tick=first_tick)
+        self.counters = PQLCounters(learn_from_tick=first_tick, random_until_tick=first_tick)
         self.actor = Actor(
             agent, env, topology.actor_steps_per_tick, reward_scale, derive_seed(seed, "worlds")
         )
@@ -85,7 +79,7 @@ class Engine:
                 self.rings[name] = Ring(topology.replay_capacity, row_width(env.spec), device)
             updates = getattr(topology, f"{half}_updates_per_tick")
             self.learners[role] = Learner(
-                half, agent, self.rings[name], updates, compile, mixed_precision
+                half, self._names(role), agent, self.rings[name], updates, compile, mixed_precision
             )
         self._seed_generators()
         self._wire_snapshots()
@@ -97,6 +91,14 @@ class Engine:
     @property
     def compiles_next_tick(self) -> bool:
         return self._learning_ticks == 0 and self.counters.ticks >= self.counters.learn_from_tick
+
+    @property
+    def compiled(self) -> bool:
+        return any(learner.compiled for learner in self.learners.values())
+
+    @property
+    def first_update_step(self) -> int:
+        return self.counters.learn_from_tick * self.steps_per_tick
 
     def tick(self, budget_used: float = 0.0) -> None:
         count = self.counters
@@ -127,7 +129,7 @@ class Engine:
         for role in self.learners:
             exchange[role] = functools.partial(self._refresh, role, upkeep)
         if syncing:
-            exchange[ACTOR] = self._to_actor.refresh
+            exchange[ACTOR] = functools.partial(_refresh_all, self._to_actor)
         with tf32() if self._tf32 else contextlib.nullcontext():
             self.executor.tick(work, exchange, in_turn=self.compiles_next_tick)
 
@@ -141,30 +143,26 @@ class Engine:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """No role runs inside, and `agent` holds the newest state. The methods below need it."""
         self.executor.drain()
-        for snapshot in self._to_agent:
-            snapshot.refresh()
+        _refresh_all(self._to_agent)
         try:
             yield
         finally:
             self.executor.drain()
 
     def adopt_changes(self) -> None:
-        """If the caller has set `agent`'s weights since the last pause, give them to the roles."""
         if not all(snapshot.is_current() for snapshot in self._to_agent):
             for copy in (self.actor.agent, *(role.agent for role in self.learners.values())):
                 copy.load_state_dict(self.agent.state_dict())
             self.executor.drain()
 
     def collect(self) -> dict[str, float]:
-        """Metrics averaged since the last call."""
         self.actor.env.check()
         metrics = self.actor.episodes.collect()
         for learner in self.learners.values():
             metrics.update(learner.collect())
         metrics["replay/size"] = len(self.learners[VALUE].ring)
-        metrics["value/lr"] = float(self.agent.algorithm.critic_optimizer.lr)
+        metrics.update(self.agent.algorithm.scheduled())
         if self.actor.fixed_reward_scale is None:
             metrics["value/reward_scale"] = float(self.actor.reward_scale.factor)
         if self._lag_ticks:
@@ -172,14 +170,22 @@ class Engine:
         self._lag_sum = self._lag_ticks = 0
         return metrics
 
+    def busy_seconds(self) -> dict[str, float]:
+        return self.executor.busy_seconds()
+
+    def describe(self) -> dict[str, Any]:
+        return self.topology.describe(self.actor.env.num_envs, self.edges)
+
+    def close(self) -> None:
+        self.executor.close()
+
     def state_dict(self, with_replay: bool) -> dict[str, Any]:
-        """All that training needs besides the agent's own state."""
-        ring = self.learners[VALUE].ring
+        ring, acting = self.learners[VALUE].ring, self.actor.agent.algorithm.state_dict()
         state = {
             "counters": asdict(self.counters),
             "device_type": self.actor.device.type,
             "generators": {role: rng.get_state() for role, rng in self._generators().items()},
-            "actor_policy": self.actor.agent.algorithm.model.policy.state_dict(),
+            "actor": {name: acting[name] for name in self._names(reader=ACTOR)},
             "bad_worlds": self.actor.episodes.bad_worlds,
             "reward_scale": self.actor.reward_scale.state_dict(),
             "replay_size": len(ring),
@@ -189,9 +195,8 @@ class Engine:
         return state
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """Go on from `state`. The engine must be new, and built on the restored agent."""
-        self.counters = count = Counters(**state["counters"])
-        self.actor.agent.algorithm.model.policy.load_state_dict(state["actor_policy"])
+        self.counters = count = PQLCounters(**state["counters"])
+        copy_into(self.actor.agent.algorithm.state_dict(), state["actor"])
         self.actor.episodes.bad_worlds.copy_(state["bad_worlds"])
         if "reward_scale" in state:
             self.actor.reward_scale.load_state_dict(state["reward_scale"])
@@ -203,7 +208,7 @@ class Engine:
         if same_device:
             for role, generator in self._generators().items():
                 generator.set_state(state["generators"][role])
-        if same_device and state.get("worlds"):
+        if same_device and state.get("worlds") and self.actor.env.state_dict() is not None:
             self.actor.load_worlds_state(state["worlds"])
         else:
             seed = derive_seed(self.seed, "worlds", count.ticks)
@@ -231,41 +236,43 @@ class Engine:
         for role, generator in self._generators().items():
             generator.manual_seed(derive_seed(self.seed, role, self.counters.ticks))
 
+    def _names(self, owner: str | None = None, reader: str | None = None) -> list[str]:
+        """The entries of the algorithm's state that have this owner, and this reader."""
+        parts = self.parts.items()
+        return [k for k, x in parts if owner in (None, x.owner) and reader in (None, *x.readers)]
+
     def _wire_snapshots(self) -> None:
-        actor, value, policy = self.actor.agent, *(role.agent for role in self.learners.values())
-        is_value = under(*self.agent.algorithm.value_state)
+        def copies(target: Agent, reader: str | None) -> list[Snapshot]:
+            return [
+                Snapshot(learner.algorithm, target.algorithm, self._names(owner, reader))
+                for owner, learner in self.learners.items()
+            ]
 
-        def is_policy(name: str) -> bool:
-            return not is_value(name)
-
-        def for_value(name: str) -> bool:
-            return is_policy(name) and "optimizer." not in name and "average_policy." not in name
-
+        normalizer = self.actor.agent.normalizer
+        self._to_actor = copies(self.actor.agent, ACTOR)
+        self._to_agent = [*copies(self.agent, None), Snapshot(normalizer, self.agent.normalizer)]
         self._to_learner = {
-            VALUE: [Snapshot(policy.algorithm, value.algorithm, for_value)],
-            POLICY: [Snapshot(value.algorithm, policy.algorithm, under("model.critic"))],
+            role: [
+                *copies(learner.agent, role),
+                Snapshot(normalizer, learner.agent.normalizer),
+                Snapshot(self.actor.reward_scale, learner.reward_scale),
+            ]
+            for role, learner in self.learners.items()
         }
-        for role, learner in self.learners.items():
-            self._to_learner[role].append(Snapshot(actor.normalizer, learner.agent.normalizer))
-            self._to_learner[role].append(Snapshot(self.actor.reward_scale, learner.reward_scale))
-        self._to_actor = Snapshot(policy.algorithm, actor.algorithm, under("model.policy"))
-        self._to_agent = [
-            Snapshot(value.algorithm, self.agent.algorithm, is_value),
-            Snapshot(policy.algorithm, self.agent.algorithm, is_policy),
-            Snapshot(actor.normalizer, self.agent.normalizer),
-        ]
 
     def _make_executor(self, cuda_graphs: bool, default_actor_stream: bool) -> SerialExecutor:
         concurrent = self.topology.name != "serial"
         if self.actor.device.type != "cuda":
             return ThreadExecutor() if concurrent else SerialExecutor()
         graphs = self.capturable() if cuda_graphs else {}
-        return StreamExecutor(self.devices(), graphs, concurrent, torch.cuda, default_actor_stream)
+        return StreamExecutor(
+            self.devices(), self.edges, graphs, concurrent, torch.cuda, default_actor_stream
+        )
 
     def capturable(self) -> dict[str, list[torch.Generator]]:
         """The roles whose work may be captured, and the generators that each draws from."""
         roles = {role: [learner.generator] for role, learner in self.learners.items()}
-        if worlds := capturable_with(self.actor.env):
+        if worlds := self.actor.env.capturable_with:
             roles[ACTOR] = [self.actor.generator, *worlds]
         return roles
 
@@ -280,10 +287,14 @@ class Engine:
         ring.add(self.actor.staged.flatten(0, 1), self.actor.staged_valid.flatten())
 
     def _refresh(self, role: str, upkeep: bool) -> None:
-        for snapshot in self._to_learner[role]:
-            snapshot.refresh()
+        _refresh_all(self._to_learner[role])
         learner = self.learners[role]
         learner.algorithm.budget_used = self.counters.budget_used
         learner.algorithm.schedule(self.counters.value_updates)
-        if upkeep and learner.updates:
-            learner.optimizer.refresh()
+        for optimizer in learner.optimizers if upkeep and learner.updates else ():
+            optimizer.refresh()
+
+
+def _refresh_all(snapshots: list[Snapshot]) -> None:
+    for snapshot in snapshots:
+        snapshot.refresh()

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import logging
-from typing import Any, NamedTuple, Optional
+from typing import Any, Iterable, NamedTuple, Optional
 
 from typing_extensions import Annotated
 
 from pql_hydra.core.errors import InputError
-from pql_hydra.core.settings import Settings, one_of, real, whole
+from pql_hydra.core.parts import ACTOR, ACTOR_CRITIC, POLICY, ROLES, VALUE, Part
+from pql_hydra.core.settings import Settings, one_of, real, whole_number
 
-ACTOR, REPLAY, VALUE, POLICY = "actor", "replay", "value_learner", "policy_learner"
+REPLAY = "replay"
 MAX_ENVS = 2**20
 MAX_PER_TICK = 10_000
 log = logging.getLogger(__name__)
@@ -22,29 +23,28 @@ class Edge(NamedTuple):
     kind: str
 
 
-EDGES = (
-    Edge(ACTOR, REPLAY, "transitions"),
-    Edge(REPLAY, VALUE, "batches"),
-    Edge(REPLAY, POLICY, "batches"),
-    Edge(VALUE, POLICY, "critic_weights"),
-    Edge(POLICY, VALUE, "policy_weights"),
-    Edge(POLICY, ACTOR, "policy_weights"),
-    Edge(ACTOR, VALUE, "normalizer"),
-    Edge(ACTOR, POLICY, "normalizer"),
-)
+def edges_of(parts: Iterable[Part]) -> list[Edge]:
+    """What passes between the roles, for an algorithm with these parts."""
+    shared = {Edge(part.owner, reader, part.kind) for part in parts for reader in part.readers}
+    return [
+        Edge(ACTOR, REPLAY, "transitions"),
+        *(Edge(REPLAY, learner, "batches") for learner in (VALUE, POLICY)),
+        *sorted(shared, key=lambda e: (ROLES.index(e.source), ROLES.index(e.target), e.kind)),
+        *(Edge(ACTOR, learner, "normalizer") for learner in (VALUE, POLICY)),
+    ]
 
 
 class Topology(Settings):
     """The `topology.*` keys."""
 
     name: Annotated[str, one_of("pql", "serial", "multi_gpu")] = "pql"
-    replay_capacity: Annotated[int, whole(1, 10**10)]
-    actor_steps_per_tick: Annotated[int, whole(1, MAX_PER_TICK)]
-    policy_updates_per_tick: Annotated[int, whole(0, MAX_PER_TICK)]
-    value_updates_per_tick: Annotated[int, whole(0, MAX_PER_TICK)]
-    sync_interval: Annotated[int, whole(1, 10**6)]
+    replay_capacity: Annotated[int, whole_number(1, 10**10)]
+    actor_steps_per_tick: Annotated[int, whole_number(1, MAX_PER_TICK)]
+    policy_updates_per_tick: Annotated[int, whole_number(0, MAX_PER_TICK)]
+    value_updates_per_tick: Annotated[int, whole_number(0, MAX_PER_TICK)]
+    sync_interval: Annotated[int, whole_number(1, 10**6)]
     # What the three counts are worked out from, where a config leaves them at `auto`.
-    transitions_per_tick: Annotated[int, whole(1, 10**10)] = 1
+    transitions_per_tick: Annotated[int, whole_number(1, 10**10)] = 1
     transitions_per_update: Annotated[float, real(0.001)] = 1.0
     value_updates_per_policy_update: Annotated[float, real(0.001)] = 1.0
     actor_device: Optional[str] = None
@@ -66,8 +66,9 @@ class Topology(Settings):
                 key = role.replace("learner", "updates_per_tick")
                 log.warning("topology.%s=0: the %s is skipped.", key, role.replace("_", " "))
 
-    def describe(self, num_envs: int) -> dict[str, Any]:
+    def describe(self, num_envs: int, edges: Iterable[Edge] | None = None) -> dict[str, Any]:
         """The content of topology.json."""
+        edges = edges or edges_of(ACTOR_CRITIC.values())
         transitions = num_envs * self.actor_steps_per_tick
         learners = [
             {"name": role, "updates_per_tick": count, "enabled": count > 0}
@@ -80,7 +81,7 @@ class Topology(Settings):
                 {"name": REPLAY, "capacity": self.replay_capacity},
                 *learners,
             ],
-            "edges": [{"from": e.source, "to": e.target, "kind": e.kind} for e in EDGES],
+            "edges": [{"from": e.source, "to": e.target, "kind": e.kind} for e in edges],
             "invariants": {
                 "transitions_per_tick": transitions,
                 "ticks_held_in_replay": self.replay_capacity // transitions,

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping
+from typing import Iterable, Mapping
 
 import torch
 from torch import Tensor, nn
 
 
 class Snapshot:
-    """Copies the entries of `source` whose names pass `select` to `target`, in place."""
+    """Copies the state of `source`, or its entries in `names`, to `target`, in place."""
 
     def __init__(
-        self, source: nn.Module, target: nn.Module, select: Callable[[str], bool] = lambda _: True
+        self, source: nn.Module, target: nn.Module, names: Iterable[str] | None = None
     ) -> None:
         sources, targets = source.state_dict(), target.state_dict()
         # One fused copy for each dtype.
         self._groups: dict[torch.dtype, tuple[list[Tensor], list[Tensor]]] = {}
-        for name in filter(select, sources):
+        for name in sources if names is None else names:
             into, out_of = self._groups.setdefault(sources[name].dtype, ([], []))
             into.append(targets[name])
             out_of.append(sources[name])
@@ -31,12 +31,6 @@ class Snapshot:
         return all(torch.equal(target, source.to(target.device)) for target, source in pairs)
 
 
-def under(*prefixes: str) -> Callable[[str], bool]:
-    """Selects the state-dict names at or below any of `prefixes`."""
-    dotted = tuple(f"{prefix}." for prefix in prefixes)
-    return lambda name: f"{name}.".startswith(dotted)
-
-
-def copy_into(targets: Mapping[str, Tensor], sources: Mapping[str, Any]) -> None:
-    for name, target in targets.items():
-        target.copy_(sources[name])
+def copy_into(targets: Mapping[str, Tensor], sources: Mapping[str, Tensor]) -> None:
+    for name, source in sources.items():
+        targets[name].copy_(source)

@@ -8,23 +8,11 @@ from typing import Any, Callable, Mapping, Sequence
 import torch
 
 from pql_hydra.core.capture import Job, capture
+from pql_hydra.core.parts import ACTOR
 from pql_hydra.runtime.executors import Jobs, SerialExecutor
-from pql_hydra.runtime.schedule import ACTOR, EDGES, REPLAY
+from pql_hydra.runtime.schedule import REPLAY, Edge
 
 MAX_TICKS_AHEAD = 2
-
-
-def shares_memory(working: str, exchanging: str) -> bool:
-    """Whether one role's work phase touches memory that the other's exchange touches.
-
-    Along an edge the target's exchange reads what the source's work wrote, except out of
-    replay, where the target's work reads what replay's exchange wrote.
-    """
-    for source, target, _ in EDGES:
-        pair = (target, source) if source == REPLAY else (source, target)
-        if pair == (working, exchanging.partition("@")[0]):
-            return True
-    return False
 
 
 class StreamExecutor(SerialExecutor):
@@ -39,6 +27,7 @@ class StreamExecutor(SerialExecutor):
     def __init__(
         self,
         devices: Mapping[str, torch.device],
+        edges: Sequence[Edge],
         graphs: Mapping[str, Sequence[Any]],
         concurrent: bool = True,
         cuda: Any = torch.cuda,
@@ -49,6 +38,9 @@ class StreamExecutor(SerialExecutor):
         self.streams = {role: cuda.Stream(device) for role, device in devices.items()}
         if default_actor_stream:
             self.streams[ACTOR] = cuda.default_stream(devices[ACTOR])
+        # Which role's work touches memory that which role's exchange touches. Along an edge the
+        # target's exchange reads what the source's work wrote; out of replay it is the reverse.
+        self._sharing = {(b, a) if a == REPLAY else (a, b) for a, b, _ in edges}
         self._to_capture = dict(graphs)
         self._replays: dict[str, Job] = {}
         self._warm = False  # until the first learning tick, the actor's job is not yet its last
@@ -90,7 +82,8 @@ class StreamExecutor(SerialExecutor):
 
     def _clash(self, working: str, exchanging: str) -> bool:
         other_replica = "@" in exchanging and self.devices[exchanging] != self.devices[working]
-        return shares_memory(working, exchanging) and (working == ACTOR or not other_replica)
+        shared = (working, exchanging.partition("@")[0]) in self._sharing
+        return shared and (working == ACTOR or not other_replica)
 
     def _launch(self, role: str, job: Callable[[], None], after: Sequence[Any]) -> tuple[Any, Any]:
         stream = self.streams[role]

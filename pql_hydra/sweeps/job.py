@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import signal
@@ -15,12 +16,11 @@ from typing import Any, Mapping
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
 
-from pql_hydra.config.composer import plain
+from pql_hydra.config.composer import CFG_DIR, job_values
 from pql_hydra.config.overrides import key_of
-from pql_hydra.config.schema import flatten
+from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.imports import child_environment
-from pql_hydra.core.migration import is_format_1
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
 from pql_hydra.training.signals import handling
 
@@ -44,7 +44,9 @@ class Job:
             earlier = read_json(self.file)
             old, new = dict(flatten(earlier.get("values", {}))), dict(flatten(values))
             changed = [key for key in new if old.get(key) != new[key] and key != "logger.group"]
-            if is_format_1(earlier.get("values", {})):  # which was composed with other defaults
+            if earlier and (
+                earlier.get("defaults") != self.record["defaults"] or "preset" in changed
+            ):
                 changed = sorted(map(key_of, {*earlier["overrides"]} ^ {*self.record["overrides"]}))
             if changed:
                 raise InputError(
@@ -93,20 +95,28 @@ class JobRunner:
 
     launch: str
     group: str
+    config_dir: str | None
 
     def prepare(self, cfg: DictConfig) -> Job:
-        hydra, values = HydraConfig.get(), plain(cfg)
+        hydra, values = HydraConfig.get(), job_values(cfg)
         values["logger"]["group"] = values["logger"]["group"] or self.group
         overrides = list(hydra.overrides.task)
+        shipped = b"".join(path.read_bytes() for path in sorted(CFG_DIR.rglob("*.yaml")))
         record = {
             "launch": self.launch,
             "overrides": overrides,
+            "defaults": hashlib.sha256(shipped).hexdigest(),  # which a new version may change
+            "config_dir": self.config_dir,
+            "preset_is_auto": hydra.runtime.choices["preset"] == "auto",
+            "number": hydra.job.num,
             "values": json.loads(json.dumps(values)),
         }
         environment = {key: str(value) for key, value in hydra.job.env_set.items()}
         if float(environment.get("PQL_HYDRA_GPUS", 1)) == 0:  # Ray leaves them all in view
             environment["CUDA_VISIBLE_DEVICES"] = ""
         environment["PQL_HYDRA_JOB_LABEL"] = f"[{hydra.job.num}] "
+        if run_id := os.environ.get("WANDB_RUN_ID"):
+            environment["WANDB_RUN_ID"] = f"{run_id}-{hydra.job.num}"
         return Job(Path(hydra.runtime.output_dir), record, environment)
 
     def __call__(self, cfg: DictConfig) -> float:

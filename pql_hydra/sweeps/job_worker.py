@@ -6,8 +6,10 @@ import os
 import signal
 import threading
 from pathlib import Path
+from typing import Any
 
-from pql_hydra.config.composer import Request
+from pql_hydra.config.composer import Composer, Request
+from pql_hydra.config.resolve import hardware_preset
 from pql_hydra.core.command import run_command
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
 from pql_hydra.training.run import run
@@ -19,14 +21,24 @@ def stop_with_parent() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
+def for_here(record: dict[str, Any]) -> dict[str, Any]:
+    """The job's values. The launcher may have composed them on other hardware than this."""
+    values = record["values"]
+    if values["preset"] == hardware_preset(values) or not record["preset_is_auto"]:
+        return values
+    place = [f"hydra.job.{key}={record['number']}" for key in ("num", "id")]
+    here = Composer(record["config_dir"]).request(record["overrides"] + place).values
+    return {**here, "logger": values["logger"]}
+
+
 def main(arguments: list[str]) -> None:
     if cores := os.environ.get("PQL_HYDRA_AFFINITY"):
         os.sched_setaffinity(0, map(int, cores.split(",")))
     threading.Thread(target=stop_with_parent, daemon=True).start()
     file = Path(arguments[0])
     record, folder = read_json(file), RunFolder(file.parent)
-    values = {"resume": str(folder.path)} if folder.config.exists() else record["values"]
     try:
+        values = {"resume": str(folder.path)} if folder.config.exists() else for_here(record)
         run(Request(values, folder.path))
     except Exception as error:
         write_json(file, {**record, "error": str(error) or type(error).__name__})

@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import logging
+import re
 import shlex
 import sys
 import uuid
+from itertools import takewhile
 from pathlib import Path
+from typing import Any
 
-from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.hydra import Hydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
 from hydra.types import RunMode
+from omegaconf import DictConfig, ListConfig, OmegaConf
 
-from pql_hydra.config.composer import Composer, hydra_errors
+from pql_hydra.config.composer import Composer, job_values
+from pql_hydra.config.loader import as_current
 from pql_hydra.config.overrides import key_of, literal
 from pql_hydra.config.resolve import check_anywhere
+from pql_hydra.config.yaml_file import escaped
 from pql_hydra.core.command import BAD_INPUT, FAILED
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.hydra_access import Hydra, hydra_errors
 from pql_hydra.runs.folder import read_json, write_json
 from pql_hydra.sweeps.job import JOB_FILE, JobRunner
 from pql_hydra.sweeps.slots import SlotsLauncher
@@ -52,18 +56,20 @@ def saved_sweep_arguments(arguments: list[str]) -> list[str]:
     return arguments
 
 
-def sweep(composer: Composer, overrides: list[str], config_dir: str | None) -> int:
+def sweep(composer: Composer, overrides: list[str]) -> int:
     """Runs every job that is not finished yet, and returns the exit status."""
     overrides = [override for override in overrides if override != "resume=null"]
     for key, advice in (("resume", "a sweep's folder"), ("hydra.run.dir", "hydra.sweep.dir")):
         if key in map(key_of, overrides):
             raise InputError(f"With -m, {key} cannot name one run's folder. Use {advice}.")
     with hydra_errors():
-        cfg = composer.compose(overrides, RunMode.MULTIRUN)
-        folder = Path(str(cfg.hydra.sweep.dir)).expanduser().resolve()
-    overrides = [override for override in overrides if key_of(override) != "hydra.sweep.dir"]
-    saved = {"overrides": overrides, "config_dir": config_dir and str(Path(config_dir).resolve())}
-    _refuse_if_no_job_is_valid(composer, overrides)
+        master = composer.compose(overrides, RunMode.MULTIRUN)
+        jobs = [composer.compose(job) for job in composer.loader.jobs(overrides, master)]
+        folder, subdir = _folders(master, jobs)
+    _refuse_if_no_job_is_valid(jobs)
+    moved = ["hydra.sweep.dir", *map(key_of, subdir)]
+    overrides = [override for override in overrides if key_of(override) not in moved] + subdir
+    saved = {"overrides": overrides, "config_dir": composer.config_dir}
     earlier = read_json(folder / SWEEP_FILE)
     write_json(folder / SWEEP_FILE, saved)
 
@@ -73,14 +79,14 @@ def sweep(composer: Composer, overrides: list[str], config_dir: str | None) -> i
     # Hydra looks launchers up under hydra_plugins. A real package there would be imported by
     # every Hydra program in the environment.
     Plugins.instance().class_name_to_class["hydra_plugins.pql_hydra.SlotsLauncher"] = SlotsLauncher
-    runner = JobRunner(launch=uuid.uuid4().hex, group=folder.name)
-    hydra = Hydra.create_main_hydra2("train", composer.search_path)
+    runner = JobRunner(launch=uuid.uuid4().hex, group=folder.name, config_dir=composer.config_dir)
+    hydra = Hydra("train", composer.loader)
     print(f"Sweep folder: {folder}", flush=True)
     failure: Exception | None = None
     try:
         with handling(raise_interrupted), hydra_errors():
             fixed = ["hydra.mode=MULTIRUN"] if "hydra.mode=MULTIRUN" not in overrides else []
-            fixed.append(f"hydra.sweep.dir={literal(folder)}")
+            fixed.append(f"hydra.sweep.dir={literal(escaped(str(folder)))}")
             hydra.multirun("config", runner, overrides + fixed, with_log_configuration=False)
     except KeyboardInterrupt:
         print(f"To finish the sweep: python -m pql_hydra.train {shlex.quote(f'resume={folder}')}")
@@ -96,15 +102,29 @@ def sweep(composer: Composer, overrides: list[str], config_dir: str | None) -> i
     return status
 
 
-def _refuse_if_no_job_is_valid(composer: Composer, overrides: list[str]) -> None:
-    """Spares a wait in a cluster's queue. One bad job among good ones fails by itself."""
-    parsed = OverridesParser.create().parse_overrides(overrides)
-    if any(x.is_sweep_override() and not x.is_discrete_sweep() for x in parsed):
-        return  # a search, whose values are not known yet
+def _folders(master: DictConfig, jobs: list[DictConfig]) -> tuple[Path, list[str]]:
+    """The sweep's folder, and an override that moves the part of `hydra.sweep.dir` that differs
+    between jobs to `hydra.sweep.subdir`."""
+    written: Any = OmegaConf.to_container(master.hydra.sweep)
+    names, paths = re.split(r"/(?![^{]*})", str(written["dir"])), []
+    for cfg in jobs:
+        OmegaConf.copy_cache(master, cfg)  # one ${now:...} for all
+        with as_current(cfg):
+            paths.append([str(name) for name in ListConfig(names, parent=cfg)])
+        OmegaConf.copy_cache(cfg, master)
+    shared = [x[0] for x in takewhile(lambda x: len(set(x)) == 1, zip(*paths))]
+    rest = "/".join([*names[len(shared) :], str(written["subdir"])])
+    subdir = [f"hydra.sweep.subdir={literal(rest)}"] if len(shared) < len(names) else []
+    return Path("/".join(shared)).expanduser().resolve(), subdir
+
+
+def _refuse_if_no_job_is_valid(jobs: list[DictConfig]) -> None:
+    """Spares a wait in a cluster's queue. One bad value among good ones fails by itself."""
     errors = []
-    for job in BasicSweeper.split_arguments(parsed, None)[0]:
+    for cfg in jobs:
         try:
-            values = composer.request(job).values
+            with hydra_errors():
+                values = job_values(cfg)
         except InputError:
             return  # it may need what only a running job has, such as ${hydra:job.num}
         try:

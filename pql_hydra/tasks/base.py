@@ -74,12 +74,12 @@ class Task:
         """Apply `action`, [N, action_dim] in the task's own units."""
         raise NotImplementedError
 
-    def observe(self) -> Tensor:
-        """[N, obs_dim]."""
+    def observe(self) -> Tensor | Mapping[str, Tensor]:
+        """[N, obs_dim], or named terms of [N, width] each."""
         raise NotImplementedError
 
-    def privileged(self) -> Tensor | None:
-        """[N, privileged_dim] that the critics see besides the observation."""
+    def privileged(self) -> Tensor | Mapping[str, Tensor] | None:
+        """What the critics see besides, in either form."""
         return None
 
     def sketch(self) -> list[tuple[float, float, float, float]]:

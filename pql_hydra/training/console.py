@@ -4,24 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import os
+import shlex
 import sys
 from typing import Any, Mapping
 
 from tqdm import tqdm
 
 from pql_hydra.config.schema import Config
+from pql_hydra.core.agent import Agent
+from pql_hydra.runs.folder import RunFolder
+from pql_hydra.training.hooks import Hook, Row
+from pql_hydra.training.timers import Every
 
 
-class Console:
-    def __init__(self, config: Config) -> None:
-        self.config = config
+class Console(Hook):
+    def __init__(self, config: Config, folder: RunFolder, seconds: float) -> None:
+        self.config, self.folder = config, folder
+        self.timer = Every(config.log_every_seconds, seconds)
         self.prefix = os.environ.get("PQL_HYDRA_JOB_LABEL", "")  # set for the jobs of a sweep
         self._latest: dict[str, Any] = {}
         self._bar: Any = None
 
     def start(self, facts: Mapping[str, str]) -> None:
         width = max(map(len, facts))
-        for name, fact in facts.items():
+        for name, fact in {**facts, "folder": self.folder.path}.items():
             self.say(f"{name:<{width}}  {fact}")
         if sys.stdout.isatty() and not self.prefix:
             layout = "{percentage:3.0f}% |{bar}| {desc}"
@@ -32,11 +38,11 @@ class Console:
             tqdm.write(self.prefix + text, file=sys.stdout)
             sys.stdout.flush()
 
-    def advance(self, share: float) -> None:
+    def before_tick(self, budget_used: float) -> None:
         if self._bar is not None:
-            self._bar.update(min(share, 1.0) - self._bar.n)
+            self._bar.update(budget_used - self._bar.n)
 
-    def row(self, row: Mapping[str, float]) -> None:
+    def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         self._latest.update(row)
         latest, config = self._latest, self.config
         parts = [f"{row['env_steps']:,} steps"]
@@ -57,10 +63,10 @@ class Console:
         else:
             self._bar.set_description_str(", ".join(parts))
 
-    def finish(self, summary: Mapping[str, Any], resume: str) -> None:
+    def on_end(self, summary: Mapping[str, Any]) -> None:
         if self._bar is not None:
             if summary["status"] == "finished":
-                self.advance(1.0)
+                self.before_tick(1.0)
             self._bar.close()
         text = (
             f"{summary['status'].capitalize()} after {summary['env_steps']:,} steps in "
@@ -71,4 +77,5 @@ class Console:
             text += f" Evaluation return: {summary['eval_return']:,.1f}."
         self.say(text)
         if summary["status"] == "interrupted":
-            self.say(f"To go on: {resume}")
+            resume = shlex.quote(f"resume={self.folder.path}")
+            self.say(f"To go on: python -m pql_hydra.train {resume}")

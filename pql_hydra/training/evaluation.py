@@ -8,12 +8,35 @@ from typing import Any, Callable
 import torch
 from torch import Tensor
 
+from pql_hydra.core.agent import Agent
 from pql_hydra.core.capture import Job, capture
-from pql_hydra.core.env import Env, capturable_with
+from pql_hydra.core.env import Env
+from pql_hydra.runtime.engine import derive_seed
+from pql_hydra.training.hooks import Hook, Row
+from pql_hydra.training.signals import StopRequest
+from pql_hydra.training.timers import Every, Sparingly
+from pql_hydra.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 CHECK_EVERY = 10  # steps between looks at the device
 MAX_STEPS = 100_000  # for tasks with no time limit
+
+
+class Evaluation(Hook):
+    """Always from the same starting states."""
+
+    def __init__(self, trainer: Trainer, stop: StopRequest) -> None:
+        self.env, self.progress, self.stop = trainer.eval_env, trainer.progress, stop
+        self.seed = derive_seed(trainer.config.seed, "evaluation")
+        period, now = trainer.config.eval.every_seconds, self.progress.seconds
+        self.timer = Sparingly(self.progress) if period == "auto" else Every(period, now)
+
+    def on_row(self, row: Row, agent: Agent, due: bool) -> None:
+        if due:
+            with self.progress.clock("eval_seconds"):
+                result = evaluate(agent, self.env, self.seed, self.stop.check)
+            row["eval/return"] = result.pop("return_mean")
+            row.update({f"eval/{name}": value for name, value in result.items()})
 
 
 @torch.no_grad()
@@ -50,7 +73,7 @@ def evaluate(
         obs.copy_(step.obs)
 
     job: Job = advance
-    generators = capturable_with(env)
+    generators = env.capturable_with
     cuda = cuda or (torch.cuda if env.device.type == "cuda" else None)
     for index in range(max(MAX_STEPS, 2 * (env.max_episode_steps or 0))):
         if on_step is not None:

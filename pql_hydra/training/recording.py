@@ -5,27 +5,20 @@ MuJoCo picks its OpenGL backend when it is imported, and a broken driver can cra
 
 from __future__ import annotations
 
-import os
+import logging
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
-from pql_hydra.core.errors import InputError, TrainingError
-from pql_hydra.core.imports import child_environment, require
+from pql_hydra.core.agent import Agent
+from pql_hydra.core.imports import child_environment
+from pql_hydra.runs.folder import RunFolder
+from pql_hydra.training.hooks import Hook, Row
+from pql_hydra.training.timers import Progress
 
-SUFFIXES = (".mp4", ".gif")
-
-
-def check_recordable(out: Path, checkpoint: Mapping[str, Any]) -> None:
-    if out.suffix.lower() not in SUFFIXES:
-        raise InputError(f"video={out}: must end in {' or '.join(SUFFIXES)}.")
-    if checkpoint.get("config", {}).get("sim", {}).get("name") == "isaacgym":
-        raise InputError(
-            f"video={out}: Isaac Gym runs without graphics here, so it cannot be filmed."
-        )
-    require("imageio_ffmpeg", "video")
+log = logging.getLogger(__name__)
 
 
 class Recording:
@@ -59,20 +52,34 @@ class Recording:
         self.wait()
 
 
-def record_video(checkpoint: Path, out: Path, seed: int) -> None:
-    if problem := Recording(checkpoint, out, seed).wait():
-        raise TrainingError(problem)
+class Videos(Hook):
+    """Records each new best policy, one at a time, and hands each file and its step to `show`."""
 
+    def __init__(self, folder: RunFolder, progress: Progress, show: Callable[..., None]) -> None:
+        self.folder, self.progress, self.show = folder, progress, show
+        self._best, self._works = progress.best_return, True
+        self._waiting: int | None = None  # the step of a best policy that has no video yet
+        self._recording: Recording | None = None
 
-def choose_gl_backend() -> None:
-    """Set MUJOCO_GL to a backend that works with no display, unless the user has set it."""
-    if "MUJOCO_GL" in os.environ or sys.platform != "linux":
-        return
-    probe = [sys.executable, "-c", "import mujoco; mujoco.GLContext(8, 8).make_current()"]
-    for backend in ("egl", "osmesa", *(["glfw"] if os.environ.get("DISPLAY") else [])):
-        if not subprocess.run(
-            probe, env={**os.environ, "MUJOCO_GL": backend}, capture_output=True
-        ).returncode:
-            os.environ["MUJOCO_GL"] = backend
-            return
-    raise InputError("there is no OpenGL backend. On Debian or Ubuntu: apt install libosmesa6")
+    def on_row(self, row: Row, agent: Agent, due: bool) -> None:
+        if self.progress.best_return != self._best:
+            self._best, self._waiting = self.progress.best_return, int(row["env_steps"])
+        if self._recording is None or self._recording.done():
+            self._next()
+
+    def on_end(self, summary: Mapping[str, Any]) -> None:
+        while summary["status"] == "finished" and self._recording is not None:
+            self._next()
+        if self._recording is not None:
+            self._recording.cancel()
+
+    def _next(self) -> None:
+        last, self._recording = self._recording, None
+        if last and (problem := last.wait()):
+            self._works = False
+            log.warning("logger.video: %s", problem)
+        elif last:
+            self.show(last.out, int(last.out.stem))
+        if self._works and self._waiting is not None:
+            out = self.folder.path / "videos" / f"{self._waiting}.mp4"
+            self._recording, self._waiting = Recording(self.folder.best, out, seed=0), None

@@ -1,12 +1,11 @@
 """Starts or resumes a run. The command line, sweeps and the Python API all come through here.
 
-Importing this imports no torch: `resolve` may have to import Isaac Gym first.
+Importing this imports no torch: `resolve` may have to import a simulator first.
 """
 
 from __future__ import annotations
 
 import time
-import uuid
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,8 +16,7 @@ from pql_hydra.config.yaml_file import dump_yaml, read_saved_config
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.migration import upgraded_config
 from pql_hydra.core.storage import write_text
-from pql_hydra.runs.folder import RunFolder, git_commit, read_json, versions, write_json
-from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runs.folder import RunFolder, git_commit, read_json, read_rows, versions, write_json
 from pql_hydra.runtime.allocator import collector_paused
 from pql_hydra.training.signals import handling, raise_interrupted
 
@@ -47,6 +45,13 @@ def run(request: Request) -> dict[str, Any]:
             trainer.close()
 
 
+def values_to_run(request: Request) -> dict[str, Any]:
+    if request.values.get("resume") is None:
+        return request.values
+    saved = read_saved_config(saved_run(str(request.values["resume"])).config)
+    return resumed_values(upgraded_config(saved), request)
+
+
 def saved_run(path: str | Path) -> RunFolder:
     """The run folder that `path` is, or whose latest checkpoint it is."""
     path = Path(path).expanduser().resolve()
@@ -61,7 +66,7 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
     if "hydra.run.dir" in request.given and request.folder != folder.path:
         raise InputError("hydra.run.dir cannot apply to a resumed run, which continues in place.")
     with folder.held():
-        config = resolve(resumed_values(upgraded_config(read_saved_config(folder.config)), request))
+        config = resolve(values_to_run(request))
         from pql_hydra.core.checkpoint import read_checkpoint
         from pql_hydra.training.trainer import Trainer
 
@@ -100,10 +105,10 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
 def train_in(folder: RunFolder, trainer: Trainer, startup_seconds: float) -> dict[str, Any]:
     """Spend the trainer's budget in `folder`, which the caller holds."""
     from pql_hydra.training.loop import Loop
-    from pql_hydra.training.reporter import Reporter
+    from pql_hydra.training.wandb_sink import new_run_id
 
     config, started = trainer.config, time.perf_counter()
-    about = read_json(folder.about) or {"id": uuid.uuid4().hex[:12], "starts": []}
+    about = read_json(folder.about) or {"id": new_run_id(), "starts": []}
     package = Path(__file__).resolve().parents[2]
     about["starts"].append(
         {
@@ -115,10 +120,9 @@ def train_in(folder: RunFolder, trainer: Trainer, startup_seconds: float) -> dic
     )
     write_json(folder.about, about)
     write_text(folder.config, dump_yaml(config.model_dump()))
-    write_json(folder.topology, config.topology.describe(config.num_envs))
+    write_json(folder.topology, trainer.engine.describe())
     folder.summary.unlink(missing_ok=True)  # it described an earlier ending
     with folder.logging():
         config.topology.warn_of_skipped_roles()
-        reporter = Reporter(config, folder, about["id"], trainer.engine.counters.env_steps)
-        reporter.start(trainer.describe())
-        return Loop(trainer, folder, reporter).run(startup_seconds + time.perf_counter() - started)
+        loop = Loop(trainer, folder, about["id"])
+        return loop.run(startup_seconds + time.perf_counter() - started)

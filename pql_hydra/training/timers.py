@@ -1,11 +1,31 @@
-"""When the loop logs, evaluates and saves."""
+"""The training clock, and when the loop logs, evaluates and saves."""
 
 from __future__ import annotations
 
-from pql_hydra.training.trainer import Progress
+import contextlib
+import dataclasses
+import time
+from typing import Iterator
 
 EVALUATION_SHARE = 0.035  # of training time; the final evaluation comes on top
 SHORTEST_GAP = 5.0  # seconds
+
+
+@dataclasses.dataclass
+class Progress:
+    """What a run has spent and reached, over all its resumes."""
+
+    seconds: float = 0.0
+    eval_seconds: float = 0.0  # a part of `seconds`
+    best_return: float | None = None
+
+    @contextlib.contextmanager
+    def clock(self, name: str = "seconds") -> Iterator[None]:
+        start = time.perf_counter()
+        try:
+            yield
+        finally:
+            setattr(self, name, getattr(self, name) + time.perf_counter() - start)
 
 
 class Every:

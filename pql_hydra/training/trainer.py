@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 
 import torch
 
@@ -14,23 +14,15 @@ from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.envs.factory import make_env
-from pql_hydra.envs.registry import describe_simulator
+from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.registry import backend_of
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import can_compile
-from pql_hydra.runtime.pql import Engine, derive_seed
-from pql_hydra.training.evaluation import evaluate
+from pql_hydra.runtime.engine import Engine, derive_seed
+from pql_hydra.runtime.pql import PQLEngine
+from pql_hydra.training.timers import Progress
 
 REPLAY_SHARE = 0.8  # of free memory
-
-
-@dataclasses.dataclass
-class Progress:
-    """What a run has spent and reached, over all its resumes."""
-
-    seconds: float = 0.0
-    eval_seconds: float = 0.0  # a part of `seconds`
-    best_return: float | None = None
 
 
 class Trainer:
@@ -44,9 +36,8 @@ class Trainer:
         keep_freed_memory()
         torch.set_num_threads(int(config.threads))
         # The few evaluation worlds come first, to learn the sizes before anything large is built.
-        self.eval_env = make_env(
-            task, config.sim, config.eval.episodes, config.device, secondary=True
-        )
+        self.backend = backend = backend_of(task, config.sim)
+        self.eval_env = build_env(backend, config.eval.episodes, config.device, secondary=True)
         spec = self.eval_env.spec
         spec.check_bounds()
         self._check_replay_fits(spec)
@@ -55,15 +46,12 @@ class Trainer:
             self.agent = Agent(spec_of(config.algo).build(spec, **config.algo)).to(device)
         if checkpoint is not None:
             self.agent.load_checkpoint(checkpoint, source)
-        self.env = make_env(task, config.sim, config.num_envs, config.device)
+        self.env = build_env(backend, config.num_envs, config.device)
         #: What the simulators spent on their own kernels, until a loop counts it.
-        self.compile_seconds = sum(
-            getattr(env, "compile_seconds", 0.0) for env in (self.eval_env, self.env)
-        )
+        self.compile_seconds = self.env.compile_seconds + self.eval_env.compile_seconds
         if config.algo.get("target"):  # its `explore` and `predict` may depend on Python values
-            for env in (self.eval_env, self.env):
-                vars(env)["capturable_with"] = []
-        self.engine = Engine(
+            self.env.capturable_with = self.eval_env.capturable_with = ()
+        self.engine: Engine = PQLEngine(
             self.agent,
             self.env,
             config.topology,
@@ -71,7 +59,7 @@ class Trainer:
             reward_scale=task.reward_scale,
             compile=config.compile,
             mixed_precision=config.mixed_precision and self._gains_from_bfloat16(),
-            default_actor_stream=config.sim.name == "isaacgym",
+            default_actor_stream=backend.default_stream,
         )
         if checkpoint is not None:
             state = checkpoint["engine"]
@@ -80,10 +68,9 @@ class Trainer:
             self.engine.load_state_dict(state)
             self.progress = Progress(**checkpoint["progress"])
 
-    def evaluate(self, on_step: Callable[..., None] | None = None) -> dict[str, float]:
-        """Always from the same starting states. The engine must be paused."""
-        seed = derive_seed(self.config.seed, "evaluation")
-        return evaluate(self.agent, self.eval_env, seed, on_step)
+    @property
+    def budget_used(self) -> float:
+        return self.config.budget_used(self.engine.counters.env_steps, self.progress.seconds)
 
     def checkpoint(self, with_replay: bool) -> dict[str, Any]:
         """The engine must be paused."""
@@ -94,16 +81,12 @@ class Trainer:
             "engine": self.engine.state_dict(with_replay),
         }
 
-    @property
-    def first_update_step(self) -> int:
-        """Until then, the actor only fills replay."""
-        return self.engine.counters.learn_from_tick * self.engine.steps_per_tick
-
     def describe(self) -> dict[str, str]:
         """The start summary."""
         config, topology, spec = self.config, self.config.topology, self.agent.spec
         samples = config.algo["batch_size"] * topology.value_updates_per_tick
-        updates = "compiled" if all(x.compiled for x in self.engine.learners.values()) else "eager"
+        samples /= topology.actor_steps_per_tick
+        updates = "compiled" if self.engine.compiled else "eager"
         limits = [
             f"{limit:,.10g} {unit}"
             for limit, unit in ((config.max_steps, "steps"), (config.max_seconds, "s"))
@@ -113,17 +96,17 @@ class Trainer:
             "algorithm": f"{config.algo['name']}, seed {config.seed}",
             "task": f"{config.task.label}, {config.num_envs:,} worlds, {spec.describe()}",
             "device": f"{config.device}, {updates} updates, topology {topology.name}",
-            "simulator": describe_simulator(config.task, config.sim),
+            "simulator": self.backend.describe(),
             "preset": config.preset,
             "replay": f"{topology.replay_capacity:,} transitions, "
             f"{replay_bytes(spec, topology.replay_capacity) / 1e6:,.4g} MB",
-            "samples per transition": f"{samples / self.engine.steps_per_tick:.3g}",
-            "updates start at": f"step {self.first_update_step:,}",
+            "samples per transition": f"{samples / config.num_envs:.3g}",
+            "updates start at": f"step {self.engine.first_update_step:,}",
             "budget": " or ".join(limits) or "none: runs until stopped",
         }
 
     def close(self) -> None:
-        self.engine.executor.close()
+        self.engine.close()
         self.env.close()
         self.eval_env.close()
 

@@ -5,10 +5,15 @@ from __future__ import annotations
 import inspect
 import logging
 import os
+import sys
+import uuid
 from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from pql_hydra.config.schema import Config
+from pql_hydra.core.agent import Agent
+from pql_hydra.runs.folder import RunFolder
+from pql_hydra.training.hooks import Hook, Row
 
 log = logging.getLogger(__name__)
 TIMEOUT = 30.0  # seconds to wait for the service, at the start and at the end
@@ -25,15 +30,20 @@ def logged_in() -> bool:
     return bool(getattr(wandb, "api").api_key)  # noqa: B009 (clients for Python 3.8)
 
 
-class WandbSink:
-    def __init__(self, config: Config, folder: Path, run_id: str) -> None:
-        self.run: Any = None
-        self.status = "off"
-        self._warned = False
-        if config.logger.name == "wandb":
-            self._attempt(lambda: self._start(config, folder, run_id))
+def new_run_id() -> str:
+    """The one that W&B's agent gives, unless the calling program's own run has taken it."""
+    given, theirs = os.environ.get("WANDB_RUN_ID"), getattr(sys.modules.get("wandb"), "run", None)
+    return given if given and given != getattr(theirs, "id", None) else uuid.uuid4().hex[:12]
 
-    def row(self, row: Mapping[str, Any]) -> None:
+
+class WandbSink(Hook):
+    def __init__(self, config: Config, folder: RunFolder, run_id: str) -> None:
+        self.run: Any = None
+        self.best, self.status, self._warned = folder.best, "off", False
+        if config.logger.name == "wandb":
+            self._attempt(lambda: self._start(config, folder.path, run_id))
+
+    def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         # No `step=`: W&B drops rows whose step is not above the last, as after a resume.
         if self.run is not None:
             self._attempt(lambda: self.run.log(dict(row)))
@@ -41,19 +51,19 @@ class WandbSink:
     def video(self, path: Path, env_steps: int) -> None:
         import wandb
 
-        self._attempt(
-            lambda: self.row(
-                {"env_steps": env_steps, "eval/video": wandb.Video(str(path), format="mp4")}
+        if self.run is not None:
+            at, file = {"env_steps": env_steps}, str(path)
+            self._attempt(
+                lambda: self.run.log({**at, "eval/video": wandb.Video(file, format="mp4")})
             )
-        )
 
-    def finish(self, summary: Mapping[str, Any], best: Path) -> None:
+    def on_end(self, summary: Mapping[str, Any]) -> None:
         if self.run is None:
             return
         self._attempt(lambda: self.run.summary.update(dict(summary)))
-        if summary["status"] == "finished" and best.exists():  # an interrupted run is in a hurry
+        if summary["status"] == "finished" and self.best.exists():  # a stopped run is in a hurry
             name = f"checkpoint-{self.run.id}"
-            self._attempt(lambda: self.run.log_artifact(str(best), name, "model", ["best"]))
+            self._attempt(lambda: self.run.log_artifact(str(self.best), name, "model", ["best"]))
         self._attempt(lambda: self.run.finish(exit_code=int(summary["status"] == "failed")))
 
     def _start(self, config: Config, folder: Path, run_id: str) -> None:
@@ -70,6 +80,8 @@ class WandbSink:
         settings: dict[str, Any] = {"console": "off", "silent": True, "init_timeout": TIMEOUT}
         if "finish_timeout" in wandb.Settings.model_fields:
             settings["finish_timeout"] = TIMEOUT
+        name = f"{config.algo['name']}-{config.task.label}-seed{config.seed}"
+        tags = [tag.strip() for tag in os.environ.get("WANDB_TAGS", "").split(",") if tag.strip()]
 
         def init(mode: Any) -> Any:
             return wandb.init(
@@ -79,9 +91,9 @@ class WandbSink:
                 project=keys.project,
                 entity=keys.entity,
                 group=keys.group,
-                tags=[*keys.tags, config.algo["name"], config.task.label[:64]],
-                name=f"{config.algo['name']}-{config.task.label}-seed{config.seed}",
-                dir=str(folder),
+                tags=[*(keys.tags or tags), config.algo["name"], config.task.label[:64]],
+                name=os.environ.get("WANDB_NAME") or name,
+                dir=os.environ.get("WANDB_DIR") or str(folder),
                 config=config.model_dump(),
                 allow_val_change=True,
                 reinit="create_new",  # leaves a run of the calling program alone

@@ -10,7 +10,7 @@ from support.runs import differing, latest, needs, resume, train, trained_weight
 
 from pql_hydra import EnvSpec, get_algorithm_spec, tqc_loss
 from pql_hydra.core.optimizer import Adam
-from pql_hydra.networks.critic import CriticEnsemble
+from pql_hydra.networks.actor_critic import MLPTQCModel
 from pql_hydra.runtime import compiler
 from pql_hydra.runtime.compiler import Compiled, can_compile
 
@@ -49,7 +49,7 @@ def test_closed_form_quantile_loss(size, critics, count, drop, threshold):
     [("relu", False, False), ("silu", True, False), ("relu", True, True), ("elu", True, True)],
 )
 def test_stacked_critics_equal_separate_networks(activation, layer_norm, traced):
-    ensemble = CriticEnsemble(SPEC, [8, 6], 3, 4, layer_norm, activation)
+    ensemble = MLPTQCModel(SPEC, [4], [8, 6], layer_norm, 3, 4, activation=activation).critic
     call = torch.compile(ensemble, backend="eager", fullgraph=True) if traced else ensemble
     obs, action = torch.randn(5, 3), torch.randn(5, 2)
     separate = []

@@ -21,11 +21,11 @@ from support.toys import toy
 from pql_hydra import InputError
 from pql_hydra import train as train_command
 from pql_hydra.config.composer import CFG_DIR, Composer
-from pql_hydra.config.presets import apply_preset
 from pql_hydra.config.ratios import with_counts
 from pql_hydra.config.resolve import resolve
-from pql_hydra.config.schema import Config, flatten
+from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
+from pql_hydra.core.dotted import flatten
 
 CLEAN = """# Réglages — 設定
 algo: sac
@@ -198,7 +198,7 @@ def test_the_user_wins_over_the_task_which_wins_over_the_preset():
 @pytest.mark.parametrize("task", sorted(path.stem for path in (CFG_DIR / "task").iterdir()))
 @pytest.mark.parametrize("preset", ["cpu", "gpu"])
 def test_every_task_is_complete_under_every_preset(task, preset):
-    values = apply_preset(Composer().request([f"task={task}"]).values, preset)
+    values = Composer().request([f"task={task}", f"preset={preset}"]).values
     assert "preset" not in dict(flatten(values)).values()
     config = Config.parse(with_counts(values))
     config.topology.check(config.num_envs, config.algo["n_step"])
@@ -208,7 +208,7 @@ def test_every_key_is_in_the_manual():
     manual = (ROOT / "docs" / "configuration.md").read_text(encoding="utf-8")
     for algo in ("tqc", "td3"):
         for key, _ in flatten(Composer().request([f"algo={algo}"]).values):
-            if not key.endswith(".name") and not key.startswith("task.presets"):
+            if not key.endswith(".name"):
                 assert f"`{key}`" in manual
 
 

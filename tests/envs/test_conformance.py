@@ -9,11 +9,14 @@ from support.toys import LIMIT, counter_length, counter_reward, toy
 
 from pql_hydra import Agent, get_algorithm_spec
 from pql_hydra.buffers.rows import unpack
+from pql_hydra.config.composer import Composer
+from pql_hydra.config.schema import Config
 from pql_hydra.envs.conformance import check_env
-from pql_hydra.envs.factory import make_env
+from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.on_device import OnDevice
+from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.remote import RemoteEnv
-from pql_hydra.runtime.pql import Engine
+from pql_hydra.runtime.pql import PQLEngine
 
 GYM = ["task=gym", "task.id=support.gym_toys:Counter-v0"]
 COUNTERS = {
@@ -50,12 +53,19 @@ def build(monkeypatch):
         keys = {**COUNTERS, **OTHERS}[name]
         if isinstance(keys, str):
             monkeypatch.syspath_prepend(ROOT / "tests" / "support" / "fake_isaac")
-            env = RemoteEnv((keys, {"env": {"explodeAt": explode_at or 0}}, 4, "cpu", 1e4))
+            task = [
+                "task=isaacgym",
+                f"task.id={keys}",
+                f"task.kwargs.env.explodeAt={explode_at or 0}",
+            ]
+            config = Config.parse(Composer().request(Composer().overrides(task)).values)
+            env = RemoteEnv(backend_of(config.task, config.sim), 4, "cpu")
+            env.device = torch.device("cpu")
         else:
             config = config_of(
                 *small(*keys, *([f"task.kwargs.explode_at={explode_at}"] if explode_at else []))
             )
-            env = make_env(config.task, config.sim, 4, "cpu")
+            env = build_env(backend_of(config.task, config.sim), 4, "cpu")
         return stack.enter_context(contextlib.closing(env))
 
     with contextlib.ExitStack() as stack:
@@ -70,7 +80,7 @@ def collect(env, n_step, ticks=60):
         "topology.replay_capacity=999",
     ]
     algorithm = get_algorithm_spec("sac").build(env.spec, n_step=n_step, gamma=0.9, warmup_steps=20)
-    engine = Engine(Agent(algorithm), env, config_of(*small(*keys)).topology)
+    engine = PQLEngine(Agent(algorithm), env, config_of(*small(*keys)).topology)
     engine.actor.obs.copy_(env.reset(0))
     for _ in range(ticks):
         engine.tick()
@@ -81,7 +91,7 @@ def collect(env, n_step, ticks=60):
 
 @pytest.mark.parametrize("name", cases([*COUNTERS, *OTHERS]))
 def test_the_protocol_holds(name, build):
-    env = OnDevice(build(name), torch.device("cpu"))
+    env = build(name)
     found = check_env(env, 210)
     assert not found.problems
     assert found.steps == 840 and found.terminated + found.truncated > 0 and not found.bad
@@ -105,9 +115,7 @@ def test_no_row_spans_two_episodes(name, build):
             terminal = end == length and not ("isaac" in name and end == LIMIT)
             lost = name == "isaac-same-step" and end in (length, LIMIT)
             assert after == [world, episode, end - lost]
-            assert discount == pytest.approx(
-                0 if terminal or (lost and not discount) else 0.9 ** (end - step)
-            )
+            assert discount == pytest.approx(0 if terminal else 0.9 ** (end - step))
             rewards = [
                 0.9 ** (t - step) * counter_reward(world, episode, t)
                 for t in range(int(step), int(end))
@@ -168,6 +176,14 @@ def test_dict_observations_put_privileged_keys_last_and_info_is_logged(build):
     env.task = env.task.model_copy(update={"info_keys": ["is_success"]})
     _, metrics, _ = collect(env, 1)
     assert 0 < metrics["task/final_is_success"] == pytest.approx(metrics["train/terminated_share"])
+
+
+def test_cpu_worlds_hand_every_tensor_to_another_device(build):
+    """The meta device stands in for a GPU. It holds no values, so the action stays on the CPU."""
+    env = OnDevice(build("torch"), torch.device("meta"))
+    obs, step = env.reset(0), env.step(torch.full((4, 2), 0.6))
+    assert all(x.is_meta for x in (obs, *step[:-1], step.info["success"]))
+    assert env.state_dict()["task"]["state"][:, 1:].sum() > 8  # the worlds behind it have moved
 
 
 def test_the_suite_catches_a_reused_buffer(build):

@@ -7,8 +7,8 @@ import pytest
 from support.runs import ROOT, command, config_of, latest, needs, python, rows, small, summary
 
 from pql_hydra import InputError
-from pql_hydra.config.schema import SimSettings
 from pql_hydra.envs import registry
+from pql_hydra.envs.settings import SimSettings
 
 FAKE = ROOT / "tests" / "support" / "fake_isaac"
 
@@ -85,5 +85,7 @@ def test_auto_order(present, device, chosen, monkeypatch, caplog):
     task = config_of("task=Ant", "device=cpu").task
     monkeypatch.setattr(registry, "installed", lambda module: module in present | {"mujoco"})
     auto = SimSettings(name="auto", threads=1, max_contacts=1, max_constraints=1)
-    assert registry.select_simulator(task, auto, device) == chosen
+    backend = registry.backend_of(task, auto, device)
+    backend.check(device)
+    assert backend.name == chosen
     assert (".[warp]" in caplog.text) == (not present)

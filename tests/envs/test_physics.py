@@ -8,7 +8,8 @@ from support.toys import toy
 from benchmarks.extremes import stress
 from pql_hydra import TrainingError
 from pql_hydra.envs.conformance import check_env
-from pql_hydra.envs.factory import make_env
+from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.registry import backend_of
 
 pytestmark = needs("mujoco")
 SIMS = ["mujoco", pytest.param("warp", marks=needs("mujoco_warp"))]
@@ -18,7 +19,7 @@ def env_of(sim, *overrides, task="Ant", worlds=4):
     config = config_of(
         *small(f"task={task}", f"sim={sim}", *overrides), config_dir=ROOT / "examples/own_robot/cfg"
     )
-    return make_env(config.task, config.sim, worlds, "cpu")
+    return build_env(backend_of(config.task, config.sim), worlds, "cpu")
 
 
 def poke(env, field, value):

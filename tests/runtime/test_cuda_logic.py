@@ -12,10 +12,10 @@ from torch.utils._pytree import tree_leaves
 
 from pql_hydra import Agent, get_algorithm_spec
 from pql_hydra.core.capture import capture, outside_capture
+from pql_hydra.core.parts import ACTOR, POLICY, VALUE
 from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.runtime.executors import SerialExecutor
-from pql_hydra.runtime.pql import Engine
-from pql_hydra.runtime.schedule import ACTOR, POLICY, VALUE
+from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.runtime.streams import StreamExecutor
 from pql_hydra.tasks.cartpole import Cartpole
 from pql_hydra.tasks.pendulum import Pendulum
@@ -32,7 +32,7 @@ def on_fake_streams(placement, *overrides, graphs=True, concurrent=True, default
     topology = trainer.config.topology.model_copy(update=devices)
     if graphs and not default:
         trainer.env.capturable_with = [trainer.env.task.generator]  # as on a GPU
-    trainer.engine = engine = Engine(
+    trainer.engine = engine = PQLEngine(
         trainer.agent, trainer.env, topology, reward_scale=trainer.config.task.reward_scale
     )
     indices = {
@@ -43,7 +43,7 @@ def on_fake_streams(placement, *overrides, graphs=True, concurrent=True, default
     }
     generators = engine.capturable() if graphs else {}
     devices = {role: torch.device("cuda", index) for role, index in indices.items()}
-    engine.executor = StreamExecutor(devices, generators, concurrent, cuda, default)
+    engine.executor = StreamExecutor(devices, engine.edges, generators, concurrent, cuda, default)
     return trainer, cuda
 
 
@@ -163,7 +163,7 @@ def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, task, monkeyp
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
     env = TaskEnv(task(8, meta), 1e4)
     agent = Agent(get_algorithm_spec(algo).build(env.spec, **config.algo)).to(meta)
-    engine = Engine(agent, env, config.topology, reward_scale="auto")
+    engine = PQLEngine(agent, env, config.topology, reward_scale="auto")
     # torch has no meta kernel for fused Adam with a tensor as its rate.
     monkeypatch.setattr(torch, "_fused_adamw_", lambda *args, **kwargs: None)
     for _ in range(6):

@@ -17,10 +17,9 @@ from support.runs import (
 )
 
 from pql_hydra import InputError
-from pql_hydra.runtime.pql import REWIND_UPDATES, Engine
+from pql_hydra.runtime.pql import REWIND_UPDATES, PQLEngine
 from pql_hydra.tasks.pendulum import Pendulum
-from pql_hydra.training.timers import Sparingly
-from pql_hydra.training.trainer import Progress
+from pql_hydra.training.timers import Progress, Sparingly
 
 RATE = "algorithm.critic_optimizer.lr"
 LINEAR = [
@@ -99,14 +98,14 @@ def test_a_policy_count_given_alone_keeps_the_critics_ahead():
 
 def test_an_interrupted_run_whose_rates_follow_its_budget_resumes_exactly(monkeypatch):
     keys = ["algo.lr_decay_updates=auto", "checkpoint.replay=true", "max_steps=400"]
-    whole, tick = latest(train("whole", *keys))["agent"], Engine.tick
+    whole, tick = latest(train("whole", *keys))["agent"], PQLEngine.tick
 
     def interrupting(engine, budget_used):
         tick(engine, budget_used)
         if engine.counters.ticks == 15:
             signal.raise_signal(signal.SIGINT)
 
-    monkeypatch.setattr(Engine, "tick", interrupting)
+    monkeypatch.setattr(PQLEngine, "tick", interrupting)
     with pytest.raises(KeyboardInterrupt):
         train("halves", *keys)
     assert not differing(whole, latest(resume("halves"))["agent"])

@@ -16,7 +16,7 @@ from support.runs import (
 )
 
 from pql_hydra import TQC
-from pql_hydra.runtime.schedule import ACTOR, POLICY, VALUE
+from pql_hydra.core.parts import ACTOR, POLICY, VALUE
 from pql_hydra.runtime.streams import StreamExecutor
 
 DEVICES = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
@@ -31,7 +31,7 @@ def on_gpu(*overrides):
 @pytest.mark.gpu
 def test_graphs_equal_eager_launches(algo, compile):
     graphs, eager = (on_gpu(f"algo={algo}", f"compile={compile}") for _ in range(2))
-    eager.engine.executor = StreamExecutor(eager.engine.devices(), graphs={})
+    eager.engine.executor = StreamExecutor(eager.engine.devices(), eager.engine.edges, graphs={})
     assert not differing(trained_weights(graphs, 30), trained_weights(eager, 30))
     captured = graphs.evaluate()
     graphs.eval_env.capturable_with = []

@@ -6,6 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from pql_hydra.networks.heads import exact_affine
 from support.runs import (
     ALGOS,
     command,
@@ -21,9 +22,9 @@ from support.toys import toy
 
 from pql_hydra import InputError
 from pql_hydra.buffers.rows import unpack
-from pql_hydra.networks.mlp import head
+from pql_hydra.core.parts import POLICY, VALUE
 from pql_hydra.runtime.executors import SerialExecutor
-from pql_hydra.runtime.schedule import POLICY, VALUE, Topology
+from pql_hydra.runtime.schedule import Topology
 
 
 class ShuffledExecutor(SerialExecutor):
@@ -148,9 +149,9 @@ def test_heads_and_targets_are_float32_under_mixed_precision(algo):
     learner.work()
     assert learner.collect()["value/target_mean"] == pytest.approx(0.997 * 12.01, abs=1e-5)
     with torch.autocast("cpu", torch.bfloat16):
-        assert head(torch.ones(1, 1), torch.tensor([[12.01]]), torch.zeros(1)) == torch.tensor(
-            12.01
-        )
+        assert exact_affine(
+            torch.ones(1, 1), torch.tensor([[12.01]]), torch.zeros(1)
+        ) == torch.tensor(12.01)
 
 
 @given(

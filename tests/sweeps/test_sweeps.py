@@ -90,8 +90,8 @@ def test_a_format_1_job_is_known_by_its_overrides_as_the_defaults_have_changed()
     (folder / "job.json").write_text(json.dumps({"overrides": ["seed=0"], "values": old}))
     values = Composer().request([]).values
     with pytest.raises(InputError, match="another seed"):
-        Job(folder, {"overrides": ["seed=1"], "values": values}, {}).start()
-    job = Job(folder, {"overrides": ["seed=0"], "values": values}, {})
+        Job(folder, {"defaults": "new", "overrides": ["seed=1"], "values": values}, {}).start()
+    job = Job(folder, {"defaults": "new", "overrides": ["seed=0"], "values": values}, {})
     job.start()
     assert job.result() == summary(folder)["eval_return"]
 

@@ -79,10 +79,9 @@ def test_cartpole_moves_as_mujoco_moves_the_same_bodies():
 
 
 def locomotion(cls, worlds):
-    from pql_hydra.physics.mjcf import load_model
     from pql_hydra.physics.mujoco_threads import MujocoPhysics
 
-    return cls(MujocoPhysics(load_model(cls.mjcf), worlds, cls.substeps, 1))
+    return cls(MujocoPhysics(cls.mjcf, worlds, cls.substeps, 1))
 
 
 ANT_RANGES = [(-40, 40), (30, 100), *[(-40, 40), (-100, -30)] * 2, (-40, 40), (30, 100)]

@@ -1,4 +1,5 @@
-# Tuned on Ant and Humanoid with two cores.
+# @package presets
+# Tuned on Ant and Humanoid with two cores. It has the keys of every algorithm.
 num_envs: 1024
 max_seconds: 600
 algo:
@@ -41,3 +42,6 @@ topology:
 eval:
   episodes: 64
   every_seconds: auto
+# What the rules in docs/configuration.md use.
+reward_scale_beside_fixed_alpha: 0.05
+fewest_updates: 0

@@ -7,25 +7,16 @@ import json
 import logging
 import os
 from pathlib import Path
-from typing import Any, Iterator, Mapping
+from typing import Any
+
+from pql_hydra.core.agent import Agent
+from pql_hydra.runs.folder import read_rows
+from pql_hydra.training.hooks import Hook, Row
 
 log = logging.getLogger(__name__)
 
 
-def read_rows(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each whole row and the offset of its end, up to a half-written line if there is one."""
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        for line in iter(file.readline, b""):
-            try:
-                row = json.loads(line)
-            except ValueError:
-                return
-            if not (line.endswith(b"\n") and isinstance(row, dict) and "env_steps" in row):
-                return
-            yield row, file.tell()
-
-
-class MetricsFile:
+class MetricsSink(Hook):
     """Rows later than `env_steps`, where the run goes on from, describe lost work and are cut."""
 
     def __init__(self, path: Path, env_steps: int) -> None:
@@ -39,7 +30,7 @@ class MetricsFile:
         path.touch()
         os.truncate(path, self.size)
 
-    def append(self, row: Mapping[str, Any]) -> None:
+    def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         """A second row for one step is merged into the first. A full disk costs the row."""
         start = self.size
         if row["env_steps"] == self._last.get("env_steps"):

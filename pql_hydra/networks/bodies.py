@@ -1,4 +1,4 @@
-"""Multilayer perceptrons, single and stacked."""
+"""Bodies: the hidden layers of a network, single or stacked into an ensemble."""
 
 from __future__ import annotations
 
@@ -7,15 +7,28 @@ from typing import Sequence
 import torch
 from torch import Tensor, nn
 
-from pql_hydra.networks.activations import Activation
+from pql_hydra.networks.activations import Activation, activate
 
 
-def mlp(inputs: int, hidden: Sequence[int], outputs: int, activation: str) -> nn.Sequential:
-    layers: list[nn.Module] = []
-    for width in hidden:
-        layers += [Linear(inputs, width), Activation(activation)]
-        inputs = width
-    return nn.Sequential(*layers, nn.Linear(inputs, outputs))
+def mlp(inputs: int, hidden: Sequence[int], activation: str) -> nn.Sequential:
+    sizes = zip([inputs, *hidden], hidden)
+    return nn.Sequential(*(x for size in sizes for x in (Linear(*size), Activation(activation))))
+
+
+class StackedMLP(nn.ModuleList):
+    """[M, B, inputs] to [M, B, width]. With a smaller M, only the first members run."""
+
+    def __init__(
+        self, members: int, inputs: int, hidden: Sequence[int], activation: str, layer_norm: bool
+    ) -> None:
+        super().__init__(StackedLinear(members, *size) for size in zip([inputs, *hidden], hidden))
+        self.activation_name, self.layer_norm = activation, layer_norm
+
+    def forward(self, x: Tensor) -> Tensor:
+        for layer in self:
+            x = layer(x)
+            x = activate(standardize(x) if self.layer_norm else x, self.activation_name)
+        return x
 
 
 class Linear(nn.Linear):
@@ -56,16 +69,3 @@ def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     if not torch.compiler.is_dynamo_compiling():
         return x @ weight + bias
     return (weight.mT @ x.mT).mT + bias
-
-
-def head(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`affine` in float32, as bfloat16 moves in steps of 0.06 near a Q of 12."""
-    with torch.autocast("cuda" if x.is_cuda else "cpu", enabled=False):
-        return affine(x.float(), weight, bias)
-
-
-@torch.no_grad()
-def quieten(layer: nn.Module) -> None:
-    """Start with outputs near zero."""
-    for param in layer.parameters():
-        param.mul_(0.01)

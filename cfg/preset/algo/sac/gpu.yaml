@@ -1,0 +1,3 @@
+# @package presets
+algo:
+  alpha_lr: 1.0e-3

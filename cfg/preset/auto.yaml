@@ -1,0 +1,2 @@
+# @package _global_
+# Replaced by cpu or gpu, to suit the device.

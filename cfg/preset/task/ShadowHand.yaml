@@ -1,0 +1,2 @@
+# @package presets
+max_seconds: 4800

@@ -1,0 +1,13 @@
+# @package presets
+# A slow simulator: few worlds, and more updates for each transition.
+num_envs: 32
+max_seconds: 600
+algo:
+  batch_size: 512
+topology:
+  transitions_per_tick: 256
+  transitions_per_update: 43
+eval:
+  episodes: 16
+reward_scale_beside_fixed_alpha: 1.0
+fewest_updates: 5000

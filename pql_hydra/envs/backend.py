@@ -1,0 +1,59 @@
+"""What a simulator tells the trainer about itself. Importing this imports no torch."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+from typing import Any, ClassVar, Mapping
+
+from pql_hydra.core.env import Env
+from pql_hydra.core.errors import InputError
+from pql_hydra.core.imports import installed
+from pql_hydra.envs.settings import SimSettings, TaskSettings
+
+
+class Backend:
+    """Subclasses give `make`. docs/simulators.md describes the rest."""
+
+    Settings: ClassVar[type[SimSettings]] = SimSettings
+    name: ClassVar[str] = ""  # its option of the `sim` group
+    requires: ClassVar[Mapping[str, str]] = {}  # each module, and how to get it
+    import_first: ClassVar[tuple[str, ...]] = ()  # modules that refuse to load after torch
+    one_per_process: ClassVar[bool] = False
+    default_stream: ClassVar[bool] = False  # it cannot be told which CUDA stream to use
+    draws: ClassVar[bool] = False
+    family: ClassVar[str] = ""  # a run can move between the simulators of one family
+
+    def __init__(self, task: TaskSettings, sim: SimSettings) -> None:
+        self.task = task
+        self.sim: Any = self.Settings.parse(sim.model_dump(), prefix="sim.")
+
+    def make(self, num_envs: int, device: str) -> Env:
+        """The worlds. They may be on another device than the one asked for."""
+        raise NotImplementedError
+
+    def make_drawn(self) -> Env:
+        """One world, for video."""
+        return self.make(1, "cpu")
+
+    def check(self, device: str) -> None:
+        """Raise InputError if this cannot run the task. Nothing has been built yet."""
+        for key in ("info_keys", "privileged_keys"):
+            if getattr(self.task, key):
+                raise InputError(f"task.{key} applies to task=gym only, not to {self.task.name}.")
+
+    def describe(self) -> str:
+        return self.name or type(self).__name__
+
+    def prepare(self, for_this_process: bool = True) -> None:
+        """Runs before anything imports torch, where that can be arranged."""
+        for module, remedy in self.requires.items():
+            if not installed(module):
+                raise self.cannot(f"task={self.task.name} needs {module}. {remedy}")
+        for module in self.import_first if for_this_process else ():
+            if "torch" in sys.modules and module not in sys.modules:
+                raise self.cannot(f"Put `import {module}` first in your program, before torch.")
+            importlib.import_module(module)
+
+    def cannot(self, reason: str) -> InputError:
+        return InputError(reason)

@@ -1,0 +1,67 @@
+"""All that the training loop knows about an engine."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, ContextManager, Protocol
+
+import numpy as np
+
+from pql_hydra.core.parts import ACTOR, POLICY, VALUE
+
+SEED_USES = ("weights", "worlds", "evaluation", ACTOR, VALUE, POLICY)
+
+
+def derive_seed(seed: int, use: str, tick: int = 0) -> int:
+    """Unrelated seeds for each use, also between runs whose seeds are neighbours."""
+    return int(np.random.SeedSequence([seed, SEED_USES.index(use), tick]).generate_state(1)[0] >> 1)
+
+
+@dataclass
+class Counters:
+    env_steps: int = 0
+    value_updates: int = 0
+    policy_updates: int = 0
+
+
+class Engine(Protocol):
+    """Trains an agent, a tick at a time. The methods from `collect` on need it paused."""
+
+    @property
+    def counters(self) -> Counters: ...
+
+    @property
+    def compiled(self) -> bool: ...
+
+    @property
+    def compiles_next_tick(self) -> bool:
+        """Whether the next tick is the first in this process that learns."""
+
+    @property
+    def first_update_step(self) -> int: ...
+
+    def tick(self, budget_used: float = 0.0) -> None: ...
+
+    def paused(self) -> ContextManager[None]:
+        """Waits for all launched work. Inside, the agent holds the newest state."""
+
+    def collect(self) -> dict[str, float]:
+        """Metrics averaged since the last call."""
+
+    def busy_seconds(self) -> dict[str, float]:
+        """How long each role has worked since the last call."""
+
+    def state_dict(self, with_replay: bool) -> dict[str, Any]:
+        """All that training needs besides the agent's own state."""
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Go on from `state`. The engine must be new, and built on the restored agent."""
+
+    def adopt_changes(self) -> None:
+        """Train on from any weights that the caller has given the agent since the last pause."""
+
+    def describe(self) -> dict[str, Any]:
+        """The content of topology.json."""
+
+    def close(self) -> None:
+        """Release its threads, until the next tick."""

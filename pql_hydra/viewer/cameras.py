@@ -1,0 +1,88 @@
+"""Draws world 0 of a task, with no display."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+from typing import Any, Callable
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from pql_hydra.core.errors import InputError
+
+Camera = Callable[[], np.ndarray]
+
+
+def mujoco_camera(task: Any, width: int, height: int) -> Camera:
+    """Follows the model's first moving body. A model with no lights gets a plain stage."""
+    import mujoco
+
+    spec = mujoco.MjSpec.from_file(str(task.mjcf))
+    if not spec.lights:
+        spec.worldbody.add_light(
+            type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=[0.2, 0.3, -1], castshadow=False
+        )
+        spec.add_texture(
+            name="stage_sky", type=mujoco.mjtTexture.mjTEXTURE_SKYBOX, width=8, height=48,
+            builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT,
+            rgb1=[0.8, 0.87, 0.95], rgb2=[0.8, 0.87, 0.95],
+        )  # fmt: skip
+        spec.add_texture(
+            name="stage", type=mujoco.mjtTexture.mjTEXTURE_2D, width=128, height=128,
+            builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER,
+            rgb1=[0.5, 0.55, 0.6], rgb2=[0.65, 0.7, 0.75],
+        )  # fmt: skip
+        material = spec.add_material(name="stage", texuniform=True, texrepeat=[0.5, 0.5])
+        material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "stage"
+        for geom in spec.geoms:
+            if geom.type == mujoco.mjtGeom.mjGEOM_PLANE and not geom.material:
+                geom.material, geom.rgba = "stage", [1, 1, 1, 1]
+    model = spec.compile()
+    model.vis.global_.offwidth, model.vis.global_.offheight = width, height
+    data, renderer, camera = (
+        mujoco.MjData(model),
+        mujoco.Renderer(model, height, width),
+        mujoco.MjvCamera(),
+    )
+    camera.distance, camera.azimuth, camera.elevation = 1.6 * model.stat.extent, 110, -18
+    body = model.jnt_bodyid[0]
+
+    def shoot() -> np.ndarray:
+        data.qpos[:] = task.physics.qpos[0].numpy()
+        mujoco.mj_forward(model, data)
+        camera.lookat[:] = data.subtree_com[body]
+        camera.lookat[2] = model.stat.center[2]  # so that the view does not bounce
+        renderer.update_scene(data, camera)
+        return renderer.render()
+
+    return shoot
+
+
+def sketch_camera(task: Any, width: int, height: int) -> Camera:
+    def shoot() -> np.ndarray:
+        try:
+            bars = np.array(task.sketch()).reshape(-1, 2, 2)
+        except NotImplementedError:
+            raise InputError(f"{type(task).__name__} has no sketch() to draw it with.") from None
+        image = Image.new("RGB", (width, height), "white")
+        for bar in (bars - bars[0, 0]) * [width / 4, -width / 4] + [width / 2, height / 2]:
+            ImageDraw.Draw(image).line(bar.ravel().tolist(), (217, 115, 51), width // 50)
+        return np.asarray(image)
+
+    return shoot
+
+
+def choose_gl_backend() -> bool:
+    """Set MUJOCO_GL to a backend that works with no display, unless the user has set it."""
+    if "MUJOCO_GL" in os.environ or sys.platform != "linux":
+        return True
+    probe = [sys.executable, "-c", "import mujoco; mujoco.GLContext(8, 8).make_current()"]
+    for backend in ("egl", "osmesa", *(["glfw"] if os.environ.get("DISPLAY") else [])):
+        if not subprocess.run(
+            probe, env={**os.environ, "MUJOCO_GL": backend}, capture_output=True
+        ).returncode:
+            os.environ["MUJOCO_GL"] = backend
+            return True
+    return False
