@@ -17,6 +17,8 @@ from pql_hydra.config.hardware import core_count
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.runs.folder import read_rows
+from pql_hydra.runtime.pql import PQLEngine
+from pql_hydra.training.trainer import Trainer
 
 TRAIN = [sys.executable, "-m", "pql_hydra.train"]
 
@@ -88,3 +90,8 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None
     for cells in (header, ["---"] * len(header), *rows):
         print("| " + " | ".join(map(str, cells)) + " |")
     print(flush=True)
+
+
+def engine_of(trainer: Trainer) -> PQLEngine:
+    assert isinstance(trainer.engine, PQLEngine)
+    return trainer.engine

@@ -16,7 +16,15 @@ from typing import Callable
 
 import torch
 
-from benchmarks.common import config_of, hardware, matrix_product, print_table, rates, train
+from benchmarks.common import (
+    config_of,
+    engine_of,
+    hardware,
+    matrix_product,
+    print_table,
+    rates,
+    train,
+)
 from benchmarks.updates import update_flops
 from pql_hydra.core.imports import installed
 from pql_hydra.envs.factory import build_env
@@ -42,7 +50,7 @@ FULL_UPDATES = ["topology.value_updates_per_tick=8", "topology.policy_updates_pe
 def prepare(keys: list[str], mode: str) -> tuple[Trainer, float]:
     compile, capture, topology = MODES[mode]
     trainer = Trainer(config_of(*keys, *FULL_UPDATES, f"compile={compile}", f"topology={topology}"))
-    engine = trainer.engine
+    engine = engine_of(trainer)
     if isinstance(engine.executor, StreamExecutor) and not capture:
         isaac = trainer.config.sim.name == "isaacgym"
         engine.executor = StreamExecutor(
@@ -59,12 +67,12 @@ def prepare(keys: list[str], mode: str) -> tuple[Trainer, float]:
 
 def ticks(trainer: Trainer, with_actor: bool) -> Callable[[], float]:
     """A job of one tick, with or without the actor's work."""
-    actor = trainer.engine.actor
+    actor = engine_of(trainer).actor
     work = actor.work
 
     def run() -> float:
         vars(actor)["work"] = work if with_actor else lambda: None
-        trainer.engine.tick()
+        engine_of(trainer).tick()
         return 1
 
     return run
@@ -80,7 +88,10 @@ def compare_modes(keys: list[str], device: str) -> None:
         trainer, compiling = prepare(keys, mode)
         found = rates({"all": ticks(trainer, True), "learners": ticks(trainer, False)}, seconds)
         updates[mode] = trainer.config.topology.value_updates_per_tick * found["learners"]
-        rest[mode] = [f"{found['all'] * trainer.engine.steps_per_tick:,.0f}", f"{compiling:.0f} s"]
+        rest[mode] = [
+            f"{found['all'] * engine_of(trainer).steps_per_tick:,.0f}",
+            f"{compiling:.0f} s",
+        ]
         trainer.close()
     config = trainer.config
     batch, hidden = config.algo["batch_size"], config.algo["critic_hidden"]

@@ -15,7 +15,15 @@ from typing import Any, Callable
 import psutil
 import torch
 
-from benchmarks.common import TRAIN, config_of, hardware, print_table, rates, with_threads
+from benchmarks.common import (
+    TRAIN,
+    config_of,
+    engine_of,
+    hardware,
+    print_table,
+    rates,
+    with_threads,
+)
 from pql_hydra.config.hardware import core_count
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
@@ -27,7 +35,7 @@ HEADLINE = ["algo=tqc", "task=Ant", "device=cpu", "num_envs=4096"]
 
 def ticking(*overrides: str) -> Callable[[], float]:
     trainer = Trainer(config_of(*HEADLINE, *overrides))
-    engine = trainer.engine
+    engine = engine_of(trainer)
     while not engine.counters.value_updates:
         engine.tick()
 

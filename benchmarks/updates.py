@@ -14,7 +14,15 @@ from typing import Callable
 
 import torch
 
-from benchmarks.common import config_of, hardware, matrix_product, print_table, rates, with_threads
+from benchmarks.common import (
+    config_of,
+    engine_of,
+    hardware,
+    matrix_product,
+    print_table,
+    rates,
+    with_threads,
+)
 from pql_hydra.config.hardware import core_count
 from pql_hydra.runtime.executors import ThreadExecutor
 from pql_hydra.training.trainer import Trainer
@@ -50,7 +58,7 @@ def ours(algo: str, batch: int, threads: int) -> tuple[Trainer, Callable[[], flo
         *(["algo.top_quantiles_to_drop_per_net=2"] if algo == "tqc" else []),
     ]
     trainer = Trainer(config_of(*keys))
-    engine = trainer.engine
+    engine = engine_of(trainer)
     while not engine.compiles_next_tick:
         engine.tick()
     start = time.perf_counter()

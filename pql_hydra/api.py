@@ -11,8 +11,8 @@ from pql_hydra.config.overrides import GROUPS, key_of, literal
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_yaml
-from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.settings import flatten
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.runs.loading import load_saved

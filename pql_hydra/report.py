@@ -65,15 +65,10 @@ def task_section(task: str, runs: list[Run], threshold: float | None, out: Path)
             file.write(image)
         source = "data:image/png;base64," + base64.b64encode(image).decode()
         parts.append(f'<img alt="Return against: {name}" src="{source}">')
-    listing = [["Run", "Seed", "Status", "Last return"]] + [
-        [
-            str(run.path),
-            str(run.config.get("seed")),
-            run.status,
-            f"{run.returns[-1]:,.1f}" if len(run.returns) else "none",
-        ]
-        for run in runs
-    ]
+    listing = [["Run", "Seed", "Status", "Last return"]]
+    for run in runs:
+        last = f"{run.returns[-1]:,.1f}" if len(run.returns) else "none"
+        listing.append([str(run.path), str(run.config.get("seed")), run.status, last])
     parts += [html_table(rows), f"<details><summary>Runs</summary>{html_table(listing)}</details>"]
     return "\n".join(parts)
 

@@ -5,11 +5,8 @@ from __future__ import annotations
 import argparse
 import json
 
-from typing_extensions import Annotated
-
 from pql_hydra.core.command import run_command
-from pql_hydra.core.settings import Settings, whole_number
-from pql_hydra.runtime.schedule import MAX_ENVS, Topology
+from pql_hydra.runtime.schedule import Sizes, Topology
 
 DEFAULTS = {
     "num_envs": 4096,
@@ -22,17 +19,10 @@ DEFAULTS = {
 }
 
 
-class Sizes(Settings):
-    num_envs: Annotated[int, whole_number(1, MAX_ENVS)]
-    n_step: Annotated[int, whole_number(1, 64)]
-
-
 def main(arguments: list[str]) -> None:
     parser = argparse.ArgumentParser("python -m pql_hydra.topology", description=__doc__)
     for key, default in DEFAULTS.items():
-        parser.add_argument(
-            f"--{key.replace('_', '-')}", default=default, help=f"default {default}"
-        )
+        parser.add_argument("--" + key.replace("_", "-"), default=default, help="(%(default)s)")
     values = vars(parser.parse_args(arguments))
     sizes = Sizes.parse({key: values.pop(key) for key in Sizes.model_fields})
     topology = Topology.parse(values, prefix="topology.")

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from typing_extensions import Annotated
 
 from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings, Loss, saturation
-from pql_hydra.core.batch import Batch
+from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.optimizer import Adam
 from pql_hydra.core.parts import POLICY, VALUE, Part
 from pql_hydra.core.settings import real
@@ -57,11 +57,7 @@ class SACAlgorithm(Algorithm):
             target = batch.reward + batch.discount * (next_q - self.alpha() * log_prob)
         q = self.model.critic(batch.obs, batch.action).squeeze(-1)  # [critics, B]
         loss = 0.5 * (q - target).square().mean(1).sum()
-        return loss, {
-            "value/loss": loss,
-            "value/q_mean": q.mean(),
-            "value/target_mean": target.mean(),
-        }
+        return loss, value_metrics(loss, q, target)
 
     def action_value(self, obs: Tensor, action: Tensor) -> Tensor:
         """[B]: what the policy maximises."""

@@ -13,7 +13,7 @@ from torch import Tensor
 from typing_extensions import Annotated
 
 from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings, Loss, frozen_copy, saturation
-from pql_hydra.core.batch import Batch
+from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.model import track
 from pql_hydra.core.parts import POLICY, VALUE, Part
 from pql_hydra.core.settings import one_of, real
@@ -68,11 +68,7 @@ class TD3Algorithm(Algorithm):
             target = batch.reward + batch.discount * next_q
         q = self.model.critic(batch.obs, batch.action).squeeze(-1)  # [critics, B]
         loss = (q - target).square().mean(1).sum()
-        return loss, {
-            "value/loss": loss,
-            "value/q_mean": q.mean(),
-            "value/target_mean": target.mean(),
-        }
+        return loss, value_metrics(loss, q, target)
 
     def policy_loss(self, batch: Batch, noise: Tensor) -> Loss:
         action = self.model.policy(batch.obs)

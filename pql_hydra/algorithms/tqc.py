@@ -12,7 +12,7 @@ from typing_extensions import Annotated
 from pql_hydra.algorithms.quantiles import truncated_quantile_loss
 from pql_hydra.algorithms.sac import SACAlgorithm, SACSettings
 from pql_hydra.core.algorithm import Loss, Metrics
-from pql_hydra.core.batch import Batch
+from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.settings import real, whole_number
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPTQCModel
@@ -54,7 +54,7 @@ def tqc_loss(
     atoms = target_atoms.detach().permute(1, 2, 0).flatten(0, 1)
     threshold = 0.5 * atoms.abs().mean() if huber_threshold == "auto" else huber_threshold
     loss, target = truncated_quantile_loss(quantiles.permute(1, 2, 0), atoms, keep, threshold)
-    return {"value/loss": loss, "value/q_mean": quantiles.mean(), "value/target_mean": target}
+    return value_metrics(loss, quantiles, target)
 
 
 class TQCAlgorithm(SACAlgorithm):

@@ -17,10 +17,10 @@ from pql_hydra.config import overrides as typed
 from pql_hydra.config.loader import Loader, as_current
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import escaped
-from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.hydra_access import create_config_search_path, hydra_errors, plain
 from pql_hydra.core.migration import upgraded_config
+from pql_hydra.core.settings import flatten
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package when installed from a wheel, and beside it in a checkout.
@@ -43,7 +43,7 @@ class Composer:
         setup_globals()
         if not OmegaConf.has_resolver("unique"):
             OmegaConf.register_new_resolver("unique", lambda: uuid.uuid4().hex[:6], use_cache=True)
-        self.config_dir = config_dir and str(Path(config_dir).resolve())
+        self.config_dir = str(Path(config_dir).resolve()) if config_dir else None
         search_path = create_config_search_path(str(CFG_DIR))
         if config_dir is not None:
             if not Path(config_dir).is_dir():

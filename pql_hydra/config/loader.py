@@ -15,10 +15,10 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.config.overrides import check_keys, forced, is_choice, key_of
 from pql_hydra.config.presets import fill_in
-from pql_hydra.config.ratios import with_counts
 from pql_hydra.config.resolve import hardware_preset
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.hydra_access import BasicSweeper, ConfigLoader, plain
+from pql_hydra.runtime.schedule import with_counts
 
 
 class Loader(ConfigLoader):
@@ -39,7 +39,8 @@ class Loader(ConfigLoader):
             cfg = self.as_written([*overrides, f"preset={name}"], RunMode.RUN)
         cfg.preset, cfg.hydra.runtime.choices["preset"] = name, choice
         cfg.hydra.overrides = typed.hydra.overrides
-        cfg.hydra.job.override_dirname = typed.hydra.job.override_dirname
+        unresolved: Any = OmegaConf.to_container(typed.hydra.job)
+        cfg.hydra.job.override_dirname = unresolved["override_dirname"]
         with open_dict(cfg), open_dict(cfg.task), as_current(cfg):
             fill_in(cfg)
             with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
@@ -73,7 +74,7 @@ class Loader(ConfigLoader):
 @contextlib.contextmanager
 def as_current(cfg: DictConfig) -> Iterator[None]:
     """Inside, `${hydra:...}` reads `cfg`."""
-    holder = HydraConfig.instance()
+    holder: Any = HydraConfig.instance()
     before, holder.cfg = holder.cfg, cfg
     try:
         yield

@@ -11,8 +11,8 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.config.yaml_file import escaped
-from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.settings import flatten
 
 GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
 PATH_KEYS = ("resume", "hydra.run.dir", "hydra.sweep.dir")

@@ -6,8 +6,8 @@ from typing import Any, Mapping
 
 from omegaconf import DictConfig, OmegaConf
 
-from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.settings import flatten
 
 WORD = "preset"  # a value that stands for ${presets.KEY}
 FEWEST_TRANSITIONS_PER_UPDATE = 4

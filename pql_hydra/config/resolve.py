@@ -9,13 +9,12 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.config.hardware import core_count, has_cuda, resolve_device
-from pql_hydra.config.ratios import with_counts
 from pql_hydra.config.schema import Config, OpenSimSettings
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.settings import TaskSettings
-from pql_hydra.runtime.schedule import Topology
+from pql_hydra.runtime.schedule import Topology, with_counts
 
 ROLE_DEVICES = ("actor_device", "value_device", "policy_device")
 

@@ -6,11 +6,11 @@ from typing import Any
 
 from pql_hydra.config.composer import Request
 from pql_hydra.config.presets import WORD
-from pql_hydra.config.ratios import COUNTS
 from pql_hydra.config.schema import Config
-from pql_hydra.core.dotted import assign, flatten
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.settings import flatten
 from pql_hydra.envs.registry import backend_of
+from pql_hydra.runtime.schedule import COUNTS
 
 BUDGETS = ("max_steps", "max_seconds")
 WORKED_OUT = ("sim", "preset", *(f"topology.{count}" for count in COUNTS))
@@ -42,7 +42,8 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
             if key in CHANGEABLE or (
                 key == "sim" and old[leaf] != new[leaf] and _stands_in(saved, new[leaf])
             ):
-                assign(saved, leaf, new.get(leaf))
+                group, _, name = leaf.rpartition(".")
+                (saved[group] if group else saved)[name] = new.get(leaf)
             elif leaf not in old or not _same(old[leaf], new.get(leaf)):
                 was = f"the run has {old[leaf]}" if leaf in old else "the run has no such key"
                 raise InputError(

@@ -1,4 +1,4 @@
-"""What an algorithm learns from."""
+"""What an algorithm learns from, and what it logs of that."""
 
 from __future__ import annotations
 
@@ -15,3 +15,7 @@ class Batch(NamedTuple):
     reward: Tensor  # [B] the discounted sum over the window
     discount: Tensor  # [B] gamma ** (steps in the window), or 0 after a terminal
     next_obs: Tensor  # [B, critic_dim]
+
+
+def value_metrics(loss: Tensor, values: Tensor, targets: Tensor) -> dict[str, Tensor]:
+    return {"value/loss": loss, "value/q_mean": values.mean(), "value/target_mean": targets.mean()}

@@ -40,6 +40,7 @@ def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
     """A run's saved config with every key that it lacks. Any other config is left as it is."""
     result = copy.deepcopy(dict(values))
     if is_format_1(values):
+        result["sim"].setdefault("target", None)
         result["algo"] = upgraded_algo(result["algo"])
         result["topology"].update(TOPOLOGY_KEYS)
         if result.get("device") == "cpu":

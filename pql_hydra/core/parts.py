@@ -30,9 +30,9 @@ def parts_of(algorithm: Any) -> dict[str, Part]:
     declared: dict[str, Part] = {}
     names = list(algorithm.state_dict())
     for cls in reversed(type(algorithm).__mro__):
-        if "value_state" in vars(cls):  # which names all that the value learner owns
-            for path in {*declared, *cls.value_state}:
-                owner = VALUE if _holder(path, cls.value_state) else POLICY
+        if owned := vars(cls).get("value_state"):  # which names all that the value learner owns
+            for path in {*declared, *owned}:
+                owner = VALUE if _holder(path, owned) else POLICY
                 if path not in declared or declared[path].owner != owner:
                     declared[path] = Part(owner, (POLICY if owner == VALUE else VALUE,))
         declared.update(vars(cls).get("parts", {}))

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import math
+import contextlib
 import reprlib
-from typing import Any, List, Literal, Mapping, TypeVar, Union
+from typing import Any, Iterator, List, Literal, Mapping, TypeVar, Union
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from typing_extensions import Annotated
 
 from pql_hydra.core.errors import InputError, suggest
@@ -45,45 +45,31 @@ class Settings(BaseModel):
         return f"{key}={reprlib.repr(problem['input'])}: {reason}."
 
 
-def _as_number(value: Any) -> float:
-    """`value` as a number, or NaN, which fails every range check."""
-    if isinstance(value, bool):
-        return math.nan
-    try:
-        return value if isinstance(value, int) else float(value)
-    except (TypeError, ValueError):
-        return math.nan
+def _number(kind: type, fits: Any, rule: str, also: tuple[Any, ...]) -> BeforeValidator:
+    def check(value: Any) -> Any:
+        if value in also:
+            return value
+        with contextlib.suppress(TypeError, ValueError, OverflowError):
+            if not isinstance(value, bool) and fits(float(value)):
+                return kind(float(value))
+        words = "".join(f", or {'null' if word is None else word}" for word in also)
+        raise ValueError(f"must be a {rule}{words}")
+
+    return BeforeValidator(check)
 
 
 def whole_number(low: int, high: int, also: tuple[Any, ...] = ()) -> BeforeValidator:
     """A whole number in [low, high], such as 1e6 or "5_000", or one of `also`."""
-
-    def check(value: Any) -> Any:
-        if value in also:
-            return value
-        number = _as_number(value)
-        if not (low <= number <= high and number == int(number)):
-            raise ValueError(f"must be a whole number from {low:,} to {high:,}{_or(also)}")
-        return int(number)
-
-    return BeforeValidator(check)
+    rule = f"whole number from {low:,} to {high:,}"
+    return _number(int, lambda x: low <= x <= high and x.is_integer(), rule, also)
 
 
 def real(
     low: float, high: float = 1e12, *, above: bool = False, also: tuple[Any, ...] = ()
 ) -> BeforeValidator:
     """A number in [low, high] (or (low, high] with `above`), or one of `also`."""
-
-    def check(value: Any) -> Any:
-        if value in also:
-            return value
-        number = _as_number(value)
-        if not low <= number <= high or (above and number == low):
-            start = f"above {low:g}" if above else f"at least {low:g}"
-            raise ValueError(f"must be a number {start} and at most {high:g}{_or(also)}")
-        return float(number)
-
-    return BeforeValidator(check)
+    rule = f"number {'above' if above else 'at least'} {low:g} and at most {high:g}"
+    return _number(float, lambda x: low <= x <= high and not (above and x == low), rule, also)
 
 
 def one_of(*options: str) -> BeforeValidator:
@@ -97,22 +83,22 @@ def one_of(*options: str) -> BeforeValidator:
     return BeforeValidator(check)
 
 
+def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Each leaf of nested settings, with its dotted key."""
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
 def listed(value: Any) -> Any:
     return value if value is None or isinstance(value, (list, tuple)) else [value]
 
 
-def _widths(value: Any) -> list[int]:
-    numbers = [_as_number(item) for item in value] if isinstance(value, (list, tuple)) else []
-    if not 1 <= len(numbers) <= 16 or not all(1 <= x <= 16_384 and x % 1 == 0 for x in numbers):
-        raise ValueError("must be a list of 1 to 16 widths from 1 to 16,384, such as [256,256]")
-    return [int(number) for number in numbers]
-
-
-def _or(also: tuple[Any, ...]) -> str:
-    return "".join(f", or {'null' if word is None else word}" for word in also)
-
-
 whole = whole_number  # which users' copies of tqc.py import
 Names = Annotated[List[str], BeforeValidator(listed)]
-Widths = Annotated[List[int], BeforeValidator(_widths)]
+Widths = Annotated[
+    List[Annotated[int, whole_number(1, 16_384)]], Field(min_length=1, max_length=16)
+]
 Threads = Annotated[Union[int, Literal["auto"]], whole_number(1, 1024, also=("auto",))]

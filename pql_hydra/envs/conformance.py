@@ -45,9 +45,8 @@ def check_env(env: Env, steps: int, max_seconds: float = float("inf")) -> Findin
         found.steps += env.num_envs
         found.terminated += int(step.terminated.sum())
         found.truncated += int(step.truncated.sum())
-        found.largest = max(
-            found.largest, float(step.next_obs.abs().max()), float(step.reward.abs().max())
-        )
+        peaks = (float(x.abs().max()) for x in (step.next_obs, step.reward))
+        found.largest = max(found.largest, *peaks)
         if found.seconds > max_seconds:
             break
     env.check()
@@ -59,26 +58,20 @@ def _problems(env: Env, step: Step) -> list[str]:
     problems = []
     for name, value in [*zip(Step._fields, step[:-1]), *step.info.items()]:
         shape = rows if name in ("obs", "next_obs") else column
-        dtype = (
-            torch.bool
-            if name in Step._fields[3:7] and value is getattr(step, name)
-            else torch.float32
-        )
+        is_flag = name in Step._fields[3:7] and value is getattr(step, name)
+        dtype = torch.bool if is_flag else torch.float32
         if (value.shape, value.dtype, value.device.type) != (shape, dtype, env.device.type):
-            problems.append(
-                f"{name} is {value.dtype} {list(value.shape)}, not {dtype} {list(shape)}"
-            )
+            problems.append(f"{name} is {value.dtype} {[*value.shape]}, not {dtype} {[*shape]}")
         elif not value.isfinite().all():
             problems.append(f"{name} is not finite")
     if problems:
         return problems
     ended = step.terminated | step.truncated
+    going_on = step.valid & ~ended
     rules = {
         "an episode is both terminated and truncated": step.terminated & step.truncated,
         "an episode ends on a step that is not valid": ended & ~step.valid,
         "an exploded world is marked valid": step.bad & step.valid,
-        "obs and next_obs differ within an episode": (step.obs != step.next_obs).any(1)
-        & step.valid
-        & ~ended,
+        "obs and next_obs differ within an episode": (step.obs != step.next_obs).any(1) & going_on,
     }
     return [problem for problem, broken in rules.items() if broken.any()]

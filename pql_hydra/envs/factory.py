@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any
 
 import torch
 
-from pql_hydra.core.env import Env
+from pql_hydra.core.env import Env, Step
 from pql_hydra.core.errors import InputError
 from pql_hydra.envs.backend import Backend
-from pql_hydra.envs.on_device import OnDevice
 from pql_hydra.envs.remote import RemoteEnv
 
 _made_here: set[type[Backend]] = set()
@@ -35,3 +35,22 @@ def build_env(backend: Backend, num_envs: int, device: str, secondary: bool = Fa
             bounds[key] = tuple(given) * (wanted // len(given))
     env.spec, env.device = dataclasses.replace(env.spec, **bounds), torch.device(env.device)
     return env if env.device == torch.device(device) else OnDevice(env, torch.device(device))
+
+
+class OnDevice(Env):
+    """Lets CPU physics feed an actor on another device."""
+
+    def __init__(self, env: Env, device: torch.device) -> None:
+        shared = "spec num_envs max_episode_steps check state_dict load_state_dict close"
+        vars(self).update({name: getattr(env, name) for name in shared.split()})
+        self.env, self.device = env, device
+
+    def reset(self, seed: int, stagger: bool = False) -> torch.Tensor:
+        return self.env.reset(seed, stagger).to(self.device)
+
+    def step(self, action: torch.Tensor) -> Step:
+        # Fetching the action waits for the actor's stream only. The learners run on.
+        return self.env.step(action.to(self.env.device)).map(lambda x: x.to(self.device))
+
+    def compile(self, compiler: Any) -> None:
+        self.env.compile(functools.partial(compiler, device_type=self.env.device.type))

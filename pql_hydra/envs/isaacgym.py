@@ -18,10 +18,10 @@ from hydra.types import RunMode
 from omegaconf import OmegaConf
 from torch import Tensor
 
-from pql_hydra.core.dotted import flatten
 from pql_hydra.core.env import Env, Step, implausible, zero_where
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.hydra_access import ConfigLoader, create_config_search_path, hydra_errors, plain
+from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.settings import TaskSettings
 
@@ -63,13 +63,15 @@ class IsaacGymEnv(Env):
         return self._previous
 
     def step(self, action: Tensor) -> Step:
+        # A task that resets at once has forgotten its age by the time that it sets `time_outs`.
+        at_limit = (self.task.progress_buf >= self.max_episode_steps).to(self.device)
         raw, reward, done, extras = self.task.step(action)
         # Every tensor below is new: the task reuses its reward and done buffers.
         obs, done = self._rows(raw), done != 0
         bad = implausible(self.value_limit, obs, reward)
         self.task.reset_buf.masked_fill_(bad.to(self.task.reset_buf.device), 1)
         valid = ~self._resetting & ~bad
-        timed_out = done & (extras["time_outs"] != 0)
+        timed_out = done & (extras["time_outs"] != 0 if self.late_reset else at_limit)
         obs = zero_where(bad, obs)
         next_obs = obs
         if self.late_reset:

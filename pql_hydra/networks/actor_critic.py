@@ -45,6 +45,7 @@ class Critics(Model):
 class MLPModel(ActorCritic):
     policy_head: type[ActionHead]
     policy: Policy
+    default_quantiles = 1
 
     def __init__(
         self,
@@ -53,7 +54,7 @@ class MLPModel(ActorCritic):
         critic_hidden: Sequence[int] = (256, 256),
         layer_norm: bool = False,
         num_critics: int = 2,
-        num_quantiles: int = 1,
+        num_quantiles: int | None = None,
         *,
         activation: str = "relu",
         quiet_start: bool = False,
@@ -63,10 +64,10 @@ class MLPModel(ActorCritic):
             mlp(spec.obs_dim, actor_hidden, activation),
             self.policy_head([spec.obs_dim, *actor_hidden][-1], spec.action_dim, quiet_start),
         )
-        inputs = spec.critic_dim + spec.action_dim
+        inputs, outputs = spec.critic_dim + spec.action_dim, num_quantiles or self.default_quantiles
         critic = Critics(
             StackedMLP(num_critics, inputs, critic_hidden, activation, layer_norm),
-            ValueHead(num_critics, [inputs, *critic_hidden][-1], num_quantiles, quiet_start),
+            ValueHead(num_critics, [inputs, *critic_hidden][-1], outputs, quiet_start),
         )
         super().__init__(spec, policy, critic)
 
@@ -91,19 +92,7 @@ class MLPSACModel(MLPModel):
 
 
 class MLPTQCModel(MLPSACModel):
-    def __init__(
-        self,
-        spec: EnvSpec,
-        actor_hidden: Sequence[int] = (256, 256),
-        critic_hidden: Sequence[int] = (256, 256),
-        layer_norm: bool = False,
-        num_critics: int = 2,
-        num_quantiles: int = 25,
-        **style: Any,
-    ) -> None:
-        super().__init__(
-            spec, actor_hidden, critic_hidden, layer_norm, num_critics, num_quantiles, **style
-        )
+    default_quantiles = 25
 
     def quantile_values(self, obs: Tensor, action: Tensor) -> Tensor:
         """[B, num_critics, num_quantiles]."""

@@ -11,15 +11,16 @@ import numpy as np
 
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.yaml_file import read_saved_config
-from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.migration import upgraded_config
+from pql_hydra.core.settings import flatten
 from pql_hydra.runs.folder import RunFolder, read_json, read_rows
 from pql_hydra.sweeps.job import JOB_FILE
 
 # Choosing one of these sets many other keys, which then need no mention.
 CHOICES = ("algo.name", "sim.name", "topology.name", "preset")
 IGNORED = ("seed", "resume", "log_every_seconds", "logger.", "checkpoint.", "eval.")
+AXES = ("env_steps", "seconds")
 BY_MACHINE = ("threads", "sim.threads")  # which count only if a sweep set them
 
 
@@ -61,10 +62,7 @@ def find_runs(folders: Iterable[Path]) -> list[Run]:
                 run.path,
                 dict(flatten(upgraded_config(read_saved_config(run.config)))),
                 read_json(run.summary).get("status", "unfinished"),
-                {
-                    key: np.array([row[key] for row in rows], float)
-                    for key in ("env_steps", "seconds", "eval/return")
-                },
+                {key: np.array([row[key] for row in rows]) for key in (*AXES, "eval/return")},
                 tuple(map(key_of, read_json(run.path / JOB_FILE).get("overrides", []))),
             )
     return list(runs.values())
@@ -113,31 +111,16 @@ def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
 def table(groups: dict[str, list[Run]], threshold: float) -> list[list[str]]:
     """A header, then a row for each group. Only finished runs have a final return."""
     goal = f"to {threshold:,.6g} (median)"
-    rows = [
-        [
-            "Group",
-            "Finished",
-            "Final return (95% interval)",
-            "Reached",
-            f"Seconds {goal}",
-            f"Steps {goal}",
-        ]
-    ]
+    rows = [["Group", "Finished", "Final return (95% interval)", "Reached"]]
+    rows[0] += [f"Seconds {goal}", f"Steps {goal}"]
     for label, runs in groups.items():
         finals = [run.returns[-1] for run in runs if run.status == "finished" and len(run.returns)]
         final = "none"
         if finals:
             mean, interval = mean_and_interval(finals)
             final = f"{mean:,.1f}" + ("" if interval is None else f" ± {interval:,.1f}")
-        times = [
-            [run.first_reaching(threshold, axis) for run in runs]
-            for axis in ("seconds", "env_steps")
-        ]
-        medians = [
-            f"{m:,.0f}" if np.isfinite(m) else "not reached" for m in np.median(times, axis=1)
-        ]
-        reached = np.isfinite(times[0]).sum()
-        rows.append(
-            [label, f"{len(finals)} of {len(runs)}", final, f"{reached} of {len(runs)}", *medians]
-        )
+        times = [[run.first_reaching(threshold, axis) for run in runs] for axis in AXES[::-1]]
+        medians = [f"{x:,.0f}" if np.isfinite(x) else "not reached" for x in np.median(times, 1)]
+        reached = f"{np.isfinite(times[0]).sum()} of {len(runs)}"
+        rows.append([label, f"{len(finals)} of {len(runs)}", final, reached, *medians])
     return rows

@@ -17,16 +17,7 @@ from pql_hydra import __version__
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.storage import PARTIAL_SUFFIX, write_text
 
-PACKAGES = (
-    "torch",
-    "numpy",
-    "hydra-core",
-    "wandb",
-    "mujoco",
-    "mujoco-warp",
-    "gymnasium",
-    "isaacgym",
-)
+PACKAGES = "torch numpy hydra-core wandb mujoco mujoco-warp gymnasium isaacgym"
 
 
 class RunFolder:
@@ -125,7 +116,7 @@ def read_rows(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
 
 def versions() -> dict[str, str]:
     found = {"pql_hydra": __version__, "python": platform.python_version()}
-    for name in PACKAGES:
+    for name in PACKAGES.split():
         with contextlib.suppress(metadata.PackageNotFoundError):
             found[name] = metadata.version(name)
     return found

@@ -10,7 +10,7 @@ from typing import Any, Callable, Literal
 import torch
 from torch import Tensor
 
-from pql_hydra.buffers.rows import pack, row_width
+from pql_hydra.buffers.ring import pack, row_width
 from pql_hydra.buffers.windows import NStepWindows
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env, Step

@@ -32,13 +32,8 @@ class EpisodeStats:
         ended = step.terminated | step.truncated
         # A first episode that the staggered start cut short would drag the mean down.
         whole = ended & ~(self.first & step.truncated & (self.lengths < self.time_limit))
-        columns = [
-            torch.ones_like(self.returns),
-            self.returns,
-            self.lengths,
-            step.terminated.float(),
-        ]
-        columns += [step.info[name] for name in self._info_names]
+        columns = [torch.ones_like(self.returns), self.returns, self.lengths]
+        columns += [step.terminated.float(), *(step.info[name] for name in self._info_names)]
         masks = torch.stack([whole, step.valid])
         self._sums += (masks[:, None] * torch.stack(columns)).sum(2)  # [episodes or steps, column]
         restarted = ended | step.bad

@@ -9,8 +9,7 @@ from typing import Callable, Collection
 import torch
 from torch import Tensor
 
-from pql_hydra.buffers.ring import Ring
-from pql_hydra.buffers.rows import unpack
+from pql_hydra.buffers.ring import Ring, unpack
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.optimizer import Adam
 from pql_hydra.runtime.compiler import Compiled, Fastest, can_compile_gradients

@@ -14,8 +14,7 @@ from typing import Any, Callable, Iterator, Literal
 
 import torch
 
-from pql_hydra.buffers.ring import Ring
-from pql_hydra.buffers.rows import row_width
+from pql_hydra.buffers.ring import Ring, row_width
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import REFRESH_EVERY
 from pql_hydra.core.env import Env
@@ -25,7 +24,6 @@ from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import Counters, derive_seed
 from pql_hydra.runtime.executors import SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.learner import Learner
-from pql_hydra.runtime.precision import tf32
 from pql_hydra.runtime.schedule import REPLAY, Topology, edges_of
 from pql_hydra.runtime.snapshots import Snapshot, copy_into
 from pql_hydra.runtime.streams import StreamExecutor
@@ -130,7 +128,11 @@ class PQLEngine:
             exchange[role] = functools.partial(self._refresh, role, upkeep)
         if syncing:
             exchange[ACTOR] = functools.partial(_refresh_all, self._to_actor)
-        with tf32() if self._tf32 else contextlib.nullcontext():
+        with contextlib.ExitStack() as undo:
+            if self._tf32:  # a global switch, which must not stay set
+                matmul = torch.backends.cuda.matmul
+                undo.callback(setattr, matmul, "allow_tf32", matmul.allow_tf32)
+                matmul.allow_tf32 = True
             self.executor.tick(work, exchange, in_turn=self.compiles_next_tick)
 
         self._learning_ticks += learning

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from typing import Any, Iterable, NamedTuple, Optional
+from typing import Any, Iterable, Mapping, NamedTuple, Optional
 
 from typing_extensions import Annotated
 
@@ -14,6 +14,8 @@ from pql_hydra.core.settings import Settings, one_of, real, whole_number
 REPLAY = "replay"
 MAX_ENVS = 2**20
 MAX_PER_TICK = 10_000
+MAX_AUTO_STEPS = 16  # a few worlds would otherwise act for whole episodes on one stale policy
+COUNTS = ("actor_steps_per_tick", "value_updates_per_tick", "policy_updates_per_tick")
 log = logging.getLogger(__name__)
 
 
@@ -94,3 +96,33 @@ class Topology(Settings):
 
     def _updates(self) -> dict[str, int]:
         return {VALUE: self.value_updates_per_tick, POLICY: self.policy_updates_per_tick}
+
+
+class Sizes(Settings):
+    num_envs: Annotated[int, whole_number(1, MAX_ENVS)]
+    n_step: Annotated[int, whole_number(1, 64)] = 1
+
+
+def with_counts(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Works out the counts left at `auto`, so that updates follow transitions at any `num_envs`."""
+    given = values.get("topology")
+    if not isinstance(given, Mapping):
+        return dict(values)
+    auto = [key for key in COUNTS if given.get(key) == "auto"]
+    worlds = Sizes.parse({"num_envs": values.get("num_envs")}).num_envs
+    ratios = Topology.parse({**given, **dict.fromkeys(auto, 1)}, prefix="topology.")
+    steps, value, policy = (getattr(ratios, key) for key in COUNTS)
+    if len(auto) == len(COUNTS):  # an update count that the user gave is meant for one step
+        wanted = round(ratios.transitions_per_tick / worlds)
+        steps = max(1, min(wanted, MAX_AUTO_STEPS, ratios.replay_capacity // worlds))
+    if "value_updates_per_tick" in auto:
+        value = _count(worlds * steps / ratios.transitions_per_update)
+        if "policy_updates_per_tick" not in auto:  # the critics must keep ahead of the policy
+            value = max(value, _count(policy * ratios.value_updates_per_policy_update))
+    if "policy_updates_per_tick" in auto:
+        policy = _count(value / ratios.value_updates_per_policy_update)
+    return {**values, "topology": {**given, **dict(zip(COUNTS, (steps, value, policy)))}}
+
+
+def _count(exact: float) -> int:
+    return max(1, min(round(exact), MAX_PER_TICK))

@@ -14,13 +14,13 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.config.composer import CFG_DIR, job_values
 from pql_hydra.config.overrides import key_of
-from pql_hydra.core.dotted import flatten
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.imports import child_environment
+from pql_hydra.core.settings import flatten
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
 from pql_hydra.training.signals import handling
 
@@ -75,14 +75,11 @@ class Job:
         status = 0 if self.process is None else self.process.wait()
         if self.process is not None and self.process.stdin is not None:
             self.process.stdin.close()
-        record, summary = (
-            {**read_json(self.file), "exit_status": status},
-            read_json(self.folder.summary),
-        )
+        summary = read_json(self.folder.summary)
+        record = {**read_json(self.file), "exit_status": status}
         if status != 0:
-            record.setdefault(
-                "error", summary.get("error", f"its process ended with status {status}")
-            )
+            reason = summary.get("error", f"its process ended with status {status}")
+            record.setdefault("error", reason)
         write_json(self.file, record)
         if status != 0:
             raise TrainingError(f"{self.folder.path}: {record['error']}")
@@ -100,7 +97,7 @@ class JobRunner:
     def prepare(self, cfg: DictConfig) -> Job:
         hydra, values = HydraConfig.get(), job_values(cfg)
         values["logger"]["group"] = values["logger"]["group"] or self.group
-        overrides = list(hydra.overrides.task)
+        overrides = OmegaConf.to_container(hydra.overrides.task)  # as typed
         shipped = b"".join(path.read_bytes() for path in sorted(CFG_DIR.rglob("*.yaml")))
         record = {
             "launch": self.launch,

@@ -94,14 +94,8 @@ class SlotsLauncher(Launcher):
         config = self.context.config_loader.load_sweep_config(self.config, list(overrides))
         with open_dict(config):
             config.hydra.job.id = config.hydra.job.num = number
-        return run_job(
-            self.runner.prepare,
-            config,
-            "hydra.sweep.dir",
-            "hydra.sweep.subdir",
-            self.context,
-            False,
-        )
+        folder_keys = "hydra.sweep.dir", "hydra.sweep.subdir"
+        return run_job(self.runner.prepare, config, *folder_keys, self.context, False)
 
     @staticmethod
     def _collect(result: JobReturn, job: Job) -> None:

@@ -33,16 +33,12 @@ SWEEP_FILE = "sweep.json"
 
 def saved_sweep_arguments(arguments: list[str]) -> list[str]:
     """Replaces `resume=SWEEP_FOLDER` with the arguments that started that sweep."""
-    for index, argument in enumerate(arguments):
+    for argument in arguments:
         if not argument.startswith("resume="):
             continue
         folder = Path(argument.partition("=")[2].strip("'\"")).expanduser()
         if saved := read_json(folder / SWEEP_FILE):
-            others = [
-                a
-                for a in arguments[:index] + arguments[index + 1 :]
-                if a not in ("-m", "--multirun")
-            ]
+            others = [x for x in arguments if x not in (argument, "-m", "--multirun")]
             for other in others:
                 if not key_of(other).startswith("hydra"):
                     raise InputError(
@@ -145,12 +141,7 @@ def _report(folder: Path, launch: str, failure: Exception | None) -> int:
     print(f"  python -m pql_hydra.report {shlex.quote(str(folder))}", flush=True)
     for path, job in failed.items():
         reason = job.get("error") or failure or "it did not report back"
-        print(
-            f"error: job {path.name} ({' '.join(job['overrides'])}) failed: {reason}",
-            file=sys.stderr,
-        )
-    if not failed:
-        return 0
-    return (
-        BAD_INPUT if all(job.get("exit_status") == BAD_INPUT for job in jobs.values()) else FAILED
-    )
+        keys = " ".join(job["overrides"])
+        print(f"error: job {path.name} ({keys}) failed: {reason}", file=sys.stderr)
+    refused = all(job.get("exit_status") == BAD_INPUT for job in jobs.values())
+    return 0 if not failed else BAD_INPUT if refused else FAILED

@@ -6,6 +6,7 @@ Importing this imports no torch: `resolve` may have to import a simulator first.
 from __future__ import annotations
 
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,12 +38,9 @@ def run(request: Request) -> dict[str, Any]:
             from pql_hydra.training.trainer import Trainer
 
             trainer = Trainer(config)
-        try:
-            with folder.held():
-                folder.require_unused()  # another process may have been quicker
-                return train_in(folder, trainer, time.perf_counter() - started)
-        finally:
-            trainer.close()
+        with closing(trainer), folder.held():
+            folder.require_unused()  # another process may have been quicker
+            return train_in(folder, trainer, time.perf_counter() - started)
 
 
 def values_to_run(request: Request) -> dict[str, Any]:
@@ -96,10 +94,8 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
         del checkpoint  # which maps a file that is about to be replaced
         if folder.best.exists():  # it may be newer than the latest checkpoint
             trainer.progress.best_return = read_checkpoint(folder.best)["progress"]["best_return"]
-        try:
+        with closing(trainer):
             return train_in(folder, trainer, time.perf_counter() - started)
-        finally:
-            trainer.close()
 
 
 def train_in(folder: RunFolder, trainer: Trainer, startup_seconds: float) -> dict[str, Any]:

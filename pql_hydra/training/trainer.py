@@ -8,7 +8,7 @@ from typing import Any, Mapping
 import torch
 
 from pql_hydra.algorithms.registry import spec_of
-from pql_hydra.buffers.rows import replay_bytes
+from pql_hydra.buffers.ring import replay_bytes
 from pql_hydra.config.hardware import free_memory, has_bfloat16
 from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent

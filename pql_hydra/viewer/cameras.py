@@ -41,11 +41,8 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
                 geom.material, geom.rgba = "stage", [1, 1, 1, 1]
     model = spec.compile()
     model.vis.global_.offwidth, model.vis.global_.offheight = width, height
-    data, renderer, camera = (
-        mujoco.MjData(model),
-        mujoco.Renderer(model, height, width),
-        mujoco.MjvCamera(),
-    )
+    data, camera = mujoco.MjData(model), mujoco.MjvCamera()
+    renderer = mujoco.Renderer(model, height, width)
     camera.distance, camera.azimuth, camera.elevation = 1.6 * model.stat.extent, 110, -18
     body = model.jnt_bodyid[0]
 
@@ -80,9 +77,8 @@ def choose_gl_backend() -> bool:
         return True
     probe = [sys.executable, "-c", "import mujoco; mujoco.GLContext(8, 8).make_current()"]
     for backend in ("egl", "osmesa", *(["glfw"] if os.environ.get("DISPLAY") else [])):
-        if not subprocess.run(
-            probe, env={**os.environ, "MUJOCO_GL": backend}, capture_output=True
-        ).returncode:
+        environment = {**os.environ, "MUJOCO_GL": backend}
+        if not subprocess.run(probe, env=environment, capture_output=True).returncode:
             os.environ["MUJOCO_GL"] = backend
             return True
     return False

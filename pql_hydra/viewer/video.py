@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
+from itertools import chain
 from pathlib import Path
 from typing import Iterator
 
@@ -13,6 +13,7 @@ from PIL import Image
 from pql_hydra.core.command import run_command
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import installed
+from pql_hydra.core.storage import replacing
 from pql_hydra.runs.loading import load_saved, saved_backend
 from pql_hydra.viewer.cameras import choose_gl_backend, mujoco_camera, sketch_camera
 
@@ -53,26 +54,15 @@ def main(arguments: list[str]) -> None:
     suffix = out.suffix.lower()
     pictures, rate = frames(checkpoint, seed, suffix)
     first = next(pictures)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    partial = out.with_name(f".{os.getpid()}{suffix}")
-    try:
+    with replacing(out) as partial:
         if suffix == ".gif":
             palette = first.quantize(48)
-            rest = [
-                picture.quantize(palette=palette, dither=Image.Dither.NONE) for picture in pictures
-            ]
+            rest = [x.quantize(palette=palette, dither=Image.Dither.NONE) for x in pictures]
             palette.save(partial, save_all=True, append_images=rest, duration=1000 / rate, loop=0)
-        else:
-            with contextlib.closing(
-                imageio_ffmpeg.write_frames(partial, first.size, fps=rate)
-            ) as writer:
-                writer.send(None)
-                writer.send(first.tobytes())
-                for picture in pictures:
-                    writer.send(picture.tobytes())
-        os.replace(partial, out)
-    finally:
-        partial.unlink(missing_ok=True)
+            return
+        with contextlib.closing(imageio_ffmpeg.write_frames(partial, first.size, fps=rate)) as film:
+            for data in chain([None, first.tobytes()], (x.tobytes() for x in pictures)):
+                film.send(data)
 
 
 if __name__ == "__main__":

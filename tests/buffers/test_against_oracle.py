@@ -7,8 +7,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from pql_hydra import EnvSpec
-from pql_hydra.buffers.ring import Ring
-from pql_hydra.buffers.rows import pack, row_width
+from pql_hydra.buffers.ring import Ring, pack, row_width
 from pql_hydra.buffers.windows import NStepWindows
 from pql_hydra.core.env import Step
 
@@ -80,3 +79,12 @@ def test_sampling_is_uniform_over_the_rows_held_and_no_others(added):
     )
     assert values.tolist() == list(range(max(0, added - 10), added))
     assert counts.max() < 1.15 * counts.min()
+
+
+def test_recency_3_takes_half_of_a_batch_from_the_newest_eighth():
+    ring = Ring(800, 1, torch.device("cpu"))
+    for rows in torch.arange(1200.0)[:, None].split(400):
+        ring.add(rows, torch.ones(400, dtype=torch.bool))
+    drawn = ring.sample(40_000, torch.Generator().manual_seed(0), recency=3)
+    assert (drawn >= 1100).float().mean() == pytest.approx(0.5, abs=0.01)
+    assert (drawn.min(), drawn.max()) == (400, 1199)

@@ -21,11 +21,11 @@ from support.toys import toy
 from pql_hydra import InputError
 from pql_hydra import train as train_command
 from pql_hydra.config.composer import CFG_DIR, Composer
-from pql_hydra.config.ratios import with_counts
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
-from pql_hydra.core.dotted import flatten
+from pql_hydra.core.settings import flatten
+from pql_hydra.runtime.schedule import with_counts
 
 CLEAN = """# Réglages — 設定
 algo: sac
@@ -82,7 +82,7 @@ def test_other_spellings_give_the_clean_config(typed, clean):
         (["algo.gamma=1.5"], "algo.gamma=1.5: must be a number at least 0 and at most 1"),
         (["algo.actor_lr=nan"], "algo.actor_lr=nan"),
         (["algo.alpha=fast"], "algo.alpha='fast': .*or auto"),
-        (["algo.actor_hidden=[0]"], "algo.actor_hidden=.*widths"),
+        (["algo.actor_hidden=[0]"], "algo.actor_hidden.0=0: .*from 1 to 16,384"),
         (["algo.actor_hidden=[64,"], "brackets"),
         (["algo.top_quantiles_to_drop_per_net=25"], "drops every quantile"),
         (["algo.n_step=13"], "replay_capacity=100: .*at least 104"),

@@ -8,12 +8,11 @@ from support.runs import ROOT, config_of, needs, small
 from support.toys import LIMIT, counter_length, counter_reward, toy
 
 from pql_hydra import Agent, get_algorithm_spec
-from pql_hydra.buffers.rows import unpack
+from pql_hydra.buffers.ring import unpack
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.conformance import check_env
-from pql_hydra.envs.factory import build_env
-from pql_hydra.envs.on_device import OnDevice
+from pql_hydra.envs.factory import OnDevice, build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.remote import RemoteEnv
 from pql_hydra.runtime.pql import PQLEngine

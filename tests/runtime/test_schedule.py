@@ -6,7 +6,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from pql_hydra.networks.heads import exact_affine
 from support.runs import (
     ALGOS,
     command,
@@ -21,8 +20,9 @@ from support.runs import (
 from support.toys import toy
 
 from pql_hydra import InputError
-from pql_hydra.buffers.rows import unpack
+from pql_hydra.buffers.ring import unpack
 from pql_hydra.core.parts import POLICY, VALUE
+from pql_hydra.networks.heads import exact_affine
 from pql_hydra.runtime.executors import SerialExecutor
 from pql_hydra.runtime.schedule import Topology
 

@@ -83,6 +83,17 @@ class Offset(Constant):
         return 7 + self.uniform(-1, 1, 1)
 
 
+class Named(Constant):
+    looks = 0
+
+    def observe(self):
+        self.looks += 1
+        return {"joints": torch.ones(self.num_envs, 2), "height": torch.full((self.num_envs, 1), 2)}
+
+    def privileged(self):
+        return {"mass": torch.full((self.num_envs, 1), 3.0)}
+
+
 class Unbounded(Constant):
     action_low, action_high = [-float("inf")], [float("inf")]
 

@@ -56,6 +56,7 @@ def wandb_runs(folder):
         runs.append(
             SimpleNamespace(
                 id=run.run_id,
+                name=run.display_name,
                 group=run.run_group,
                 tags=list(run.tags),
                 config=values(run.config.update),

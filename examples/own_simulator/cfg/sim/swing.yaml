@@ -1,0 +1,3 @@
+name: swing
+target: my_simulator:Swing
+gravity: 10.0

@@ -1,0 +1,159 @@
+"""What people who know Hydra and W&B type without thinking."""
+
+from pathlib import Path
+
+import pytest
+import yaml
+from support.runs import ALGOS, ROOT, config_of, latest, small, train
+from support.wandb_files import wandb_runs
+
+from pql_hydra import InputError, get_algorithm_spec
+from pql_hydra import train as train_command
+from pql_hydra.config.composer import CFG_DIR, Composer
+from pql_hydra.config.yaml_file import read_saved_config, read_yaml
+from pql_hydra.sweeps.job import Job
+
+TASKS = sorted(path.stem for path in (CFG_DIR / "task").iterdir())
+
+
+@pytest.fixture
+def jobs(monkeypatch):
+    """The folder and the values of each job that a sweep starts. None of them trains."""
+    started = {}
+    monkeypatch.setattr(
+        Job, "start", lambda job, **_: started.update({job.folder.path: job.record["values"]})
+    )
+    monkeypatch.setattr(Job, "result", lambda job: 0.0)
+    return started
+
+
+def option(name, text):
+    path = Path("mine", f"{name}.yaml")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text)
+    return "--config-dir=mine"
+
+
+def printed(capsys, *keys):
+    capsys.readouterr()
+    train_command.main([*keys, "--cfg", "job", "--resolve"])
+    return yaml.safe_load(capsys.readouterr().out)
+
+
+def test_a_glob_gives_one_job_for_each_option(jobs):
+    train_command.main(["-m", "algo=glob(*)", "task=Pendulum"])
+    assert sorted(job["algo"]["name"] for job in jobs.values()) == sorted(ALGOS)
+
+
+def test_an_experiment_may_choose_the_algorithm_whose_key_is_typed(capsys):
+    mine = option("experiment/x", "# @package _global_\ndefaults:\n  - override /algo: td3\n")
+    algo = printed(capsys, mine, "+experiment=x", "task=Pendulum", "algo.target_noise=0.3")["algo"]
+    assert (algo["name"], algo["target_noise"]) == ("td3", 0.3)
+
+
+@pytest.mark.parametrize(("name", "count"), [("ant", 9), ("humanoid", 3), ("gymnasium", 3)])
+def test_an_experiment_in_multirun_mode_sweeps(name, count, jobs):
+    train_command.main([f"+experiment={name}"])
+    assert len({repr(job) for job in jobs.values()}) == count
+
+
+def test_the_headline_experiment_is_the_readmes_command():
+    composer = Composer()
+    typed, named = ["algo=tqc", "task=Ant", "num_envs=4096"], ["+experiment=headline"]
+    assert composer.request(typed).values == composer.request(named).values
+
+
+def test_an_interpolation_gives_the_value_that_runs():
+    composer = Composer()
+    keys = ["task=Pendulum", "device=cpu", "logger.group=tau${algo.tau}-${threads}"]
+    request = composer.request(composer.overrides([*keys, "hydra.run.dir=out/${num_envs}"]))
+    config = config_of("task=Pendulum", "device=cpu")
+    assert request.values["logger"]["group"] == f"tau{config.algo['tau']}-{config.threads}"
+    assert request.folder.name == str(config.num_envs)
+
+
+def test_a_sweeps_folder_may_name_what_its_jobs_share_and_what_they_vary(jobs):
+    folder = "hydra.sweep.dir=out/${task.name}-${algo.batch_size}/${algo.name}"
+    tag = "logger.group=${algo.name}-${algo.tau}"
+    train_command.main(["-m", "task=Pendulum", "preset=gpu", "algo=sac,td3", folder, tag])
+    assert [job["logger"]["group"] for job in jobs.values()] == ["sac-0.1", "td3-0.1"]
+    assert [str(path.relative_to(Path.cwd())) for path in jobs] == [
+        "out/Pendulum-8192/sac/0",
+        "out/Pendulum-8192/td3/1",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (["-m", "algo=sac,td3", "algo.alpha=0.1"], "td3 has no alpha"),
+        (["algo.name="], "Unknown option algo="),
+        (["--config=empty.yaml"], "algo.name is empty"),
+        (["logger.tags=[été]"], "accents needs quotes"),
+        (["hydra.run.dir=a${b}"], r"stands for the config key NAME"),
+        (["logger.name=x"], "WANDB_NAME"),
+    ],
+)
+def test_a_mistake_is_named_before_any_job_starts(keys, message, jobs):
+    Path("empty.yaml").write_text("algo:\n  name:\n")
+    with pytest.raises(InputError, match=message):
+        train_command.main(["task=Pendulum", *keys])
+    assert not jobs and [path.name for path in Path().iterdir()] == ["empty.yaml"]
+
+
+def test_wandbs_variables_are_honoured_and_our_keys_win(monkeypatch):
+    given = {"NAME": "mine", "TAGS": "a,b", "RUN_ID": "agent1", "DIR": str(Path("logs").resolve())}
+    Path("logs").mkdir()
+    for name, value in given.items():
+        monkeypatch.setenv(f"WANDB_{name}", value)
+    as_the_agent_passes = ["--algo.gamma=0.9", "--algo.max_grad_norm=None", "--logger=wandb"]
+    train_command.main([*small("logger=wandb"), *as_the_agent_passes, "hydra.run.dir=one"])
+    monkeypatch.setenv("WANDB_RUN_ID", "agent2")
+    train("two", "logger=wandb", "logger.tags=[ours]")
+    one, two = sorted(wandb_runs("logs"), key=lambda run: run.id)
+    assert (one.id, one.name, one.tags[:2]) == ("agent1", "mine", ["a", "b"])
+    assert one.config["algo"]["gamma"] == 0.9 and (two.id, two.tags[0]) == ("agent2", "ours")
+
+
+@pytest.mark.parametrize("algo", ALGOS)
+def test_what_is_printed_is_what_a_run_saves(algo, capsys):
+    keys = [f"algo={algo}", "task=Cartpole", "logger=none", "compile=false", "max_steps=1"]
+    shown = printed(capsys, *keys)
+    train_command.main([*keys, "hydra.run.dir=run"])
+    assert shown == read_saved_config(Path("run/config.yaml")) == latest("run")["config"]
+
+
+@pytest.mark.parametrize("task", TASKS)
+def test_every_task_prints_plain_values(task, capsys):
+    keys = [f"task={task}", *(["task.id=Pendulum-v1"] if task.endswith("gym") else [])]
+    shown = printed(capsys, *keys)
+    assert "${" not in repr(shown) and "presets" not in repr(shown)
+    assert isinstance(shown["topology"]["value_updates_per_tick"], int)
+    if task in ("Pendulum", "Cartpole"):
+        assert shown == config_of(*keys).model_dump()
+
+
+def test_a_preset_may_depend_on_the_algorithm_and_the_task(capsys):
+    gpu = printed(capsys, "task=Pendulum", "preset=gpu")
+    assert (gpu["algo"]["num_quantiles"], gpu["max_seconds"]) == (25, 30)
+    option("preset/task/Mine/gpu", "# @package presets\nalgo:\n  n_step: 7\n")
+    task = "defaults:\n  - optional /preset/task/Mine: ${preset}\n  - Pendulum\nname: Mine\n"
+    keys = option("task/Mine", task), "task=Mine"
+    steps = [printed(capsys, *keys, f"preset={x}")["algo"]["n_step"] for x in ("cpu", "gpu")]
+    assert steps == [3, 7]
+
+
+def test_options_written_for_format_1_still_load():
+    task = "name: Old\ntarget: support.toys:Constant\nreward_scale: 0.5\npresets:\n"
+    option("task/Old", task + "  any: {algo.tau: 0.5, num_envs: 3}\n  cpu: {algo: {tau: 0.25}}\n")
+    algo = "name: old\ntarget: support.toys:FaultyAlgorithm\ninitial_alpha: preset\nalpha: auto\n"
+    option("algo/old", algo)
+    config = config_of("task=Old", "algo=old", "device=cpu", "algo.gamma=preset", config_dir="mine")
+    usual = config_of("algo=sac", "task=Pendulum", "device=cpu").algo
+    assert (config.num_envs, config.algo["tau"], config.task.reward_scale) == (3, 0.25, 0.5)
+    assert all(config.algo[key] == usual[key] for key in ("gamma", "initial_alpha"))
+
+
+def test_ddpg_is_the_same_from_python_as_from_its_file():
+    built = get_algorithm_spec("ddpg").settings({"name": "ddpg"}).model_dump()
+    assert read_yaml(ROOT / "cfg/algo/ddpg.yaml").items() <= built.items()
