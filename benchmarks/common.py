@@ -16,7 +16,7 @@ from pql_hydra.config.composer import Composer
 from pql_hydra.config.hardware import core_count
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
-from pql_hydra.runs.folder import read_rows
+from pql_hydra.runs.metrics import read_rows
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.training.trainer import Trainer
 
@@ -82,7 +82,7 @@ def train(folder: Path, *overrides: str) -> tuple[dict[str, Any], list[dict[str,
     subprocess.run(
         [*TRAIN, *overrides, f"hydra.run.dir={folder}"], check=True, stdout=subprocess.DEVNULL
     )
-    rows = [row for row, _ in read_rows(folder / "metrics.jsonl")]
+    rows = read_rows(folder / "metrics.jsonl")
     return json.loads((folder / "summary.json").read_text()), rows
 
 

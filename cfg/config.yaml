@@ -24,6 +24,7 @@ max_steps: null
 max_seconds: ${presets.max_seconds}
 resume: null
 log_every_seconds: 5
+hang_seconds: 600
 
 algo:
   target: null
@@ -97,6 +98,7 @@ logger:
 eval:
   episodes: ${presets.eval.episodes}
   every_seconds: ${presets.eval.every_seconds}
+  max_episode_steps: auto
 
 checkpoint:
   every_seconds: 60

@@ -168,7 +168,7 @@ def make_env(
     config = resolve(composer.request(composer.overrides(_arguments(keys, overrides))).values)
     from pql_hydra.envs.factory import build_env
 
-    env = build_env(backend_of(config.task, config.sim), config.num_envs, config.device)
+    env = build_env(backend_of(config.task, config.sim), config.num_envs, config.device, seed=seed)
     env.reset(config.seed)
     return env
 

@@ -14,6 +14,7 @@ from pql_hydra.config.hardware import core_count, free_memory
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.core.command import FAILED, run_command
+from pql_hydra.core.errors import known_failures
 from pql_hydra.core.imports import installed
 from pql_hydra.envs.registry import SHIPPED, backend_of
 from pql_hydra.runs.folder import versions
@@ -101,7 +102,8 @@ def main(arguments: list[str]) -> int:
     if args.overrides:  # first, as it may have to import Isaac Gym before torch
         composer = Composer(args.config_dir)
         config = resolve(composer.request(composer.overrides(args.overrides)).values)
-    problems = check_machine() + (check_task(config) if config else [])
+    with known_failures():
+        problems = check_machine() + (check_task(config) if config else [])
     for problem in problems:
         show("problem", problem)
     return FAILED if problems else 0

@@ -5,6 +5,7 @@ episodes    How many deterministic episodes, one in each world (64)
 seed        Of the starting states (0)
 device      auto, cpu or cuda:N (auto)
 sim         Another simulator than the one it was trained on (auto)
+max_episode_steps  Where to cut episodes that still run (the run's eval.max_episode_steps)
 video       An .mp4 or .gif file to record one more episode to
 
 The last line printed is JSON, with return_mean, return_std and episodes.
@@ -14,13 +15,14 @@ from __future__ import annotations
 
 import contextlib
 import json
+import logging
 from pathlib import Path
 from typing import Optional
 
 from pql_hydra.config.hardware import resolve_device
-from pql_hydra.config.schema import Device, Episodes, Seed
+from pql_hydra.config.schema import Device, Episodes, EpisodeSteps, Seed
 from pql_hydra.core.command import parse_arguments, run_command
-from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.core.errors import InputError, TrainingError, known_failures
 from pql_hydra.core.imports import require
 from pql_hydra.core.settings import Settings
 from pql_hydra.runs.folder import find_checkpoint
@@ -34,6 +36,7 @@ class EvaluateKeys(Settings):
     device: Device = "auto"
     sim: str = "auto"
     video: Optional[str] = None
+    max_episode_steps: Optional[EpisodeSteps] = None
 
 
 def evaluate_checkpoint(
@@ -44,14 +47,16 @@ def evaluate_checkpoint(
     device: str = "auto",
     sim: str = "auto",
     video: str | Path | None = None,
+    max_episode_steps: int | None = None,
 ) -> dict[str, float]:
     """Deterministic episodes, one in each of `episodes` worlds. The result has `return_mean`,
     `return_std` and `episodes`. `video` names an .mp4 or .gif to record one more episode to."""
     given = {"episodes": episodes, "seed": seed, "device": device, "sim": sim}
-    keys = EvaluateKeys.parse({"checkpoint": str(checkpoint), **given})
-    agent, content = load_saved(keys.checkpoint)
+    cut = {"max_episode_steps": max_episode_steps}
+    keys = EvaluateKeys.parse({"checkpoint": str(checkpoint), **given, **cut})
+    agent, content = load_saved(keys.checkpoint, "python -m pql_hydra.evaluate checkpoint=")
     from pql_hydra.envs.factory import build_env
-    from pql_hydra.training.evaluation import evaluate
+    from pql_hydra.training.evaluation import CUT, evaluate
     from pql_hydra.training.recording import Recording
 
     device = resolve_device("device", keys.device)
@@ -62,16 +67,21 @@ def evaluate_checkpoint(
         if not saved_backend(content, "cpu", "auto").draws:
             raise InputError(f"video={video}: the run's simulator draws nothing to film.")
         require("imageio_ffmpeg", "video")
-    with contextlib.closing(build_env(backend, keys.episodes, device, secondary=True)) as env:
+    with known_failures():
+        env = build_env(backend, keys.episodes, device, secondary=True, seed=keys.seed)
+    with contextlib.closing(env), known_failures():
         if env.spec.describe() != agent.spec.describe():
             raise InputError(
                 f"The checkpoint is for other dimensions: {agent.spec.describe()}, but "
                 f"{backend.task.label} now has {env.spec.describe()}."
             )
-        result = evaluate(agent.to(device), env, keys.seed)
+        limit = keys.max_episode_steps or content["config"]["eval"]["max_episode_steps"]
+        result = evaluate(agent.to(device), env, keys.seed, max_steps=limit)
+    if "cut_share" in result:
+        logging.getLogger("pql_hydra").warning(CUT, "max_episode_steps")
     if video is not None:
-        recording = Recording(find_checkpoint(checkpoint), Path(video).expanduser(), keys.seed)
-        if problem := recording.wait():
+        out = Path(video).expanduser()
+        if problem := Recording(find_checkpoint(checkpoint), out, keys.seed, backend).wait():
             raise TrainingError(problem)
     return result
 

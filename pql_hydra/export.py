@@ -13,7 +13,7 @@ import io
 import logging
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from pql_hydra.core.command import parse_arguments, run_command
 from pql_hydra.core.errors import InputError
@@ -24,6 +24,8 @@ from pql_hydra.runs.loading import load_saved
 
 if TYPE_CHECKING:
     from pql_hydra.core.agent import Agent
+
+OPSET, IR_VERSION = 18, 8  # what onnxruntime has read since 1.14
 
 
 class ExportKeys(Settings):
@@ -45,17 +47,34 @@ def to_onnx(agent: Agent) -> bytes:
             require("onnxscript", "export")
             program = torch.onnx.export(
                 agent, example, input_names=inputs, output_names=outputs,
-                dynamic_shapes=({0: "batch"},), dynamo=True, verbose=False,
+                dynamic_shapes=({0: "batch"},), dynamo=True, verbose=False, opset_version=OPSET,
             )  # fmt: skip
             assert program is not None
-            return program.model_proto.SerializeToString()
+            return _portable(program.model_proto)
         buffer = io.BytesIO()
         axes = {name: {0: "batch"} for name in inputs + outputs}
         torch.onnx.export(
             agent, example, buffer,  # type: ignore[arg-type]
             input_names=inputs, output_names=outputs, dynamic_axes=axes,
         )  # fmt: skip
-        return buffer.getvalue()
+        return _portable(require("onnx", "export").load_from_string(buffer.getvalue()))
+
+
+def _portable(model: Any) -> bytes:
+    """Without the exporter's notes, which hold this machine's paths and need a newer runtime."""
+    graph = model.graph
+    for part in (
+        graph,
+        *graph.node,
+        *graph.input,
+        *graph.output,
+        *graph.value_info,
+        *graph.initializer,
+    ):
+        for field in {"doc_string", "metadata_props"} & set(part.DESCRIPTOR.fields_by_name):
+            part.ClearField(field)
+    model.ir_version = IR_VERSION
+    return model.SerializeToString()
 
 
 def main(arguments: list[str]) -> None:
@@ -64,7 +83,7 @@ def main(arguments: list[str]) -> None:
     if out.suffix.lower() != ".onnx":
         raise InputError(f"out={out}: must end in .onnx.")
     require("onnx", "export")
-    agent, _ = load_saved(keys.checkpoint)
+    agent, _ = load_saved(keys.checkpoint, "python -m pql_hydra.export checkpoint=")
     model = to_onnx(agent)
     try:
         with atomic_write(out) as file:

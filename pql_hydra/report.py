@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import base64
+import itertools
 import math
 import re
 from html import escape
@@ -47,7 +48,19 @@ def text_table(rows: list[list[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def task_section(task: str, runs: list[Run], threshold: float | None, out: Path) -> str:
+def file_stems(tasks: list[str]) -> dict[str, str]:
+    """A name for each task's pictures, distinct also where letter case is not."""
+    stems: dict[str, str] = {}
+    for task in tasks:
+        stem = re.sub(r"[^\w-]+", "_", task)[:50]
+        names = (f"{stem}_{number}" if number > 1 else stem for number in itertools.count(1))
+        stems[task] = next(
+            x for x in names if x.casefold() not in map(str.casefold, stems.values())
+        )
+    return stems
+
+
+def task_section(task: str, runs: list[Run], threshold: float | None, stem: Path) -> str:
     """Writes one task's pictures and prints its table. Returns its part of the page."""
     from pql_hydra.reports.plots import AXES, learning_curves
 
@@ -59,9 +72,7 @@ def task_section(task: str, runs: list[Run], threshold: float | None, out: Path)
     parts = [f"<h2>{escape(task)}</h2>"]
     for axis, name in AXES.items():
         image = learning_curves(task, groups, axis)
-        with atomic_write(
-            out / f"{re.sub(r'[^A-Za-z0-9-]+', '_', task)}_return_vs_{axis}.png"
-        ) as file:
+        with atomic_write(stem.with_name(f"{stem.name}_return_vs_{axis}.png")) as file:
             file.write(image)
         source = "data:image/png;base64," + base64.b64encode(image).decode()
         parts.append(f'<img alt="Return against: {name}" src="{source}">')
@@ -87,16 +98,23 @@ def main(arguments: list[str]) -> None:
     args = parser.parse_intermixed_args(arguments)
     require("matplotlib", "report")
     require("scipy", "report")
-    runs = find_runs(args.folders)
+    absent: list[str] = []
+    runs = find_runs(args.folders, absent)
     tasks = sorted({run.task for run in runs if len(run.returns)})
     if not tasks:
-        raise InputError("None of these runs has been evaluated yet.")
+        raise InputError("\n".join(["None of these runs has an evaluation.", *absent]))
     out = args.out or args.folders[0]
     try:
         sections = [
-            task_section(task, [run for run in runs if run.task == task], args.threshold, out)
-            for task in tasks
+            task_section(
+                task, [run for run in runs if run.task == task], args.threshold, out / stem
+            )
+            for task, stem in file_stems(tasks).items()
         ]
+        if absent:
+            rows = [["Runs with no final return"], *([line] for line in absent)]
+            print(text_table(rows) + "\n")
+            sections.insert(0, html_table(rows))
         write_text(out / "report.html", PAGE.format(sections="\n".join(sections)))
     except OSError as error:
         raise InputError(

@@ -84,4 +84,4 @@ def _show(
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_command(main, only_logs=True)

@@ -18,7 +18,7 @@ def lowest(atoms: Tensor, keep: int) -> Tensor:
     return (keep - below.sum(1)).clamp(0, 1)
 
 
-def truncated_quantile_loss(
+def batch_last_loss(
     quantiles: Tensor, atoms: Tensor, keep: int, threshold: Tensor | float = 1.0
 ) -> tuple[Tensor, Tensor]:
     """The mean quantile Huber loss of `quantiles` [critics, Q, B] against the `keep` lowest of
@@ -40,3 +40,8 @@ def truncated_quantile_loss(
         target = (atoms * weight).sum(0).mean()
     # The second term is zero, and has the derivative that the first one lacks.
     return value + (gradient * (quantiles - quantiles.detach())).mean(), target
+
+
+def truncated_quantile_loss(quantiles: Tensor, atoms: Tensor, keep: int) -> tuple[Tensor, Tensor]:
+    """The same for [critics, B, Q] and [B, K], as users' copies of `tqc.py` call it."""
+    return batch_last_loss(quantiles.transpose(1, 2), atoms.T, keep)

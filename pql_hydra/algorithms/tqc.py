@@ -9,7 +9,7 @@ from pydantic import model_validator
 from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.algorithms.quantiles import truncated_quantile_loss
+from pql_hydra.algorithms.quantiles import batch_last_loss
 from pql_hydra.algorithms.sac import SACAlgorithm, SACSettings
 from pql_hydra.core.algorithm import Loss, Metrics
 from pql_hydra.core.batch import Batch, value_metrics
@@ -53,7 +53,7 @@ def tqc_loss(
     keep = critics * (count - top_quantiles_to_drop_per_net)
     atoms = target_atoms.detach().permute(1, 2, 0).flatten(0, 1)
     threshold = 0.5 * atoms.abs().mean() if huber_threshold == "auto" else huber_threshold
-    loss, target = truncated_quantile_loss(quantiles.permute(1, 2, 0), atoms, keep, threshold)
+    loss, target = batch_last_loss(quantiles.permute(1, 2, 0), atoms, keep, threshold)
     return value_metrics(loss, quantiles, target)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import os
+import resource
 from importlib import metadata
 from pathlib import Path
 
@@ -34,9 +35,14 @@ def free_memory(device: str) -> int:
 
         return torch.cuda.mem_get_info(torch.device(device))[0]
     free = psutil.virtual_memory().available
-    with contextlib.suppress(OSError, ValueError):
-        free = min(free, int((CGROUP / "memory.max").read_text()))
-    return free
+    used = psutil.Process().memory_info()
+    for name in ("memory.max", "memory/memory.limit_in_bytes"):
+        with contextlib.suppress(OSError, ValueError):
+            free = min(free, int((CGROUP / name).read_text()) - used.rss)
+    for kind, taken in ((resource.RLIMIT_AS, used.vms), (resource.RLIMIT_DATA, used.rss)):
+        if (limit := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            free = min(free, limit - taken)
+    return max(0, free)
 
 
 def has_bfloat16(device: str) -> bool:

@@ -15,9 +15,11 @@ from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.config.overrides import check_keys, forced, is_choice, key_of
 from pql_hydra.config.presets import fill_in
+from pql_hydra.config.references import check_references
 from pql_hydra.config.resolve import hardware_preset
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.hydra_access import BasicSweeper, ConfigLoader, plain
+from pql_hydra.core.settings import flatten
 from pql_hydra.runtime.schedule import with_counts
 
 
@@ -42,7 +44,8 @@ class Loader(ConfigLoader):
         unresolved: Any = OmegaConf.to_container(typed.hydra.job)
         cfg.hydra.job.override_dirname = unresolved["override_dirname"]
         with open_dict(cfg), open_dict(cfg.task), as_current(cfg):
-            fill_in(cfg)
+            shipped: Any = self.repository.load_config("preset/hardware/cpu.yaml")
+            fill_in(cfg, dict(flatten(shipped.config)))
             with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
                 sizes = {"num_envs": cfg.num_envs, "topology": plain(cfg.topology)}
                 cfg.topology = with_counts(sizes)["topology"]
@@ -52,7 +55,9 @@ class Loader(ConfigLoader):
         """What Hydra alone composes. A sweep's own config leaves out what only its jobs have."""
         try:
             if mode == RunMode.RUN:
-                return super().load_configuration("config", list(overrides), mode)
+                cfg = super().load_configuration("config", list(overrides), mode)
+                check_references(OmegaConf.to_container(cfg))
+                return cfg
             shared = [x for x in overrides if is_choice(x) or key_of(x).startswith("hydra")]
             cfg = super().load_configuration("config", shared, mode)
         except ConfigCompositionException:

@@ -95,11 +95,12 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
         if name is None:
             continue
         known = str(name).lower() in (option.lower() for option in options(group))
+        own_keys = [f"{group}.target", f"{group}.library", *["sim.target"] * (group == "task")]
         if group in typed_keys:
             if f"{group}={name}".lower() not in (override.lower() for override in typed):
                 for key in ("target", "library", "id"):  # these say what the file's option is
                     flat.pop(f"{group}.{key}", None)
-        elif not known and (flat.get(f"{group}.target") or flat.get(f"{group}.library")):
+        elif not known and any(map(flat.get, own_keys)):
             # The user's own option, spelled out in full, as in a run's saved config.
             picks += [f"~{group}", f"++{group}.name={literal(name)}"]
             added.append(f"{group}.")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Any, Collection, Mapping
 
 from omegaconf import DictConfig, OmegaConf
 
@@ -13,10 +13,17 @@ WORD = "preset"  # a value that stands for ${presets.KEY}
 FEWEST_TRANSITIONS_PER_UPDATE = 4
 
 
-def fill_in(cfg: DictConfig) -> None:
-    """`cfg` must be open. It is left with no `presets`, at the root or in the task."""
+def fill_in(cfg: DictConfig, shipped: Collection[str]) -> None:
+    """`cfg` must be open. It is left with no `presets`, at the root or in the task.
+
+    `shipped` are the keys that presets have, besides any that the user's own files refer to.
+    """
     raw: Any = OmegaConf.to_container(cfg)
     table, own = dict(flatten(raw.pop("presets"))), raw["task"].pop("presets", None) or {}
+    for key in table:
+        if key not in shipped and f"${{presets.{key}}}" not in repr(raw):
+            hint = suggest(key, shipped)
+            raise InputError(f"A preset's file sets {key}, which follows no preset. {hint}")
     allowed = {f"{section}.{key}" for section in ("any", "cpu", "gpu") for key in table}
     for key, _ in flatten(own):
         if key not in allowed:
@@ -31,7 +38,10 @@ def fill_in(cfg: DictConfig) -> None:
     ]
     given = {**chosen, **{key: x for key, x in values.items() if key not in following}}
     changes = {**_companions(given, table), **chosen}
-    changes.update(_for_steps(cfg.get("max_steps"), {**table, **changes}))
+    if cfg.get("max_steps") is not None:  # a budget of steps lifts that of seconds
+        changes["max_seconds"] = None
+        if "topology.transitions_per_update" not in given:
+            changes = {**_for_steps(cfg.max_steps, {**table, **changes}), **changes}
     for key, value in changes.items():
         OmegaConf.update(cfg.presets, key, value)
     for key in following:
@@ -53,8 +63,8 @@ def _companions(given: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str,
 
 
 def _for_steps(steps: Any, table: Mapping[str, Any]) -> dict[str, Any]:
-    """A budget of steps lifts that of seconds. It may be too short for the usual update ratio."""
-    defaults: dict[str, Any] = {} if steps is None else {"max_seconds": None}
+    """A budget of steps may be too short for the usual update ratio."""
+    defaults: dict[str, Any] = {}
     usual, fewest = table["topology.transitions_per_update"], table["fewest_updates"]
     if all(isinstance(x, (int, float)) and x > 0 for x in (steps, usual, fewest)):
         wanted = max(steps / fewest, FEWEST_TRANSITIONS_PER_UPDATE)

@@ -28,6 +28,8 @@ def resolve(values: Mapping[str, Any]) -> Config:
     algo = spec_of(config.algo).settings(config.algo)
     config.topology.check(config.num_envs, algo.n_step)
     if config.logger.video:
+        if not config.eval.episodes:
+            raise InputError("logger.video=true films the best evaluation, but eval.episodes=0.")
         require("imageio_ffmpeg", "video")
     backend, cores = backend_of(config.task, config.sim, device), core_count()
     backend.check(device)

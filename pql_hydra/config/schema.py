@@ -23,6 +23,7 @@ def _device(value: Any) -> str:
 Device = Annotated[str, BeforeValidator(_device)]
 Seed = Annotated[int, whole_number(0, 2**32 - 1)]
 Episodes = Annotated[int, whole_number(1, MAX_ENVS)]
+EpisodeSteps = Annotated[Union[int, Literal["auto"]], whole_number(1, 10**9, also=("auto",))]
 
 
 class OpenSimSettings(SimSettings):
@@ -40,7 +41,8 @@ class LoggerSettings(Settings):
 
 
 class EvalSettings(Settings):
-    episodes: Episodes
+    episodes: Annotated[int, whole_number(0, MAX_ENVS)]
+    max_episode_steps: EpisodeSteps
     every_seconds: Annotated[Union[float, Literal["auto"]], real(0, above=True, also=("auto",))]
 
 
@@ -61,6 +63,7 @@ class Config(Settings):
     max_seconds: Annotated[Optional[float], real(0, above=True, also=(None,))]
     resume: Optional[str]
     log_every_seconds: Annotated[float, real(0)]
+    hang_seconds: Annotated[Optional[float], real(0, above=True, also=(None,))]
     algo: Dict[str, Any]  # validated by the algorithm's own Settings
     task: TaskSettings
     sim: OpenSimSettings

@@ -11,7 +11,9 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from pql_hydra.config.references import check_references
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.hydra_access import hydra_errors, plain
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16
@@ -85,8 +87,9 @@ def dump_yaml(values: Mapping[str, Any]) -> str:
 
 def read_saved_config(path: Path) -> dict[str, Any]:
     """What `dump_yaml` was given."""
-    values: Any = OmegaConf.to_container(OmegaConf.create(read_yaml(path)), resolve=True)
-    return values
+    check_references(values := read_yaml(path))
+    with hydra_errors():
+        return plain(OmegaConf.create(values))
 
 
 def escaped(value: Any) -> Any:

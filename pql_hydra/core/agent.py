@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
+import logging
+from dataclasses import asdict, replace
 from typing import Any, Callable, Mapping
 
 import numpy as np
@@ -12,9 +13,12 @@ from torch import Tensor
 from pql_hydra.core.algorithm import Algorithm
 from pql_hydra.core.checkpoint import PathLike, read_checkpoint, write_checkpoint
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.layout import as_rows
 from pql_hydra.core.model import Model
 from pql_hydra.core.normalizer import Normalizer
 from pql_hydra.core.spec import EnvSpec
+
+log = logging.getLogger(__name__)
 
 
 class Agent(Model):
@@ -29,8 +33,8 @@ class Agent(Model):
         self.algorithm = algorithm
         self.spec = spec = algorithm.model.spec
         self.normalizer = Normalizer(spec.critic_dim, algorithm.settings.normalize_obs)
-        self.register_buffer("action_low", torch.tensor(spec.action_low, dtype=torch.float32))
-        self.register_buffer("action_high", torch.tensor(spec.action_high, dtype=torch.float32))
+        self.register_buffer("action_low", _rounded(spec.action_low, torch.inf))
+        self.register_buffer("action_high", _rounded(spec.action_high, -torch.inf))
         self.to(next(algorithm.parameters()).device)
 
     def to_task_units(self, action: Tensor) -> Tensor:
@@ -51,21 +55,21 @@ class Agent(Model):
         return self._act(obs, self.algorithm.sample)
 
     def _act(self, obs: Any, policy: Callable[[Tensor], Tensor]) -> np.ndarray:
-        try:
-            rows = obs if isinstance(obs, Tensor) else torch.from_numpy(np.array(obs, np.float32))
-        except (TypeError, ValueError):
-            raise InputError(
-                f"Observations must be rows of {self.spec.obs_dim} numbers, and this "
-                f"{type(obs).__name__} is not. Flatten a dict observation first."
-            ) from None
-        if rows.dim() == 0 or rows.shape[-1] not in (self.spec.obs_dim, self.spec.critic_dim):
+        spec = self.spec
+        rows = as_rows(obs.detach().float().cpu().numpy() if torch.is_tensor(obs) else obs, spec)
+        if rows.ndim == 0 or rows.shape[-1] not in (spec.obs_dim, spec.critic_dim):
             raise InputError(
                 f"Observations have shape {list(rows.shape)}, but this agent takes "
-                f"[{self.spec.obs_dim}] or [batch, {self.spec.obs_dim}]."
+                f"[{spec.obs_dim}] or [batch, {spec.obs_dim}]."
             )
-        flat = rows.reshape(-1, rows.shape[-1]).to(self.action_low)
-        action = self.to_task_units(policy(self.normalizer(flat)))
-        return action.reshape(*rows.shape[:-1], self.spec.action_dim).cpu().numpy()
+        flat = torch.from_numpy(rows).reshape(-1, rows.shape[-1]).to(self.action_low)
+        action = self.to_task_units(policy(self.normalizer(flat))).cpu().numpy()
+        if not np.isfinite(action).all():
+            cause = "the weights are" if flat.isfinite().all() else "an observation is"
+            raise InputError(f"There is no finite action, as {cause} not finite.")
+        shape = (spec.action_dim,) if spec.action_shape is None else spec.action_shape
+        dtype = np.float16 if spec.action_dtype == "float16" else np.float32
+        return action.reshape((*rows.shape[:-1], *shape)).astype(dtype, copy=False)
 
     def checkpoint(self) -> dict[str, Any]:
         """What is needed to build this agent again."""
@@ -119,6 +123,27 @@ class Agent(Model):
             target.set_weights(weights)
         except ValueError as error:
             raise InputError(f"{source} is for other networks: {error}") from None
+        if "agent" in content:
+            self._settle_bounds(saved, source, take=model is None)
+
+    def _settle_bounds(self, saved: EnvSpec, source: str, take: bool) -> None:
+        low, high = saved.action_low, saved.action_high
+        if (low, high) != (self.spec.action_low, self.spec.action_high):
+            outcome = "The agent now has those" if take else "One model does not bring them along"
+            log.warning("%s has other action bounds, %s to %s. %s.", source, low, high, outcome)
+        if take:
+            self.spec = replace(self.spec, action_low=low, action_high=high)
+            self.algorithm.model.spec = self.spec
+            self.action_low.copy_(_rounded(low, torch.inf))
+            self.action_high.copy_(_rounded(high, -torch.inf))
+
+
+def _rounded(bounds: tuple[float, ...], towards: float) -> Tensor:
+    """The nearest float32 numbers that do not lie outside the bounds."""
+    exact = torch.tensor(bounds, dtype=torch.float64)
+    near = exact.float()
+    outside = (near - exact) * towards < 0
+    return torch.where(outside, near.nextafter(torch.tensor(towards)), near)
 
 
 def _activation(model: Model) -> str:

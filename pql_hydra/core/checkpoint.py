@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import zipfile
@@ -21,7 +22,11 @@ PathLike = Union[str, "os.PathLike[str]"]
 
 def write_checkpoint(path: PathLike, content: Mapping[str, Any]) -> None:
     """Raises OSError if it cannot be written, leaving any earlier file as it was."""
-    with atomic_write(Path(path).expanduser()) as file:
+    with atomic_write(Path(path).expanduser()) as file, contextlib.ExitStack() as undo:
+        if hasattr(torch.serialization, "get_crc32_options"):  # a program may switch them off
+            switch = torch.serialization.set_crc32_options
+            undo.callback(switch, torch.serialization.get_crc32_options())
+            switch(True)
         try:
             torch.save({"format": FORMAT, "format_version": FORMAT_VERSION, **content}, file)
         except RuntimeError as error:  # torch's zip writer hides a failed write behind its own
@@ -29,22 +34,28 @@ def write_checkpoint(path: PathLike, content: Mapping[str, Any]) -> None:
 
 
 def read_checkpoint(path: PathLike, map_location: Any = "cpu") -> dict[str, Any]:
-    """Runs no code from the file. Tensors are mapped, so unused replay rows are never read."""
+    """Runs no code from the file. Tensors are mapped, so unused replay rows take no memory."""
     path = Path(path).expanduser()
     if not path.is_file():
         raise InputError(f"There is no checkpoint file at {path}.")
     foreign = InputError(f"{path} is not a pql_hydra checkpoint.")
-    if not zipfile.is_zipfile(path):
-        with path.open("rb") as file:
-            if b"PK\x03\x04".startswith(file.read(4)):
-                raise InputError(f"{path} is truncated: it stops before a checkpoint would end.")
-        raise foreign
     try:
+        with path.open("rb") as file:
+            start, has_end = file.read(4), zipfile.is_zipfile(file)
+        if not has_end:
+            cut = InputError(f"{path} is truncated or damaged: it lacks a checkpoint's end.")
+            raise cut if b"PK\x03\x04".startswith(start) else foreign
+        with zipfile.ZipFile(path) as archive:  # torch writes checksums, and never reads them
+            if (entry := archive.testzip()) is not None:
+                raise ValueError(f"{entry} fails its checksum.")
         content = torch.load(str(path), map_location=map_location, weights_only=True, mmap=True)
+    except InputError:
+        raise
     except pickle.UnpicklingError:
         raise InputError(f"{foreign} It holds objects that could run code when loaded.") from None
     except Exception as error:
-        raise InputError(f"{path} is damaged, or not a pql_hydra checkpoint: {error}") from None
+        reason = str(error).partition("\n")[0].rstrip(".")
+        raise InputError(f"{path} is damaged, or not a pql_hydra checkpoint: {reason}.") from None
     if not isinstance(content, dict) or content.get("format") != FORMAT:
         raise foreign
     version = content.get("format_version")

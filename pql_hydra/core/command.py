@@ -2,31 +2,71 @@
 
 from __future__ import annotations
 
+import io
 import logging
+import os
 import signal
 import sys
-from typing import Callable, NoReturn, Sequence, TypeVar
+from typing import Any, Callable, NoReturn, Sequence, TypeVar
 
-from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.core.errors import InputError, TrainingError, known_failures
 from pql_hydra.core.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 BAD_INPUT, FAILED = 2, 1
 
 
-def run_command(main: Callable[[list[str]], int | None]) -> NoReturn:
+class _Output(io.FileIO):
+    """A standard stream whose reader may leave. With `expendable`, any failure is passed over."""
+
+    expendable = False
+
+    def write(self, data: Any) -> int:
+        try:
+            return super().write(data) or len(data)
+        except OSError as error:
+            if self.expendable or isinstance(error, BrokenPipeError):
+                return len(data)
+            self.expendable = True  # so that it fails once, and not again on the way out
+            raise
+
+
+def _guard_output(expendable: bool) -> None:
+    # A closed descriptor would go to the next file opened, and what is printed with it.
+    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(number, True)
+    os.close(number)
+    for number, name in ((1, "stdout"), (2, "stderr")):
+        raw, encoding = _Output(number, "w", closefd=False), getattr(sys.stdout, "encoding", None)
+        raw.expendable = expendable or name == "stderr"
+        text = io.TextIOWrapper(io.BufferedWriter(raw), encoding, "backslashreplace", None, True)
+        setattr(sys, name, text)
+
+
+def report_ending(error: BaseException) -> int:
+    """Prints a known error, and returns the exit status that goes with it."""
+    if isinstance(error, KeyboardInterrupt):
+        return 128 + getattr(error, "number", signal.SIGINT)
+    print(f"error: {error}", file=sys.stderr, flush=True)
+    return BAD_INPUT if isinstance(error, InputError) else FAILED
+
+
+def run_command(main: Callable[[list[str]], int | None], only_logs: bool = False) -> NoReturn:
+    """`only_logs` says that the command's results are files, whatever becomes of its output."""
+    _guard_output(only_logs)
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("warning: %(message)s"))
     handler.addFilter(lambda record: record.levelno == logging.WARNING)  # errors are raised too
     logging.getLogger("pql_hydra").addHandler(handler)
     logging.getLogger("pql_hydra").propagate = False
     try:
-        status = main(sys.argv[1:])
-    except (InputError, TrainingError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        status = BAD_INPUT if isinstance(error, InputError) else FAILED
-    except KeyboardInterrupt as error:
-        status = 128 + getattr(error, "number", signal.SIGINT)
+        with known_failures():
+            try:
+                status: Any = main(sys.argv[1:])
+            except SystemExit as error:  # the argument parser's: a task's has been turned by now
+                status = error.code
+    except (InputError, TrainingError, KeyboardInterrupt) as error:
+        status = report_ending(error)
     sys.exit(status)
 
 

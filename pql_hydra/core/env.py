@@ -9,6 +9,8 @@ from pql_hydra.core.spec import EnvSpec
 if TYPE_CHECKING:
     from torch import Generator, Tensor
 
+CLOSE_SECONDS = 5.0  # the wait for a simulator that may have failed or hung
+
 
 class Step(NamedTuple):
     """One step of N worlds. The tensors are the caller's to keep, and all are finite."""
@@ -39,6 +41,7 @@ class Env:
     max_episode_steps: int | None = None
     dt = 1 / 30  # seconds in a step, for video
     compile_seconds = 0.0  # spent on its own kernels, while it was built
+    guards_itself = False  # then nothing checks or copies what it takes and gives
     capturable_with: Sequence[Generator] = ()  # what `step` draws from, if it may be captured
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:

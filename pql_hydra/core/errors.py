@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import difflib
-from typing import Iterable
+import errno
+import re
+from typing import Iterable, Iterator
+
+DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.ESTALE)
+OUT_OF_MEMORY = re.compile("can't allocate memory|out of memory|bad_alloc")
 
 
 class InputError(ValueError):
@@ -21,3 +27,24 @@ def suggest(name: str, valid: Iterable[str]) -> str:
     if near:
         return f"Did you mean {' or '.join(by_lower[option] for option in near)}?"
     return f"Valid names: {', '.join(sorted(by_lower.values()))}."
+
+
+@contextlib.contextmanager
+def known_failures() -> Iterator[None]:
+    """Turns failures that a traceback would not explain into TrainingError."""
+    try:
+        yield
+    except SystemExit as error:
+        raise TrainingError(f"The task or algorithm called sys.exit({error.code!r}).") from error
+    except OSError as error:
+        if error.errno not in DISK_ERRORS and "No usable temporary" not in str(error):
+            raise
+        where = f": {error.filename}" if error.filename else ""
+        raise TrainingError(f"{error.strerror}{where}.") from error
+    except (MemoryError, RuntimeError) as error:
+        if not isinstance(error, MemoryError) and not OUT_OF_MEMORY.search(str(error)):
+            raise
+        raise TrainingError(
+            "There is not enough memory. Lower num_envs, eval.episodes, algo.batch_size, "
+            "topology.replay_capacity or the hidden layers."
+        ) from error

@@ -26,21 +26,25 @@ def upgraded_algo(algo: Mapping[str, Any]) -> dict[str, Any]:
     return {**ALGO_KEYS, **({"huber_threshold": 1.0} if shipped_tqc else {}), **algo}
 
 
-def is_format_1(values: Mapping[str, Any]) -> bool:
-    """Whether this is a whole config, as a run saves it, and has none of the later keys."""
+def is_saved_config(values: Mapping[str, Any]) -> bool:
+    """Whether this is a whole config, as a run saves it."""
     return (
         all(isinstance(values.get(group), Mapping) for group in GROUPS)
         and "lr_final_scale" in values["algo"]
         and "sync_interval" in values["topology"]
-        and "transitions_per_update" not in values["topology"]
     )
 
 
 def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
     """A run's saved config with every key that it lacks. Any other config is left as it is."""
     result = copy.deepcopy(dict(values))
-    if is_format_1(values):
-        result["sim"].setdefault("target", None)
+    if not is_saved_config(values):
+        return result
+    result.setdefault("hang_seconds", None)
+    result["sim"].setdefault("target", None)
+    may_be_endless = result["task"].get("library") == "gym"
+    result["eval"].setdefault("max_episode_steps", 100_000 if may_be_endless else "auto")
+    if not TOPOLOGY_KEYS.keys() & result["topology"].keys():  # format 1
         result["algo"] = upgraded_algo(result["algo"])
         result["topology"].update(TOPOLOGY_KEYS)
         if result.get("device") == "cpu":

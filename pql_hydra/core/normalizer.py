@@ -10,6 +10,7 @@ from pql_hydra.core.model import Model
 
 CLIP = 5.0
 MIN_STD = 1e-4
+CONSTANT = 1e-6  # a standard deviation below this share of a column's size
 
 
 class Normalizer(Model):
@@ -44,7 +45,7 @@ class Normalizer(Model):
             return
         rows, skip = valid.sum(), ~valid
         divisor = rows.clamp(min=1)
-        mean = zero_where(skip, obs).sum(0) / divisor
+        mean = (zero_where(skip, obs).double().sum(0) / divisor).float()  # exact for a constant
         var = zero_where(skip, obs - mean).square_().sum(0) / divisor
         self.count += rows
         share = rows / self.count.clamp(min=1)
@@ -52,4 +53,7 @@ class Normalizer(Model):
         self.running_mean += share * delta
         self.running_var += share * (var - self.running_var + (1 - share) * delta.square())
         self.shift.copy_(self.running_mean)
-        self.scale.copy_((self.running_var + MIN_STD**2).rsqrt())
+        # A column that has never moved has no spread to go by, so it is scaled by its size.
+        size = self.running_mean.square().clamp(min=1)
+        constant = self.running_var < CONSTANT**2 * size
+        self.scale.copy_(torch.where(constant, size, self.running_var + MIN_STD**2).rsqrt())

@@ -5,9 +5,13 @@ from __future__ import annotations
 import logging
 import math
 from dataclasses import dataclass, field
+from typing import Any, Tuple
 
 from pql_hydra.core.errors import InputError
 
+# One array of an observation: the keys that lead to it, its shape and, if it holds choices that
+# become one-hot columns, how many options each has and the first of them.
+Leaf = Tuple[Tuple[Any, ...], Tuple[int, ...], Tuple[int, ...], Tuple[int, ...]]
 HUGE_ACTION_BOUND = 100.0
 log = logging.getLogger(__name__)
 
@@ -23,6 +27,10 @@ class EnvSpec:
     privileged_dim: int = 0
     #: The name and the width of each term of a row, in order, where the task names them.
     terms: tuple[tuple[str, int], ...] = field(default=(), compare=False)
+    #: The environment's own forms, where they are not flat rows of float32.
+    leaves: tuple[Leaf, ...] = field(default=(), compare=False)
+    action_shape: tuple[int, ...] | None = field(default=None, compare=False)
+    action_dtype: str = field(default="float32", compare=False)
 
     @property
     def action_dim(self) -> int:
@@ -52,6 +60,11 @@ class EnvSpec:
         shown = f"low={list(self.action_low)}, high={list(self.action_high)}"
         fix = "Set task.action_low and task.action_high to the range that the robot really uses."
         bounds = self.action_low + self.action_high
+        if not bounds:
+            raise InputError(
+                "The task has no actions. Give its MJCF an <actuator> or, if it acts in another "
+                "way, set action_low and action_high in the task's __init__."
+            )
         if not all(map(math.isfinite, bounds)):
             raise InputError(f"The task's action bounds are not finite ({shown}). {fix}")
         if any(low >= high for low, high in zip(self.action_low, self.action_high)):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 from pathlib import Path
 from typing import BinaryIO, Iterator
@@ -18,8 +19,12 @@ def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
     try:
         yield partial
         os.replace(partial, path)
+    except OSError as error:
+        error.filename = str(path) if error.strerror else None  # a failed write names no file
+        raise
     finally:
-        partial.unlink(missing_ok=True)
+        with contextlib.suppress(OSError):
+            partial.unlink()
 
 
 @contextlib.contextmanager
@@ -34,3 +39,10 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
 def write_text(path: Path, text: str) -> None:
     with atomic_write(path) as file:
         file.write(text.encode("utf-8"))
+
+
+def set_aside(path: Path) -> None:
+    """Keep a damaged file, if there is one, under a name that nothing overwrites."""
+    names = (path.with_name(f"{path.name}.damaged{n or ''}") for n in itertools.count())
+    if path.exists():
+        path.rename(next(name for name in names if not name.exists()))

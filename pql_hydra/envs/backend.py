@@ -36,6 +36,10 @@ class Backend:
         """One world, for video."""
         return self.make(1, "cpu")
 
+    def handover(self) -> bytes:
+        """A pickled function that gives the filming process what only this one has, if anything."""
+        return b""
+
     def check(self, device: str) -> None:
         """Raise InputError if this cannot run the task. Nothing has been built yet."""
         for key in ("info_keys", "privileged_keys"):

@@ -11,21 +11,23 @@ import torch
 from pql_hydra.core.env import Env, Step
 from pql_hydra.core.errors import InputError
 from pql_hydra.envs.backend import Backend
+from pql_hydra.envs.boundary import guarded
 from pql_hydra.envs.remote import RemoteEnv
 
 _made_here: set[type[Backend]] = set()
 
 
-def build_env(backend: Backend, num_envs: int, device: str, secondary: bool = False) -> Env:
-    """`secondary` leaves this process free for a simulator that needs one to itself."""
+def build_env(
+    backend: Backend, num_envs: int, device: str, secondary: bool = False, seed: int = 0
+) -> Env:
+    """`secondary` leaves this process free for a simulator that needs one to itself. `seed` is
+    for what a simulator draws while it is built."""
     taken = backend.one_per_process and type(backend) in _made_here
     if taken or (secondary and (backend.one_per_process or backend.import_first)):
-        env: Env = RemoteEnv(backend, num_envs, device)
+        env: Env = RemoteEnv(backend, num_envs, device, seed)
     else:
-        env = backend.make(num_envs, device)
+        env = guarded(backend, functools.partial(backend.make, num_envs, device), seed)
         _made_here.add(type(backend))
-    if not (isinstance(env, Env) and hasattr(env, "spec") and hasattr(env, "num_envs")):
-        raise InputError(f"{type(backend).__name__}.make must give an Env with spec and num_envs.")
     bounds: dict[str, Any] = {}
     for key in ("action_low", "action_high"):
         given, wanted = getattr(backend.task, key), env.spec.action_dim
@@ -50,7 +52,9 @@ class OnDevice(Env):
 
     def step(self, action: torch.Tensor) -> Step:
         # Fetching the action waits for the actor's stream only. The learners run on.
-        return self.env.step(action.to(self.env.device)).map(lambda x: x.to(self.device))
+        return self.env.step(torch.as_tensor(action, device=self.env.device)).map(
+            lambda x: x.to(self.device)
+        )
 
     def compile(self, compiler: Any) -> None:
         self.env.compile(functools.partial(compiler, device_type=self.env.device.type))

@@ -1,127 +1,161 @@
-"""Gymnasium environments, under either autoreset mode."""
+"""Gymnasium's vector environments, under each autoreset mode."""
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import importlib
 import logging
-from typing import Any
+import os
+from typing import Any, Iterator
 
 import gymnasium
 import numpy as np
-import torch
-from gymnasium import spaces
-from gymnasium.vector import AutoresetMode
+from gymnasium.envs.registration import find_highest_version, get_env_id, parse_env_id
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
-from torch import Tensor
 
-from pql_hydra.core.env import Env, Step, implausible, zero_where
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.spec import EnvSpec
+from pql_hydra.core.env import Env, Step
+from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.envs.gym_spaces import Spaces, number
+from pql_hydra.envs.gym_world import make_world
 from pql_hydra.envs.settings import TaskSettings
 
 log = logging.getLogger(__name__)
+MAX_PROCESSES = 1024
 
 
 class GymEnv(Env):
-    """A dict observation is flattened in the order of its space's keys, privileged ones last."""
+    """Gives NumPy arrays as they come, so it belongs behind a Boundary."""
 
     def __init__(self, task: TaskSettings, num_envs: int) -> None:
-        self.task, self.num_envs = task, num_envs
-        self.same_step = task.autoreset == "same_step"
-        self.vector = _make_vector(task, num_envs)
-        actions, space = self.vector.single_action_space, self.vector.single_observation_space
-        if not isinstance(actions, spaces.Box) or actions.dtype.kind != "f":
-            raise InputError(
-                f"task.id={task.id} has the action space {actions}, not a continuous one. "
-                "Discrete actions are not supported: the space must be a float Box."
-            )
-        keys = list(space.keys()) if isinstance(space, spaces.Dict) else []
-        for key in task.privileged_keys:
-            if key not in keys:
-                raise InputError(
-                    f"task.privileged_keys: {task.id} has no {key}. {suggest(key, keys)}"
-                )
-        self.keys = [key for key in keys if key not in task.privileged_keys] + task.privileged_keys
-        privileged = sum(spaces.flatdim(space[key]) for key in task.privileged_keys)
-        low, high = (tuple(bound.ravel().tolist()) for bound in (actions.low, actions.high))
-        terms = tuple((key, spaces.flatdim(space[key])) for key in self.keys)
-        self.spec = EnvSpec(spaces.flatdim(space) - privileged, low, high, privileged, terms)
-        self.dt = 1 / (self.vector.metadata.get("render_fps") or 30)
+        self.task, self.num_envs, self._answered = task, num_envs, True
+        registered = find_spec(str(task.id))
+        with self._worker_errors():
+            self.vector = vector = _make_vector(registered, task, num_envs)
+        if registered.entry_point is None:
+            self.spaces = Spaces(task, vector.single_observation_space, vector.single_action_space)
+            self.spec, limit = self.spaces.spec, registered.max_episode_steps
+            self.max_episode_steps = task.kwargs.get("max_episode_steps", limit)
+        else:  # each World has flattened its own
+            flat = task.model_copy(update={"privileged_keys": []})
+            self.spaces = Spaces(flat, vector.single_observation_space, vector.single_action_space)
+            self.spec = vector.get_attr("sizes")[0]
+            self.max_episode_steps = vector.get_attr("time_limit")[0]
+        default = vector.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self.mode = AutoresetMode(getattr(vector, "autoreset_mode", default))
+        self.dt = 1 / (vector.metadata.get("render_fps") or 30)
         self._ended = np.zeros(num_envs, dtype=bool)
         self._unseen_info = set(task.info_keys)
 
-    def reset(self, seed: int, stagger: bool = False) -> Tensor:
+    def reset(self, seed: int, stagger: bool = False) -> Any:
+        # Gymnasium seeds world i with seed + i, so neighbouring seeds would share their worlds.
+        first = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 9) << 8
         self._ended[:] = False
-        return self._rows(self.vector.reset(seed=seed)[0])
+        with self._worker_errors():
+            return self._rows(self.vector.reset(seed=first)[0])
 
-    def step(self, action: Tensor) -> Step:
+    def step(self, action: Any) -> Step:
         space = self.vector.action_space
-        raw, reward, terminated, truncated, info = self.vector.step(
-            action.numpy().reshape(space.shape).astype(space.dtype)
-        )
-        obs = self._rows(raw)
-        next_obs, ended = obs.clone(), terminated | truncated
-        if self.same_step:  # `obs` is already the next episode's
-            valid = torch.ones(self.num_envs, dtype=torch.bool)
-            for world in np.flatnonzero(ended):
-                next_obs[world] = torch.from_numpy(self._row(info["final_obs"][world]))
-        else:  # the step after an end ignores its action, and resets
-            valid = torch.from_numpy(~self._ended)
-        reward = torch.tensor(reward, dtype=torch.float32)
-        bad = implausible(self.task.value_limit, next_obs, obs, reward)
-        self._ended = ended & ~bad.numpy()
-        if bad.any():
-            fresh = self._rows(self.vector.reset(options={"reset_mask": bad.numpy().copy()})[0])
-            obs = torch.where(bad[:, None], fresh, obs)
-            next_obs, reward, valid = (
-                zero_where(bad, next_obs),
-                zero_where(bad, reward),
-                valid & ~bad,
+        with self._worker_errors():
+            raw, reward, *flags, info = self.vector.step(
+                action.numpy().reshape(space.shape).astype(space.dtype)
             )
-        terminated = torch.tensor(terminated) & valid
-        truncated = torch.tensor(truncated) & valid & ~terminated
-        logged = {key: zero_where(bad, self._info(info, key)) for key in self.task.info_keys}
+        terminated, truncated = (np.ravel(flag) != 0 for flag in flags)
+        obs, ended = self._rows(raw), terminated | truncated
+        logged = {key: self._info(info, key) for key in self.task.info_keys}
+        next_obs, reward, valid = obs.copy(), np.array(reward), ~self._ended
+        if self.mode == AutoresetMode.NEXT_STEP:  # which ignores the action after an end
+            self._ended = ended
+        elif self.mode == AutoresetMode.SAME_STEP:  # `obs` is already the next episode's
+            for world in np.flatnonzero(ended):
+                next_obs[world] = self.spaces.row(info["final_obs"][world])
+        elif ended.any():
+            obs = self._rows(self.vector.reset(options={"reset_mask": ended.copy()})[0])
         while self._unseen_info and ended.any():
             key = self._unseen_info.pop()
             log.warning("task.info_keys: a whole episode had no %s, which is logged as 0.", key)
-        return Step(obs, next_obs, reward, terminated, truncated, valid, bad, logged)
+        fields = obs, next_obs, reward, terminated, truncated, valid, np.zeros_like(valid), logged
+        return Step._make(fields)
 
     def render(self) -> Any:
-        return self.vector.envs[0].render()
+        frames = self.vector.render()
+        return frames if getattr(frames, "ndim", 4) == 3 else frames[0]
 
     def close(self) -> None:
+        if isinstance(self.vector, AsyncVectorEnv) and not (
+            self._answered and all(process.is_alive() for process in self.vector.processes)
+        ):
+            self.vector.closed = True  # its own way of closing would wait for them
+            for process in self.vector.processes:
+                process.kill()
         self.vector.close()
 
-    def _rows(self, batch: Any) -> Tensor:
-        if isinstance(self.vector.single_observation_space, spaces.Box):
-            return torch.tensor(batch, dtype=torch.float32).reshape(self.num_envs, -1)
-        rows = [self._row(item) for item in iterate(self.vector.observation_space, batch)]
-        return torch.from_numpy(np.stack(rows))
+    @contextlib.contextmanager
+    def _worker_errors(self) -> Iterator[None]:
+        self._answered = False
+        try:
+            yield
+        except (EOFError, ConnectionError):
+            if self.task.vectorize != "async":
+                raise
+            for world, process in enumerate(getattr(vars(self).get("vector"), "processes", ())):
+                process.join(1 / self.num_envs)
+                if status := process.exitcode:
+                    how = f"was killed by signal {-status}" if status < 0 else f"exited ({status})"
+                    raise TrainingError(f"The process of world {world} {how}.") from None
+            raise TrainingError(f"A process of {self.task.id}'s worlds has ended.") from None
+        self._answered = True
 
-    def _row(self, obs: Any) -> np.ndarray:
-        space = self.vector.single_observation_space
-        parts = [(space[key], obs[key]) for key in self.keys] or [(space, obs)]
-        return np.concatenate([np.asarray(spaces.flatten(*part), np.float32) for part in parts])
+    def _rows(self, batch: Any) -> np.ndarray:
+        if isinstance(self.vector.single_observation_space, gymnasium.spaces.Box):
+            return np.array(batch).reshape(self.num_envs, -1)
+        return np.stack([self.spaces.row(x) for x in iterate(self.vector.observation_space, batch)])
 
-    def _info(self, info: dict[str, Any], key: str) -> Tensor:
+    def _info(self, info: dict[str, Any], key: str) -> np.ndarray:
         """Zero for the worlds that did not report `key` in this step."""
-        values = np.zeros(self.num_envs, dtype=np.float32)
+        values = np.zeros(self.num_envs)
         for source in (info, info.get("final_info", {})):
             if key in source:
                 self._unseen_info.discard(key)
-                values = np.where(source[f"_{key}"], source[key], values)
-        return torch.tensor(values, dtype=torch.float32)
+                for world in np.flatnonzero(source.get(f"_{key}", np.ones(self.num_envs))):
+                    given = source[key][world] if np.ndim(source[key]) else source[key]
+                    values[world] = number(f"task.info_keys: {key}", given)
+        return values
 
 
-def _make_vector(task: TaskSettings, num_envs: int) -> Any:
-    module, _, name = str(task.id).rpartition(":")
-    mode = AutoresetMode.SAME_STEP if task.autoreset == "same_step" else AutoresetMode.NEXT_STEP
+def find_spec(task_id: str) -> Any:
+    """Gymnasium's record of `[module:]name`."""
+    module, _, name = task_id.rpartition(":")
     try:
         if module:
             importlib.import_module(module)  # which registers the id
-        return gymnasium.make_vec(
-            name, num_envs, task.vectorize, {"autoreset_mode": mode}, **task.kwargs
+        namespace, stem, version = parse_env_id(name)
+        newest = find_highest_version(namespace, stem) if version is None else version
+        return gymnasium.spec(get_env_id(namespace, stem, newest))
+    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        hint = "" if module else f" If a module registers it, write task.id=MODULE:{name}."
+        raise InputError(f"task.id={task_id}: {error}{hint}") from None
+
+
+def register(spec: Any) -> None:
+    gymnasium.registry[spec.id] = spec
+
+
+def _make_vector(spec: Any, task: TaskSettings, num_envs: int) -> Any:
+    mode = AutoresetMode.SAME_STEP if task.autoreset == "same_step" else AutoresetMode.NEXT_STEP
+    if task.vectorize == "async" and num_envs > MAX_PROCESSES:
+        raise InputError(
+            f"task.vectorize=async starts a process for each world, so num_envs and "
+            f"eval.episodes must be at most {MAX_PROCESSES:,}, not {num_envs:,}."
         )
+    try:
+        if spec.entry_point is None:
+            return gymnasium.make_vec(spec, num_envs, "vector_entry_point", **task.kwargs)
+        seeds = np.random.randint(2**31, size=num_envs).tolist()
+        worlds = [functools.partial(make_world, spec, task, os.getpid(), seed) for seed in seeds]
+        vector = AsyncVectorEnv if task.vectorize == "async" else SyncVectorEnv
+        return vector(worlds, autoreset_mode=mode)
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
         raise InputError(f"task.id={task.id}: {error}") from None
     except TypeError as error:

@@ -7,11 +7,9 @@ its next step. That step links two episodes, so it is marked as not valid.
 from __future__ import annotations
 
 import importlib
-import random
 from pathlib import Path
 from typing import Any, Mapping
 
-import numpy as np
 import torch
 from hydra.core.utils import setup_globals
 from hydra.types import RunMode
@@ -23,6 +21,7 @@ from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.hydra_access import ConfigLoader, create_config_search_path, hydra_errors, plain
 from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.global_random import seed_globals
 from pql_hydra.envs.settings import TaskSettings
 
 # These reset inside the step that reports the end, so the last observation is lost.
@@ -134,6 +133,5 @@ def upstream_config(
 
 def _seed_globals(seed: int) -> None:
     """IsaacGymEnvs ignores its `seed` argument, and draws from the global generators."""
-    random.seed(seed)
-    np.random.seed(seed)
-    torch.manual_seed(seed)
+    seed_globals(seed)
+    torch.cuda.manual_seed_all(seed)

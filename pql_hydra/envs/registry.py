@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import logging
 import sys
@@ -77,6 +78,16 @@ class Gymnasium(Shipped):
         kwargs = {**self.task.kwargs, "render_mode": "rgb_array"}
         self.task = self.task.model_copy(update={"kwargs": kwargs, "vectorize": "sync"})
         return super().make_drawn()
+
+    def handover(self) -> bytes:
+        """The id's registration, which may have been made in the user's script."""
+        import cloudpickle
+
+        from pql_hydra.envs.gymnasium import find_spec, register
+
+        if ":" in str(self.task.id):
+            return b""
+        return cloudpickle.dumps(functools.partial(register, find_spec(str(self.task.id))))
 
     def check(self, device: str) -> None:
         pass

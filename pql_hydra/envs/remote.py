@@ -10,7 +10,9 @@ import weakref
 from multiprocessing.connection import Connection
 from typing import Any
 
-from pql_hydra.core.env import Env, Step
+import numpy as np
+
+from pql_hydra.core.env import CLOSE_SECONDS, Env, Step
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.imports import child_environment
 from pql_hydra.envs.backend import Backend
@@ -19,7 +21,7 @@ from pql_hydra.envs.backend import Backend
 class RemoteEnv(Env):
     """Tensors cross the pipe through host memory."""
 
-    def __init__(self, backend: Backend, num_envs: int, device: str) -> None:
+    def __init__(self, backend: Backend, num_envs: int, device: str, seed: int = 0) -> None:
         self._pipe, theirs = multiprocessing.Pipe()
         self._process = subprocess.Popen(
             [sys.executable, "-m", "pql_hydra.envs.remote", str(theirs.fileno())],
@@ -29,18 +31,23 @@ class RemoteEnv(Env):
         )
         theirs.close()
         self._stop = weakref.finalize(self, _stop, self._process)
-        self.spec, self.num_envs, self.max_episode_steps = self._call(backend, num_envs, device)
+        sizes = self._call(backend, num_envs, device, seed)
+        self.spec, self.num_envs, self.max_episode_steps = sizes
 
     def reset(self, seed: int, stagger: bool = False) -> Any:
         return _tensor(self._call("reset", seed, stagger))
 
     def step(self, action: Any) -> Step:
-        return self._call("step", action.numpy()).map(_tensor)
+        return self._call("step", np.asarray(action)).map(_tensor)
 
     def check(self) -> None:
         self._call("check")
 
     def close(self) -> None:
+        with contextlib.suppress(OSError):
+            self._pipe.send(("close",))
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(CLOSE_SECONDS)
         self._stop()
 
     def _call(self, *message: Any) -> Any:
@@ -65,20 +72,20 @@ def _tensor(array: Any) -> Any:
 
 
 def _serve(pipe: Connection) -> None:
-    backend, num_envs, device = pipe.recv()
+    backend, num_envs, device, seed = pipe.recv()
     backend.prepare()
-    import torch
+    from pql_hydra.envs.boundary import guarded
 
-    env = backend.make(num_envs, device)
+    env = guarded(backend, lambda: backend.make(num_envs, device), seed)
     pipe.send((env.spec, env.num_envs, env.max_episode_steps))
-    commands = {
+    commands: dict[str, Any] = {
         "reset": lambda *arguments: env.reset(*arguments).cpu().numpy(),
-        "step": lambda x: env.step(torch.tensor(x).to(env.device)).map(lambda y: y.cpu().numpy()),
+        "step": lambda x: env.step(x).map(lambda y: y.cpu().numpy()),
         "check": env.check,
     }
-    while True:
-        command, *arguments = pipe.recv()
+    for command, *arguments in iter(pipe.recv, ("close",)):
         pipe.send(commands[command](*arguments))
+    env.close()
 
 
 if __name__ == "__main__":

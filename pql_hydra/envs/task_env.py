@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from typing import Any, Callable, Iterator, Mapping
+from typing import Any, Callable, ContextManager, Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -11,10 +11,14 @@ from torch import Tensor
 from pql_hydra.core.env import Env, Step, implausible, zero_where
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.boundary import FiniteActions
+from pql_hydra.envs.global_random import GlobalRandom
 from pql_hydra.tasks.base import MujocoTask, Task
 
 
 class TaskEnv(Env):
+    guards_itself = True  # in code that is compiled and captured
+
     def __init__(self, task: Task, value_limit: float) -> None:
         self.task, self.value_limit = task, value_limit
         self.physics = task.physics if isinstance(task, MujocoTask) else None
@@ -34,15 +38,18 @@ class TaskEnv(Env):
         terms = tuple((name, x.shape[1]) for group in groups for name, x in group.items())
         low, high = (tuple(map(float, bound)) for bound in (task.action_low, task.action_high))
         self.spec = EnvSpec(obs_dim, low, high, privileged_dim, terms)
+        self._finite = FiniteActions(self.spec, self.num_envs, self.device)
+        self._random, self._steps = GlobalRandom(), 0
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         self.task.generator.manual_seed(seed)
-        with self._state_in_place():
+        with self._state_in_place(), self._own_random(seed):
             self.task.reset(torch.ones_like(self.age, dtype=torch.bool))
         self.age.zero_()
         if stagger:
             self.age.random_(self.task.max_episode_steps, generator=self.task.generator)
-        return self._observe()
+        with self._own_random():
+            return self._shown(self._observe())
 
     def compile(self, compiler: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
         for name in self._pure_methods:
@@ -50,8 +57,20 @@ class TaskEnv(Env):
         vars(self)["_judge"] = compiler(self._judge)
 
     def step(self, action: Tensor) -> Step:
-        with self._state_in_place():
-            return self._step(action)
+        self._steps += 1
+        if self.physics is not None and not self._steps & (self._steps - 1):  # 1, 2, 4 and so on
+            self.physics.check_model()
+        with self._state_in_place(), self._own_random():
+            return self._step(self._finite(action))
+
+    def _own_random(self, seed: int | None = None) -> ContextManager[None]:
+        return contextlib.nullcontext() if self._pure_methods else self._random.in_use(seed)
+
+    def _shown(self, obs: Tensor) -> Tensor:
+        """A world that starts with an unusable observation shows zeros. Its next step is bad."""
+        blind = implausible(self.value_limit, obs)
+        self.age.masked_fill_(blind, -1)
+        return zero_where(blind, obs)
 
     @contextlib.contextmanager
     def _state_in_place(self) -> Iterator[None]:
@@ -68,22 +87,23 @@ class TaskEnv(Env):
 
     def _step(self, action: Tensor) -> Step:
         reward, terminated, info = self.task.step(action)
-        for name, value in {"reward": reward, "terminated": terminated, **info}.items():
-            self._require_shape(name, value, 1)
-        step, ended = self._judge(self._observe(), reward, terminated, dict(info))
+        info = {name: self._column(name, value) for name, value in info.items()}
+        reward, terminated = self._column("reward", reward), self._column("terminated", terminated)
+        step, ended = self._judge(self._observe(), reward, terminated, info)
         # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.
         if self.device.type != "cpu" or self.capturable_with or ended.any():
             self.task.reset(ended)
         elif self._pure_methods:  # others may draw noise, so they observe twice on every device
             return step
-        return step._replace(obs=torch.where(ended[:, None], self._observe(), step.next_obs))
+        obs = torch.where(ended[:, None], self._observe(), step.next_obs)
+        return step._replace(obs=self._shown(obs))
 
     def _judge(
         self, obs: Tensor, reward: Tensor, terminated: Tensor, info: dict[str, Tensor]
     ) -> tuple[Step, Tensor]:
         """The step as it is before any reset, and the worlds that need one."""
         reward = reward.float()
-        bad = implausible(self.value_limit, obs, reward)
+        bad = implausible(self.value_limit, obs, reward) | (self.age < 0)
         if self.physics is not None:
             bad |= self.physics.failed | implausible(self.value_limit, self.physics.qvel)
         info = {name: zero_where(bad, value.float()) for name, value in info.items()}
@@ -97,12 +117,14 @@ class TaskEnv(Env):
 
     def check(self) -> None:
         if self.physics is not None:
+            self.physics.check_model()
             self.physics.check()
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "age": self.age,
             "generator": self.task.generator.get_state(),
+            "random": None if self._pure_methods else self._random.state_dict(),
             "task": {k: v for k, v in vars(self.task).items() if isinstance(v, Tensor)},
             "physics": {} if self.physics is None else self.physics.state_dict(),
         }
@@ -110,6 +132,8 @@ class TaskEnv(Env):
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.age.copy_(state["age"])
         self.task.generator.set_state(state["generator"])
+        if state.get("random"):
+            self._random.load_state_dict(state["random"])
         for name, value in state["task"].items():
             current = getattr(self.task, name, None)
             if isinstance(current, Tensor) and current._base is not None:
@@ -127,6 +151,11 @@ class TaskEnv(Env):
         """The policy's named terms, then the privileged ones."""
         groups = {"obs": self.task.observe(), "state": self.task.privileged()}
         return [{name: x} if isinstance(x, Tensor) else x or {} for name, x in groups.items()]
+
+    def _column(self, name: str, value: Tensor) -> Tensor:
+        value = value[:, 0] if value.shape[1:] == (1,) else value
+        self._require_shape(name, value, 1)
+        return value
 
     def _require_shape(self, name: str, value: Tensor, dims: int) -> None:
         if value.dim() != dims or len(value) != self.num_envs:

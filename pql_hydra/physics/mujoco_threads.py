@@ -6,7 +6,7 @@ import contextlib
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Sequence
 
 import mujoco
 import numpy as np
@@ -15,7 +15,7 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from pql_hydra.core.errors import TrainingError
-from pql_hydra.physics.mjcf import force_sensor_columns, load_model
+from pql_hydra.physics.base import WRITABLE, MujocoEngine
 
 _FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 
@@ -27,24 +27,21 @@ def _give_way() -> None:
         os.nice(5)
 
 
-class MujocoPhysics:
+class MujocoPhysics(MujocoEngine):
     def __init__(self, mjcf: Any, num_envs: int, substeps: int, threads: int) -> None:
-        model = load_model(mjcf)
-        self.model, self.num_envs, self.substeps = model, num_envs, substeps
-        self.device = torch.device("cpu")
+        super().__init__(mjcf, num_envs, substeps)
+        model, self.device = self.model, torch.device("cpu")
         with ThreadPoolExecutor(1, initializer=_give_way) as parent:
             self.batch = parent.submit(Batch, model, num_envs, min(threads, num_envs)).result()
-        self._live = {
-            name: self.batch.bind(name) for name in ("qpos", "qvel", "sensordata", "ctrl")
-        }
-        self._force_columns = force_sensor_columns(model)
+        self._live = {name: self.batch.bind(name) for name in (*WRITABLE, "sensordata", "ctrl")}
         self._overflowed = False
-        self.qpos = torch.zeros(num_envs, model.nq)
-        self.qvel = torch.zeros(num_envs, model.nv)
+        for name in WRITABLE:
+            setattr(self, name, torch.tensor(self._live[name], dtype=torch.float32))
         self.sensordata = torch.zeros(num_envs, model.nsensordata)
         self.failed = torch.zeros(num_envs, dtype=torch.bool)
 
     def step(self, ctrl: Tensor) -> None:
+        self._take_writes(WRITABLE)
         self._live["ctrl"][:] = ctrl.numpy()
         with contextlib.suppress(SimulationError):  # `status` says which worlds
             self.batch.step(nstep=self.substeps)
@@ -66,10 +63,11 @@ class MujocoPhysics:
         self.batch.reset(ids, stage=mujoco.mjtStage.mjSTAGE_NONE.value)
         for name, rows in (("qpos", qpos.numpy()[ids]), ("qvel", qvel.numpy()[ids])):
             self._live[name][ids] = getattr(self, name).numpy()[ids] = rows
-        if not self._force_columns.all():
+        self._take_writes(WRITABLE[2:])  # mocap bodies stay where the task has put them
+        if not self.force_columns.all():
             self.batch.forward(ids, stage=mujoco.mjtStage.mjSTAGE_VEL.value)
         self.sensordata.numpy()[ids] = np.where(
-            self._force_columns, 0, self._live["sensordata"][ids]
+            self.force_columns, 0, self._live["sensordata"][ids]
         )
 
     def check(self) -> None:
@@ -79,10 +77,19 @@ class MujocoPhysics:
                 "in the task's MJCF."
             )
 
+    def _take_writes(self, names: Sequence[str]) -> None:
+        """Values that the task has left alone keep their float64 digits."""
+        with np.errstate(over="ignore"):
+            for name in names:
+                live, seen = self._live[name], getattr(self, name).numpy()
+                np.copyto(live, seen, where=seen != live.astype(np.float32))
+
     def state_dict(self) -> dict[str, Tensor]:
+        self._take_writes(WRITABLE)
         return {"state": torch.from_numpy(self.batch.state.copy()), "sensordata": self.sensordata}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self.batch.state[:] = state["state"].numpy()
-        self.qpos.numpy()[:], self.qvel.numpy()[:] = self._live["qpos"], self._live["qvel"]
+        for name in WRITABLE:
+            getattr(self, name).numpy()[:] = self._live[name]
         self.sensordata.copy_(state["sensordata"])

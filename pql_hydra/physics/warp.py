@@ -14,7 +14,7 @@ from torch import Tensor
 
 from pql_hydra.core.capture import outside_capture
 from pql_hydra.core.errors import InputError, TrainingError
-from pql_hydra.physics.mjcf import force_sensor_columns, load_model
+from pql_hydra.physics.base import MujocoEngine
 
 STATE = (
     *("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "sensordata"),
@@ -29,7 +29,7 @@ OVERFLOWS = {
 HARMLESS = int(_FLAG.ITERATIONS | _FLAG.LS_ITERATIONS | _FLAG.BADQACC)
 
 
-class WarpPhysics:
+class WarpPhysics(MujocoEngine):
     """The tensors are views of Warp's arrays. Kernels run on torch's current stream."""
 
     def __init__(
@@ -41,8 +41,8 @@ class WarpPhysics:
         max_contacts: int,
         max_constraints: int,
     ) -> None:
-        model = load_model(mjcf)
-        self.model, self.num_envs, self.substeps, self.device = model, num_envs, substeps, device
+        super().__init__(mjcf, num_envs, substeps)
+        model, self.device = self.model, device
         self._limits = {"sim.max_contacts": max_contacts, "sim.max_constraints": max_constraints}
         self._streams: dict[int, Any] = {}
         self._graphs: dict[str, Any] = {}
@@ -64,18 +64,20 @@ class WarpPhysics:
         }
         self.qpos, self.qvel = self._state["qpos"], self._state["qvel"]
         self.sensordata = self._state.get("sensordata", self.qpos.new_zeros(num_envs, 0))
+        self.mocap_pos = self._state.get("mocap_pos", self.qpos.new_zeros(num_envs, 0, 3))
+        self.mocap_quat = self._state.get("mocap_quat", self.qpos.new_zeros(num_envs, 0, 4))
         self.failed = torch.zeros(num_envs, dtype=torch.bool, device=device)
         self._flags = wp.to_torch(self._data.overflow)
         self._flags_seen = torch.zeros_like(self._flags)  # a reset clears Warp's own
         self._mask = torch.zeros_like(self.failed)
         self._warp_mask = wp.from_torch(self._mask)
-        force_columns = force_sensor_columns(model)
-        self._senses_state = not force_columns.all()
-        self._force_columns = torch.from_numpy(force_columns).to(device)
+        self._senses_state = not self.force_columns.all()
+        self._force_columns = torch.from_numpy(self.force_columns).to(device)
         self.compile_seconds = self._warm_up()
 
     def step(self, ctrl: Tensor) -> None:
-        self._state["ctrl"].copy_(ctrl)
+        if "ctrl" in self._state:
+            self._state["ctrl"].copy_(ctrl)
         self._launch(self._step)
         self._flags_seen |= self._flags
         torch.ne(self._flags & int(_FLAG.BADQACC), 0, out=self.failed)
@@ -86,7 +88,10 @@ class WarpPhysics:
     def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         self._mask.copy_(mask)
         readings, rows = self.sensordata.clone(), mask[:, None]
+        mocap = [(x, x.clone()) for x in (self.mocap_pos, self.mocap_quat) if x.numel()]
         self._launch(self._clear)
+        for live, kept in mocap:
+            live.copy_(kept)
         self.qpos.copy_(torch.where(rows, qpos, self.qpos))
         self.qvel.copy_(torch.where(rows, qvel, self.qvel))
         if self._senses_state:

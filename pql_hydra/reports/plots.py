@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import textwrap
+import warnings
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -18,7 +19,8 @@ STYLES = ("-", "--", ":", "-.")
 def learning_curves(title: str, groups: dict[str, list[Run]], axis: str) -> bytes:
     """Each group's mean, a band from its lowest seed to its highest, and each seed faintly."""
     # Labels are the user's text, in which $ starts no formula.
-    with matplotlib.rc_context({"text.parse_math": False}):
+    with matplotlib.rc_context({"text.parse_math": False}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the page's own text has them
         figure = Figure(figsize=(6.4, 4.0), dpi=110)
         plot = figure.subplots()
         for index, (label, members) in enumerate(groups.items()):

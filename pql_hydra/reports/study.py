@@ -12,14 +12,17 @@ import numpy as np
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.core.errors import InputError
-from pql_hydra.core.migration import upgraded_config
 from pql_hydra.core.settings import flatten
-from pql_hydra.runs.folder import RunFolder, read_json, read_rows
+from pql_hydra.runs.folder import RunFolder, read_json
+from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runs.recovery import saved_config
 from pql_hydra.sweeps.job import JOB_FILE
+from pql_hydra.sweeps.sweep import SWEEP_FILE
 
 # Choosing one of these sets many other keys, which then need no mention.
 CHOICES = ("algo.name", "sim.name", "topology.name", "preset")
 IGNORED = ("seed", "resume", "log_every_seconds", "logger.", "checkpoint.", "eval.")
+MARKS = ("metrics.jsonl", "run.json", JOB_FILE)  # any of which shows a run's folder
 AXES = ("env_steps", "seconds")
 BY_MACHINE = ("threads", "sim.threads")  # which count only if a sweep set them
 
@@ -47,25 +50,55 @@ class Run:
         return float(reached[0]) if len(reached) else np.inf
 
 
-def find_runs(folders: Iterable[Path]) -> list[Run]:
-    runs: dict[Path, Run] = {}
+def find_runs(folders: Iterable[Path], absent: list[str] | None = None) -> list[Run]:
+    """`absent` gets a line for each run or job that failed, is unfinished or cannot be read."""
+    absent = [] if absent is None else absent
+    paths: dict[Path, None] = {}
     for folder in folders:
-        found = [RunFolder(path.parent.resolve()) for path in sorted(folder.rglob("metrics.jsonl"))]
-        found = [run for run in found if run.config.is_file()]
+        found = sorted({file.parent.resolve() for name in MARKS for file in folder.rglob(name)})
         if not found:
-            raise InputError(
-                f"{folder} holds no run: nothing there has a metrics.jsonl and a config.yaml."
-            )
-        for run in found:
-            rows = [row for row, _ in read_rows(run.metrics) if "eval/return" in row]
-            runs[run.path] = Run(
-                run.path,
-                dict(flatten(upgraded_config(read_saved_config(run.config)))),
-                read_json(run.summary).get("status", "unfinished"),
-                {key: np.array([row[key] for row in rows]) for key in (*AXES, "eval/return")},
-                tuple(map(key_of, read_json(run.path / JOB_FILE).get("overrides", []))),
-            )
-    return list(runs.values())
+            raise InputError(f"{folder} holds no run: nothing there has a metrics.jsonl.")
+        paths.update(dict.fromkeys(found))
+        for file in sorted(folder.rglob(SWEEP_FILE)):
+            jobs = [path for path in found if file.parent.resolve() in path.parents]
+            numbers = {str(read_json(path / JOB_FILE).get("number", path.name)) for path in jobs}
+            for number, keys in enumerate(read_json(file).get("jobs", [])):
+                if str(number) not in numbers:
+                    absent.append(f"Job {number} of {file.parent} ({keys}): missing")
+    runs = [_read_run(RunFolder(path), absent) for path in paths]
+    return [run for run in runs if run is not None]
+
+
+def _read_run(folder: RunFolder, absent: list[str]) -> Run | None:
+    job, summary = read_json(folder.path / JOB_FILE), read_json(folder.summary, status=str)
+    overrides, status = job.get("overrides", []), summary.get("status", "unfinished")
+    seed = f" ({' '.join(x for x in overrides if key_of(x) in ('algo', 'task', 'seed'))})"
+    name, reason = f"{folder.path}{seed * (seed != ' ()')}", summary.get("error", job.get("error"))
+    if not folder.is_used:
+        absent.append(f"{name}: " + (f"failed: {reason}" if reason else "not started"))
+        return None
+    try:
+        config = _config(folder)
+    except InputError as error:
+        absent.append(f"{name}: left out: {error}")
+        return None
+    rows = [row for row in read_rows(folder.metrics) if "eval/return" in row]
+    if status != "finished":
+        absent.append(f"{name}: {status}" + f": {reason}" * bool(reason))
+    elif not rows:
+        absent.append(f"{name}: {folder.metrics.name} holds no evaluation")
+    curve = {key: np.array([row[key] for row in rows]) for key in (*AXES, "eval/return")}
+    return Run(folder.path, config, status, curve, tuple(map(key_of, overrides)))
+
+
+def _config(folder: RunFolder) -> dict[str, Any]:
+    try:
+        return dict(flatten(saved_config(folder)[0]))
+    except InputError:
+        config = dict(flatten(read_saved_config(folder.config)))  # a part is enough to group by
+        if "task.name" not in config:
+            raise
+        return config
 
 
 def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:

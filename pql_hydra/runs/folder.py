@@ -17,6 +17,7 @@ from pql_hydra import __version__
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.storage import PARTIAL_SUFFIX, write_text
 
+log = logging.getLogger(__name__)
 PACKAGES = "torch numpy hydra-core wandb mujoco mujoco-warp gymnasium isaacgym"
 
 
@@ -37,9 +38,17 @@ class RunFolder:
             return f"The last good checkpoint is {self.latest}."
         return "There is no earlier checkpoint."
 
+    @property
+    def is_used(self) -> bool:
+        files = (self.config, self.metrics, self.summary, self.latest, self.best)
+        return any(path.exists() for path in files)
+
+    def require_present(self) -> None:
+        """Writing would make the folder again, in the way of a disk that is only away."""
+        self.path.stat()
+
     def require_unused(self) -> None:
-        used = (self.config, self.metrics, self.summary, self.latest, self.best)
-        if any(path.exists() for path in used):
+        if self.is_used:
             raise InputError(
                 f"{self.path} already holds a run. Continue it with resume={self.path}, or choose "
                 "another hydra.run.dir."
@@ -67,15 +76,34 @@ class RunFolder:
     @contextlib.contextmanager
     def logging(self) -> Iterator[None]:
         """Keeps a copy of warnings and tracebacks in train.log."""
-        handler = logging.FileHandler(self.path / "train.log", encoding="utf-8", delay=True)
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+        handler = _LogFile(self.path / "train.log")
         logging.getLogger("pql_hydra").addHandler(handler)
         try:
             yield
         finally:
             logging.getLogger("pql_hydra").removeHandler(handler)
+            handler.flush()
+            handler.close()
+
+
+class _LogFile(logging.Handler):
+    """Keeps what it cannot write, for the next time."""
+
+    def __init__(self, path: Path) -> None:
+        super().__init__()
+        self.path, self.waiting = path, ""
+        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.waiting += self.format(record) + "\n"
+        self.flush()
+
+    def flush(self) -> None:
+        if self.waiting:
             with contextlib.suppress(OSError):
-                handler.close()
+                with self.path.open("a", encoding="utf-8", errors="backslashreplace") as file:
+                    file.write(self.waiting)
+                self.waiting = ""
 
 
 def find_checkpoint(path: str | Path) -> Path:
@@ -84,7 +112,7 @@ def find_checkpoint(path: str | Path) -> Path:
     if not path.is_dir():
         return path
     for candidate in (RunFolder(path).latest, path / "latest.pt"):
-        if candidate.exists():
+        if candidate.exists() or candidate.with_name("best.pt").exists():
             return candidate
     raise InputError(f"{path} holds no checkpoint. Give a run's folder, or a .pt file.")
 
@@ -93,25 +121,17 @@ def write_json(path: Path, content: Any) -> None:
     write_text(path, json.dumps(content, indent=2, allow_nan=False) + "\n")
 
 
-def read_json(path: Path) -> dict[str, Any]:
-    """Empty if the file is missing or damaged."""
-    try:
-        return json.loads(path.read_text(encoding="utf-8"))
-    except (OSError, ValueError):
+def read_json(path: Path, **required: type) -> dict[str, Any]:
+    """Empty if the file is missing or, with a warning, damaged."""
+    if not path.is_file():
         return {}
-
-
-def read_rows(path: Path) -> Iterator[tuple[dict[str, Any], int]]:
-    """Each whole row and the offset of its end, up to a half-written line if there is one."""
-    with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
-        for line in iter(file.readline, b""):
-            try:
-                row = json.loads(line)
-            except ValueError:
-                return
-            if not (line.endswith(b"\n") and isinstance(row, dict) and "env_steps" in row):
-                return
-            yield row, file.tell()
+    with contextlib.suppress(OSError, ValueError):
+        content = json.loads(path.read_bytes())
+        fields = (isinstance(content.get(key), kind) for key, kind in required.items())
+        if isinstance(content, dict) and all(fields):
+            return content
+    log.warning("%s is damaged, so it is left out.", path)
+    return {}
 
 
 def versions() -> dict[str, str]:

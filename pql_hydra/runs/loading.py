@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-import importlib
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping
 
@@ -13,28 +10,27 @@ from pql_hydra.config.hardware import core_count
 from pql_hydra.config.schema import Config
 from pql_hydra.core.errors import InputError
 from pql_hydra.envs.backend import Backend
-from pql_hydra.envs.registry import SHIPPED, Shipped, backend_of
+from pql_hydra.envs.registry import Shipped, backend_of
 from pql_hydra.runs.folder import find_checkpoint
+from pql_hydra.runs.recovery import alternative, read_saved
 
 if TYPE_CHECKING:
     from pql_hydra.core.agent import Agent
 
 
-def load_saved(path: str | Path) -> tuple[Agent, dict[str, Any]]:
-    """The agent, on the CPU, and all else in a checkpoint or a run folder's latest one."""
-    # Only torch can tell which simulator the checkpoint needs, and for some that is too late.
-    for backend in SHIPPED if "torch" not in sys.modules else ():
-        for module in backend.import_first:
-            with contextlib.suppress(ImportError):
-                importlib.import_module(module)
+def load_saved(path: str | Path, usage: str = "load the path ") -> tuple[Agent, dict[str, Any]]:
+    """The agent, on the CPU, and all else in a checkpoint or a run folder's latest one.
+    `usage` is how the caller is given a path, for a message that offers another."""
+    file = find_checkpoint(path)
+    try:
+        content = read_saved(file)
+    except InputError as error:
+        raise InputError(f"{error}{alternative(file, usage)}") from None
     import torch
 
     from pql_hydra.core.agent import Agent
-    from pql_hydra.core.checkpoint import read_checkpoint
     from pql_hydra.core.spec import EnvSpec
 
-    file = find_checkpoint(path)
-    content = read_checkpoint(file)
     if "agent" not in content:
         raise InputError(f"{file} holds one model's weights, not an agent. Use Agent.restore.")
     with torch.random.fork_rng(devices=[]):

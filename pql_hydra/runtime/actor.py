@@ -37,6 +37,7 @@ class Actor:
         self.agent = copy.deepcopy(agent).to(env.device)
         self.generator = torch.Generator(env.device)
         self.random_actions = False
+        self.working = False  # which stays true if the simulator fails
         cfg = agent.algorithm.settings
         self.windows = NStepWindows(env.spec, env.num_envs, cfg.n_step, cfg.gamma, env.device)
         self.episodes = EpisodeStats(env.num_envs, env.max_episode_steps, env.device)
@@ -56,6 +57,7 @@ class Actor:
 
     @torch.no_grad()
     def work(self) -> None:
+        self.working = True
         for staged, keep in zip(self.staged, self.staged_valid):
             draw = torch.empty_like(self.noise)
             if self.random_actions:
@@ -70,6 +72,7 @@ class Actor:
             staged.copy_(rows)
             keep.copy_(valid)
             self.obs.copy_(step.obs)
+        self.working = False
 
     def act(self, fresh: Tensor) -> tuple[Tensor, Tensor]:
         """An exploring action, in [-1, 1] and in the task's units. Its noise keeps a share of the
@@ -92,7 +95,7 @@ class Actor:
 
     def worlds_state(self) -> dict[str, Any] | None:
         """The episodes under way, or None if the simulator cannot save them."""
-        env_state = self.env.state_dict()
+        env_state = None if self.working else self.env.state_dict()
         if env_state is None:
             return None
         return {

@@ -42,6 +42,13 @@ class Engine(Protocol):
 
     def tick(self, budget_used: float = 0.0) -> None: ...
 
+    @property
+    def in_simulator(self) -> bool:
+        """Whether a tick waits for the simulator, or has failed there. Any thread may ask."""
+
+    def abandon_tick(self) -> bool:
+        """After a tick that did not return: whether what was learned is whole, and can be saved."""
+
     def paused(self) -> ContextManager[None]:
         """Waits for all launched work. Inside, the agent holds the newest state."""
 

@@ -53,6 +53,7 @@ class Learner:
         self._rows = ring.rows.new_empty(size, ring.rows.shape[1])
         self._noise = ring.rows.new_empty(size, agent.spec.action_dim)
         self._names: tuple[str, ...] = ()
+        self.working = False  # which stays true if an update fails half done
         self._sums = torch.zeros(0)  # each metric, then the number of updates
 
     @property
@@ -61,7 +62,7 @@ class Learner:
 
     @torch.enable_grad()
     def work(self) -> None:
-        recency = self.algorithm.settings.replay_recency
+        recency, self.working = self.algorithm.settings.replay_recency, True
         for index in range(self.updates):
             self.ring.sample(len(self._rows), self.generator, recency, out=self._rows)
             self._noise.normal_(generator=self.generator)
@@ -69,6 +70,7 @@ class Learner:
             if not len(self._sums):
                 self._sums = torch.zeros_like(values, dtype=torch.float64)
             self._sums += values
+        self.working = False
 
     def _ways_to_update(self, compile: bool) -> dict[str, Callable[[], Tensor]]:
         """The fastest first, and eager code last."""

@@ -98,6 +98,14 @@ class PQLEngine:
     def first_update_step(self) -> int:
         return self.counters.learn_from_tick * self.steps_per_tick
 
+    @property
+    def in_simulator(self) -> bool:
+        return self.actor.working
+
+    def abandon_tick(self) -> bool:
+        self.executor.close()  # which waits for the learners. They started before the actor
+        return self.actor.working and not any(x.working for x in self.learners.values())
+
     def tick(self, budget_used: float = 0.0) -> None:
         count = self.counters
         learning = count.ticks >= count.learn_from_tick
@@ -159,7 +167,8 @@ class PQLEngine:
             self.executor.drain()
 
     def collect(self) -> dict[str, float]:
-        self.actor.env.check()
+        if not self.actor.working:
+            self.actor.env.check()
         metrics = self.actor.episodes.collect()
         for learner in self.learners.values():
             metrics.update(learner.collect())

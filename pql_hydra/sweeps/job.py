@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import math
 import os
 import signal
 import subprocess
@@ -22,6 +23,7 @@ from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.imports import child_environment
 from pql_hydra.core.settings import flatten
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
+from pql_hydra.runs.metrics import read_rows
 from pql_hydra.training.signals import handling
 
 JOB_FILE = "job.json"
@@ -40,13 +42,16 @@ class Job:
 
     def start(self, **environment: str) -> None:
         values = self.record["values"]
-        if self.folder.config.exists():
-            earlier = read_json(self.file)
-            old, new = dict(flatten(earlier.get("values", {}))), dict(flatten(values))
+        if self.folder.is_used:
+            if not (earlier := read_json(self.file, values=dict, overrides=list)):
+                raise InputError(
+                    f"{self.folder.path} holds a run, but no intact {JOB_FILE} to show that it is "
+                    f"this job's. Continue it alone with resume={self.folder.path}, or choose "
+                    "another hydra.sweep.dir."
+                )
+            old, new = dict(flatten(earlier["values"])), dict(flatten(values))
             changed = [key for key in new if old.get(key) != new[key] and key != "logger.group"]
-            if earlier and (
-                earlier.get("defaults") != self.record["defaults"] or "preset" in changed
-            ):
+            if earlier.get("defaults") != self.record["defaults"] or "preset" in changed:
                 changed = sorted(map(key_of, {*earlier["overrides"]} ^ {*self.record["overrides"]}))
             if changed:
                 raise InputError(
@@ -71,7 +76,7 @@ class Job:
             self.process.terminate()
 
     def result(self) -> float:
-        """Waits, then returns the final evaluation return or raises."""
+        """Waits, then returns the final evaluation return (or the last training one), or raises."""
         status = 0 if self.process is None else self.process.wait()
         if self.process is not None and self.process.stdin is not None:
             self.process.stdin.close()
@@ -83,7 +88,10 @@ class Job:
         write_json(self.file, record)
         if status != 0:
             raise TrainingError(f"{self.folder.path}: {record['error']}")
-        return float(summary["eval_return"])
+        if summary.get("eval_return") is not None:
+            return float(summary["eval_return"])
+        returns = [row.get("train/return") for row in read_rows(self.folder.metrics)]
+        return next((x for x in reversed(returns) if x is not None), math.nan)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import signal
 import threading
@@ -38,12 +39,13 @@ def main(arguments: list[str]) -> None:
     file = Path(arguments[0])
     record, folder = read_json(file), RunFolder(file.parent)
     try:
-        values = {"resume": str(folder.path)} if folder.config.exists() else for_here(record)
+        values = {"resume": str(folder.path)} if folder.is_used else for_here(record)
         run(Request(values, folder.path))
     except Exception as error:
-        write_json(file, {**record, "error": str(error) or type(error).__name__})
+        with contextlib.suppress(OSError):
+            write_json(file, {**record, "error": str(error) or type(error).__name__})
         raise
 
 
 if __name__ == "__main__":
-    run_command(main)
+    run_command(main, only_logs=True)

@@ -37,7 +37,9 @@ def saved_sweep_arguments(arguments: list[str]) -> list[str]:
         if not argument.startswith("resume="):
             continue
         folder = Path(argument.partition("=")[2].strip("'\"")).expanduser()
-        if saved := read_json(folder / SWEEP_FILE):
+        if (folder / SWEEP_FILE).is_file():
+            if not (saved := read_json(folder / SWEEP_FILE, overrides=list)):
+                raise InputError(f"Repeat the sweep's command, with hydra.sweep.dir={folder}.")
             others = [x for x in arguments if x not in (argument, "-m", "--multirun")]
             for other in others:
                 if not key_of(other).startswith("hydra"):
@@ -47,7 +49,7 @@ def saved_sweep_arguments(arguments: list[str]) -> list[str]:
                     )
             replaced = {key_of(other) for other in others}
             kept = [override for override in saved["overrides"] if key_of(override) not in replaced]
-            config_dir = ["--config-dir", saved["config_dir"]] if saved["config_dir"] else []
+            config_dir = ["--config-dir", saved["config_dir"]] if saved.get("config_dir") else []
             return ["-m", *config_dir, *kept, *others, f"hydra.sweep.dir={folder}"]
     return arguments
 
@@ -60,12 +62,16 @@ def sweep(composer: Composer, overrides: list[str]) -> int:
             raise InputError(f"With -m, {key} cannot name one run's folder. Use {advice}.")
     with hydra_errors():
         master = composer.compose(overrides, RunMode.MULTIRUN)
-        jobs = [composer.compose(job) for job in composer.loader.jobs(overrides, master)]
+        planned = composer.loader.jobs(overrides, master)
+        jobs = [composer.compose(job) for job in planned]
         folder, subdir = _folders(master, jobs)
     _refuse_if_no_job_is_valid(jobs)
     moved = ["hydra.sweep.dir", *map(key_of, subdir)]
     overrides = [override for override in overrides if key_of(override) not in moved] + subdir
-    saved = {"overrides": overrides, "config_dir": composer.config_dir}
+    saved: dict[str, Any] = {"overrides": overrides, "config_dir": composer.config_dir}
+    if master.hydra.sweeper._target_.endswith("BasicSweeper"):  # so a report can miss one
+        shared = set(planned[0]).intersection(*planned)
+        saved["jobs"] = [" ".join(x for x in job if x not in shared) for job in planned]
     earlier = read_json(folder / SWEEP_FILE)
     write_json(folder / SWEEP_FILE, saved)
 

@@ -16,13 +16,16 @@ class Outcome(NamedTuple):
 
 
 class Physics(Protocol):
-    """N worlds of one MuJoCo model. Tensors are float32, and are updated in place."""
+    """N worlds of one MuJoCo model. Tensors are float32, and are updated in place. What a task
+    writes to `qpos`, `qvel` or a mocap tensor takes effect at the next step."""
 
     model: Any  # mujoco.MjModel
     num_envs: int
     device: torch.device
     qpos: Tensor  # [N, nq]
     qvel: Tensor  # [N, nv]
+    mocap_pos: Tensor  # [N, nmocap, 3]
+    mocap_quat: Tensor  # [N, nmocap, 4]
     #: [N, nsensordata], one substep behind qpos. Force and acceleration sensors read zero
     #: after a reset.
     sensordata: Tensor
@@ -34,7 +37,10 @@ class Physics(Protocol):
         """Clamp these columns of `qvel` to ±limit."""
 
     def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
-        """Give the worlds in `mask` these rows, and clear all else that they remember."""
+        """Give the worlds in `mask` these rows, and clear all else but their mocap bodies."""
+
+    def check_model(self) -> None:
+        """Raise InputError if the task has written to `model`."""
 
     def check(self) -> None:
         """Raise TrainingError if the engine ran out of room. May wait for the device."""

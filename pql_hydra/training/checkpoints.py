@@ -2,53 +2,83 @@
 
 from __future__ import annotations
 
+import contextlib
+import copy
 import logging
+import tempfile
+import time
+import uuid
 from pathlib import Path
+from typing import Any, Mapping
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.checkpoint import write_checkpoint
 from pql_hydra.core.errors import TrainingError
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.training.hooks import Hook, Row
-from pql_hydra.training.signals import StopRequest
 from pql_hydra.training.timers import Every
 from pql_hydra.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
+PATIENCE = 15.0  # seconds for which a run's last save waits for the disk
 
 
 class Checkpoints(Hook):
-    saves_work = True
-
-    def __init__(self, trainer: Trainer, folder: RunFolder, stop: StopRequest) -> None:
-        self.trainer, self.folder, self.stop = trainer, folder, stop
-        self.keys = trainer.config.checkpoint
+    def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
+        self.trainer, self.folder, self.keys = trainer, folder, trainer.config.checkpoint
         self.timer = Every(self.keys.every_seconds, trainer.progress.seconds)
+        self._best: dict[str, Any] | None = None  # if it could not be written yet
+        self._failing = False
 
     def before_tick(self, budget_used: float) -> None:
         if self.trainer.engine.compiles_next_tick and not self.folder.latest.exists():
             with self.trainer.engine.paused():
-                self._save(self.folder.latest, self.keys.replay)
+                self._save(self.folder.latest, self.trainer.checkpoint(self.keys.replay))
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         progress, result = self.trainer.progress, row.get("eval/return")
-        kept = progress.best_return
-        try:
-            if result is not None and (kept is None or result > kept):
-                progress.best_return = result
-                kept = result if self._save(self.folder.best, False) else kept
-        finally:
-            progress.best_return = kept
-            if due:
-                self._save(self.folder.latest, self.keys.replay)
+        if result is not None and (progress.best_return is None or result > progress.best_return):
+            progress.best_return = result
+            self._best = copy.deepcopy(self.trainer.checkpoint(False))
+        self._save_best()
+        if due:
+            self._save(self.folder.latest, self.trainer.checkpoint(self.keys.replay))
 
-    def _save(self, path: Path, with_replay: bool) -> bool:
+    def save_last(self) -> None:
+        """The engine must be paused. Raises TrainingError if the run's folder cannot take it."""
+        content, deadline = self.trainer.checkpoint(self.keys.replay), time.monotonic() + PATIENCE
+        while error := self._write(self.folder.latest, content):
+            if time.monotonic() >= deadline:
+                raise TrainingError(
+                    f"Could not write {self.folder.latest} ({error.strerror or error}). "
+                    f"{self.folder.last_good}{self._rescue(content)}"
+                )
+            time.sleep(0.5)
+        self._save_best()
+
+    def _save_best(self) -> None:
+        if self._best is not None and self._save(self.folder.best, self._best):
+            self._best = None
+
+    def _save(self, path: Path, content: Mapping[str, Any]) -> bool:
+        error = self._write(path, content)
+        if error and not self._failing:
+            reason = error.strerror or error
+            log.warning("Could not write %s (%s). The next save may succeed.", path, reason)
+        self._failing = bool(error)
+        return not error
+
+    def _write(self, path: Path, content: Mapping[str, Any]) -> OSError | None:
         try:
-            write_checkpoint(path, self.trainer.checkpoint(with_replay))
+            self.folder.require_present()
+            write_checkpoint(path, content)
         except OSError as error:
-            message = f"Could not write {path} ({error}). {self.folder.last_good}"
-            if self.stop.number or self.trainer.budget_used >= 1:
-                raise TrainingError(message) from None
-            log.warning("%s Training goes on, and the next save may succeed.", message)
-            return False
-        return True
+            return error
+        return None
+
+    def _rescue(self, content: Mapping[str, Any]) -> str:
+        with contextlib.suppress(OSError):
+            path = Path(tempfile.gettempdir(), f"pql_hydra-{uuid.uuid4().hex[:8]}-latest.pt")
+            write_checkpoint(path, content)
+            return f" The newest state is in {path}: move it to {self.folder.latest} to resume."
+        return ""

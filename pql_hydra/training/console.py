@@ -29,12 +29,13 @@ class Console(Hook):
         width = max(map(len, facts))
         for name, fact in {**facts, "folder": self.folder.path}.items():
             self.say(f"{name:<{width}}  {fact}")
-        if sys.stdout.isatty() and not self.prefix:
+        if sys.stdout and sys.stdout.isatty() and not self.prefix:
             layout = "{percentage:3.0f}% |{bar}| {desc}"
             self._bar = tqdm(total=1.0, file=sys.stdout, bar_format=layout, dynamic_ncols=True)
 
     def say(self, text: str) -> None:
-        with contextlib.suppress(OSError):  # a closed terminal or pipe must not end the run
+        # A closed terminal or pipe must not end the run.
+        with contextlib.suppress(OSError, ValueError, AttributeError):
             tqdm.write(self.prefix + text, file=sys.stdout)
             sys.stdout.flush()
 
@@ -76,6 +77,6 @@ class Console(Hook):
         if summary["eval_return"] is not None:
             text += f" Evaluation return: {summary['eval_return']:,.1f}."
         self.say(text)
-        if summary["status"] == "interrupted":
+        if summary["status"] != "finished" and self.folder.latest.exists():
             resume = shlex.quote(f"resume={self.folder.path}")
             self.say(f"To go on: python -m pql_hydra.train {resume}")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from typing import Any, Callable
+from typing import Any, Callable, Literal
 
 import torch
 from torch import Tensor
@@ -19,7 +19,8 @@ from pql_hydra.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 CHECK_EVERY = 10  # steps between looks at the device
-MAX_STEPS = 100_000  # for tasks with no time limit
+STEPS_WITH_NO_LIMIT = 1000
+CUT = "Evaluation cut episodes that were still running, so their returns are partial. %s sets when."
 
 
 class Evaluation(Hook):
@@ -27,16 +28,26 @@ class Evaluation(Hook):
 
     def __init__(self, trainer: Trainer, stop: StopRequest) -> None:
         self.env, self.progress, self.stop = trainer.eval_env, trainer.progress, stop
-        self.seed = derive_seed(trainer.config.seed, "evaluation")
-        period, now = trainer.config.eval.every_seconds, self.progress.seconds
-        self.timer = Sparingly(self.progress) if period == "auto" else Every(period, now)
+        self.keys, self.seed = trainer.config.eval, derive_seed(trainer.config.seed, "evaluation")
+        self.running = self._warned = False
+        period, now = self.keys.every_seconds, self.progress.seconds
+        if self.env is not None:
+            self.timer = Sparingly(self.progress) if period == "auto" else Every(period, now)
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
-        if due:
+        if not due or self.env is None:
+            return
+        self.running, limit = True, self.keys.max_episode_steps
+        try:
             with self.progress.clock("eval_seconds"):
-                result = evaluate(agent, self.env, self.seed, self.stop.check)
-            row["eval/return"] = result.pop("return_mean")
-            row.update({f"eval/{name}": value for name, value in result.items()})
+                result = evaluate(agent, self.env, self.seed, self.stop.check, max_steps=limit)
+        finally:
+            self.running = False
+        if "cut_share" in result and not self._warned:
+            self._warned = True
+            log.warning(CUT, "eval.max_episode_steps")
+        row["eval/return"] = result.pop("return_mean")
+        row.update({f"eval/{name}": value for name, value in result.items()})
 
 
 @torch.no_grad()
@@ -46,6 +57,7 @@ def evaluate(
     seed: int,
     on_step: Callable[[Tensor], None] | None = None,
     cuda: Any = None,
+    max_steps: int | Literal["auto"] = "auto",
 ) -> dict[str, float]:
     """Run `policy` (raw observations to actions in the task's units) until each world's first
     episode ends. A world that explodes keeps what it had earned.
@@ -75,7 +87,8 @@ def evaluate(
     job: Job = advance
     generators = env.capturable_with
     cuda = cuda or (torch.cuda if env.device.type == "cuda" else None)
-    for index in range(max(MAX_STEPS, 2 * (env.max_episode_steps or 0))):
+    usual = 2 * (env.max_episode_steps or 0) or STEPS_WITH_NO_LIMIT  # some take reset steps too
+    for index in range(usual if max_steps == "auto" else max_steps):
         if on_step is not None:
             on_step(running)
         if index == 1 and cuda and generators:  # the first step has loaded the kernels
@@ -83,10 +96,6 @@ def evaluate(
         job()
         if (index + 1) % CHECK_EVERY == 0 and not running.any():
             break
-    else:
-        log.warning(
-            "Evaluation stopped episodes that were still running after %d steps.", index + 1
-        )
     env.check()
     return {
         "return_mean": float(returns.mean()),
@@ -95,5 +104,6 @@ def evaluate(
         "length_mean": float(lengths.mean()),
         "terminated_share": float(terminated.mean()),
         "bad_worlds": int(bad.sum()),
+        **({"cut_share": float(running.float().mean())} if running.any() else {}),
         **{f"final_{name}": float(value.mean()) for name, value in final.items()},
     }

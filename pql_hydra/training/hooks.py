@@ -12,14 +12,13 @@ Row = Dict[str, float]
 
 class Hook:
     timer: Every | None = None  # when it wants a row, in training seconds
-    saves_work = False  # then it is also due when a signal or another hook's error ends the run
 
     def before_tick(self, budget_used: float) -> None:
         pass
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         """The engine is paused, and `agent` is its newest state, known to be finite. Later hooks
-        see what this adds to `row`. The last row of a finished run is due for all."""
+        see what this adds to `row`. The last row of a finished run is evaluated."""
 
     def on_end(self, summary: Mapping[str, Any]) -> None:
         """However the run has ended."""

@@ -5,9 +5,13 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import logging
+import os
+import threading
 import time
 from typing import Any, Sequence
 
+from pql_hydra.core.command import report_ending
+from pql_hydra.core.errors import TrainingError, known_failures
 from pql_hydra.runs.folder import RunFolder, write_json
 from pql_hydra.runtime.allocator import collector_paused
 from pql_hydra.training.checkpoints import Checkpoints
@@ -20,6 +24,7 @@ from pql_hydra.training.recording import Videos
 from pql_hydra.training.signals import Interrupted, StopRequest, handling, raise_interrupted
 from pql_hydra.training.trainer import Trainer
 from pql_hydra.training.wandb_sink import WandbSink
+from pql_hydra.training.watchdog import Watchdog
 
 log = logging.getLogger(__name__)
 
@@ -31,43 +36,37 @@ class Loop:
         self.trainer, self.folder, config = trainer, folder, trainer.config
         self.engine, self.progress, self.stop = trainer.engine, trainer.progress, StopRequest()
         self.compile_seconds, trainer.compile_seconds = trainer.compile_seconds, 0.0
+        self.startup_seconds = 0.0
         self.eval_return: float | None = None  # of the policy as it is now
-        self._consistent = True  # False while a tick is half done
+        self._in_tick = self._compiling = self._healthy = False
+        self._ending = threading.Lock()  # the watchdog may get there first
         self._last_row = steps, seconds = self.engine.counters.env_steps, self.progress.seconds
         self.health = Health(folder, config.task.value_limit)
+        self.evaluation = Evaluation(trainer, self.stop)
+        self.checkpoints = Checkpoints(trainer, folder)
+        metrics = MetricsSink(folder.metrics, steps)
         self.console, wandb = Console(config, folder, seconds), WandbSink(config, folder, run_id)
-        self.hooks = [
-            *(Evaluation(trainer, self.stop), self.health, MetricsSink(folder.metrics, steps)),
-            *(self.console, Checkpoints(trainer, folder, self.stop)),
-            *([Videos(folder, self.progress, wandb.video)] if config.logger.video else []),
-            wandb,
-        ]
+        videos = [Videos(trainer, folder, wandb.video)] if config.logger.video else []
+        self.hooks = [self.evaluation, self.health, metrics, self.console, self.checkpoints]
+        self.hooks += [*videos, wandb]
         resumed = {"resumed at": f"{steps:,} steps"} if steps else {}
         self.console.start({**trainer.describe(), **resumed, "W&B": wandb.status})
 
     def run(self, startup_seconds: float) -> dict[str, Any]:
         """Returns the summary. An interruption or a failure is recorded, then raised again."""
-        ending: dict[str, Any] = {"status": "finished"}
-        with handling(self.stop):
+        self.startup_seconds, hang_seconds = startup_seconds, self.trainer.config.hang_seconds
+        error: BaseException | None = None
+        watchdog = Watchdog(self.stop, hang_seconds, self._waits_for_simulator, self._exit)
+        with handling(self.stop), watchdog.watching():
             try:
-                try:
+                with known_failures():
                     self._train()
-                except Interrupted:
-                    if self._consistent:
-                        self._record([hook for hook in self.hooks if hook.saves_work])
-                    raise
-            except KeyboardInterrupt as error:
-                ending = {"status": "interrupted", "signal": str(error) or "SIGINT"}
-                raise
-            except BaseException as error:
-                ending = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
-                log.exception("The run failed.")
-                raise
-            finally:
-                self.engine.close()
-                summary = self._write_summary(ending, startup_seconds)
-                for hook in self.hooks:
-                    hook.on_end(summary)
+            except BaseException as caught:
+                error = caught
+            with self._ending:
+                summary, error = self._end(error)
+        if error is not None:
+            raise error
         return summary
 
     def _train(self) -> None:
@@ -76,9 +75,8 @@ class Loop:
         while (done := self.trainer.budget_used) < 1:
             self.stop.check()
             # Here, not after the tick, so that the last tick leads to one row: the final one.
-            if due := [
-                hook for hook in timers if ticked and timers[hook].due(self.progress.seconds)
-            ]:
+            now = self.progress.seconds
+            if due := [hook for hook in timers if ticked and timers[hook].due(now)]:
                 self._record(due)
                 for hook in due:
                     timers[hook].done(self.progress.seconds)
@@ -87,7 +85,7 @@ class Loop:
                 hook.before_tick(done)
             self._tick(done)
             ticked = True
-        self._record(self.hooks)
+        self._record([self.evaluation])
         if self.engine.counters.env_steps <= self.engine.first_update_step:
             log.warning(
                 "The budget ended while replay was still filling, so nothing was learned. "
@@ -96,38 +94,86 @@ class Loop:
             )
 
     def _tick(self, done: float) -> None:
-        self._consistent, self.eval_return = False, None
-        if self.engine.compiles_next_tick and self.engine.compiled:
-            self.console.say("Compiling the tick. Later runs reuse the result.")
-            start = time.perf_counter()
-            # A signal cuts this short: it is too long to wait for, and has nothing new to save.
-            with handling(raise_interrupted), collector_paused():
+        self._in_tick, self._healthy, self.eval_return = True, False, None
+        if self.engine.compiles_next_tick:  # in eager code too, it loads and allocates much
+            self._compiling, start = self.engine.compiled, time.perf_counter()
+            if self._compiling:
+                self.console.say("Compiling the tick. Later runs reuse the result.")
+            # A signal cuts compiling short: it is too long to wait for, with nothing new to save.
+            with handling(raise_interrupted if self._compiling else self.stop), collector_paused():
                 self.engine.tick(done)
-            self.compile_seconds += time.perf_counter() - start
+            spent = time.perf_counter() - start
+            self.compile_seconds += spent * self._compiling
+            self.startup_seconds += spent * (not self._compiling)
             self.engine.busy_seconds()
         else:
             with self.progress.clock():
                 self.engine.tick(done)
-        self._consistent = True
+        self._in_tick = self._compiling = False
 
     def _record(self, due: Sequence[Hook]) -> None:
-        """Hand a row to every hook. One that fails ends the run, after the others have saved it."""
+        """Hand a row to every hook. One that fails ends the run, after the others have had it."""
         errors: list[BaseException] = []
         with contextlib.ExitStack() as stack:
             with self.progress.clock():
                 stack.enter_context(self.engine.paused())
+            self._in_tick, self._healthy = True, False  # so a state that fails here is not saved
             row = {**self.engine.collect(), **self._speed()}
             self.health.require(row, self.trainer.agent)
+            self._in_tick, self._healthy = False, True
             for hook in self.hooks:
-                wanted = hook in due or (hook.saves_work and bool(errors))
                 try:
                     with self.progress.clock():
-                        hook.on_row(row, self.trainer.agent, wanted)
+                        hook.on_row(row, self.trainer.agent, hook in due)
                 except BaseException as error:
                     errors.append(error)
         self.eval_return = row.get("eval/return", self.eval_return)
         if errors:
             raise errors[0]
+
+    def _waits_for_simulator(self) -> bool:
+        stepping = self.engine.in_simulator and (bool(self.stop.number) or not self._compiling)
+        return (stepping or self.evaluation.running) and not self._ending.locked()
+
+    def _exit(self, reason: BaseException) -> None:
+        """On the watchdog's thread, as the main one is held by code that cannot be interrupted."""
+        with self._ending:
+            status = report_ending(self._end(reason)[1] or reason)
+            os._exit(status)
+
+    def _end(self, error: BaseException | None) -> tuple[dict[str, Any], BaseException | None]:
+        """Every ending comes through here. Returns the summary, and what to raise."""
+        if isinstance(error, TrainingError) and self.stop.number and self.engine.in_simulator:
+            error = Interrupted(self.stop.number)  # a scheduler signals the simulator's workers too
+        try:
+            if self._can_save(error):
+                if not self._healthy:
+                    self._record([])
+                with self.engine.paused():
+                    self.checkpoints.save_last()
+        except BaseException as second:
+            if isinstance(error, Exception):
+                log.warning("The newest state was not saved: %s", second)
+            else:
+                error = second
+        ending: dict[str, Any] = {"status": "finished"}
+        if isinstance(error, KeyboardInterrupt):
+            ending = {"status": "interrupted", "signal": str(error) or "SIGINT"}
+        elif error is not None:
+            ending = {"status": "failed", "error": f"{type(error).__name__}: {error}"}
+            log.error("The run failed.", exc_info=error)
+        self.engine.close()
+        summary = self._write_summary(ending)
+        for hook in self.hooks:
+            hook.on_end(summary)
+        return summary, error
+
+    def _can_save(self, error: BaseException | None) -> bool:
+        if not self._in_tick:
+            return True
+        if self._compiling and isinstance(error, KeyboardInterrupt):
+            return False
+        return self.engine.abandon_tick()
 
     def _spent(self) -> Row:
         names = ("env_steps", "value_updates", "policy_updates")
@@ -144,16 +190,17 @@ class Loop:
         self._last_row = now
         return row
 
-    def _write_summary(self, ending: dict[str, Any], startup_seconds: float) -> dict[str, Any]:
+    def _write_summary(self, ending: dict[str, Any]) -> dict[str, Any]:
         summary = {
             **ending,
             **self._spent(),
             "eval_return": self.eval_return,
             "best_eval_return": self.progress.best_return,
-            "startup_seconds": startup_seconds,
+            "startup_seconds": self.startup_seconds,
             "compile_seconds": self.compile_seconds,
         }
         try:
+            self.folder.require_present()
             write_json(self.folder.summary, summary)
         except OSError as error:
             log.warning("Could not write %s: %s", self.folder.summary, error)

@@ -1,51 +1,60 @@
-"""metrics.jsonl: one JSON object a line, in order of `env_steps`."""
+"""Writing metrics.jsonl."""
 
 from __future__ import annotations
 
-import contextlib
 import json
 import logging
 import os
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.runs.folder import read_rows
+from pql_hydra.core.storage import atomic_write
+from pql_hydra.runs.metrics import read_lines
 from pql_hydra.training.hooks import Hook, Row
 
 log = logging.getLogger(__name__)
 
 
 class MetricsSink(Hook):
-    """Rows later than `env_steps`, where the run goes on from, describe lost work and are cut."""
+    """Rows later than `env_steps`, where the run goes on from, describe lost work. They move to
+    metrics.cut.jsonl, with any damaged lines."""
 
     def __init__(self, path: Path, env_steps: int) -> None:
-        self.path, self.size, self._warned = path, 0, False
-        self._last: dict[str, Any] = {}
-        self._last_start = 0
-        for row, end in read_rows(path):
-            if row["env_steps"] > env_steps:
-                break
-            self._last, self._last_start, self.size = row, self.size, end
-        path.touch()
-        os.truncate(path, self.size)
+        self.path, self._warned = path, False
+        kept: list[bytes] = []
+        cut: list[bytes] = []
+        for line, row in read_lines(path):
+            (kept if row and row["env_steps"] <= env_steps else cut).append(line + b"\n")
+        if cut:
+            with path.with_suffix(".cut.jsonl").open("ab") as file:
+                file.writelines(cut)
+        with atomic_write(path) as whole:
+            whole.writelines(kept)
+        # The last row, then any that could not be written yet, and where the first of them starts.
+        self._tail, self._start = kept[-1:], sum(map(len, kept[:-1]))
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
-        """A second row for one step is merged into the first. A full disk costs the row."""
-        start = self.size
-        if row["env_steps"] == self._last.get("env_steps"):
-            row, start = {**self._last, **row}, self._last_start
-        line = json.dumps({"env_steps": 0, "seconds": 0, **row}).encode() + b"\n"
+        """A second row for one step is merged into the first."""
+        if self._tail and json.loads(self._tail[-1])["env_steps"] == row["env_steps"]:
+            row = {**json.loads(self._tail.pop()), **row}
+        self._tail.append(json.dumps({"env_steps": 0, "seconds": 0, **row}).encode() + b"\n")
+        self._write()
+
+    def on_end(self, summary: Mapping[str, Any]) -> None:
+        if self._write():
+            log.warning("The last rows of %s could not be written.", self.path)
+
+    def _write(self) -> OSError | None:
         try:
-            with self.path.open("r+b") as file:
-                file.seek(start)
-                file.write(line)
+            with open(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o666), "r+b") as file:
+                start = file.seek(min(self._start, file.seek(0, os.SEEK_END)))
+                file.writelines(self._tail)
                 file.truncate()
-            self._last, self._last_start, self.size = dict(row), start, start + len(line)
         except OSError as error:
-            self._last, self.size = {}, start
-            with contextlib.suppress(OSError):
-                os.truncate(self.path, start)
             if not self._warned:
-                self._warned = True
-                log.warning("Could not write to %s: %s", self.path, error)
+                log.warning("Could not write %s (%s). Its rows wait.", self.path, error.strerror)
+            self._warned = True
+            return error
+        self._tail, self._start = self._tail[-1:], start + sum(map(len, self._tail[:-1]))
+        return None

@@ -14,23 +14,28 @@ from typing import Any, Callable, Mapping
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.imports import child_environment
+from pql_hydra.envs.backend import Backend
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.training.hooks import Hook, Row
-from pql_hydra.training.timers import Progress
+from pql_hydra.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 
 
 class Recording:
-    def __init__(self, checkpoint: Path, out: Path, seed: int) -> None:
-        self.out = out
+    def __init__(self, checkpoint: Path, out: Path, seed: int, backend: Backend) -> None:
+        self.out, command = out, [sys.executable, "-m", "pql_hydra.viewer.video"]
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `wait`)
-        self._process = subprocess.Popen(
-            [sys.executable, "-m", "pql_hydra.viewer.video", str(checkpoint), str(out), str(seed)],
-            env=child_environment(),
-            stdout=subprocess.DEVNULL,
-            stderr=self._errors,
-        )
+        with tempfile.TemporaryFile() as handover:
+            handover.write(backend.handover())
+            handover.seek(0)
+            self._process = subprocess.Popen(
+                [*command, str(checkpoint), str(out), str(seed)],
+                env=child_environment(),
+                stdin=handover,
+                stdout=subprocess.DEVNULL,
+                stderr=self._errors,
+            )
 
     def done(self) -> bool:
         return self._process.poll() is not None
@@ -55,9 +60,10 @@ class Recording:
 class Videos(Hook):
     """Records each new best policy, one at a time, and hands each file and its step to `show`."""
 
-    def __init__(self, folder: RunFolder, progress: Progress, show: Callable[..., None]) -> None:
-        self.folder, self.progress, self.show = folder, progress, show
-        self._best, self._works = progress.best_return, True
+    def __init__(self, trainer: Trainer, folder: RunFolder, show: Callable[..., None]) -> None:
+        self.folder, self.show = folder, show
+        self.progress, self.backend = trainer.progress, trainer.backend
+        self._best, self._works = self.progress.best_return, True
         self._waiting: int | None = None  # the step of a best policy that has no video yet
         self._recording: Recording | None = None
 
@@ -82,4 +88,9 @@ class Videos(Hook):
             self.show(last.out, int(last.out.stem))
         if self._works and self._waiting is not None:
             out = self.folder.path / "videos" / f"{self._waiting}.mp4"
-            self._recording, self._waiting = Recording(self.folder.best, out, seed=0), None
+            try:
+                self._recording = Recording(self.folder.best, out, 0, self.backend)
+            except Exception as error:  # no video is worth a run
+                self._works = False
+                log.warning("logger.video: %s", error)
+            self._waiting = None

@@ -5,30 +5,38 @@ Importing this imports no torch: `resolve` may have to import a simulator first.
 
 from __future__ import annotations
 
+import logging
+import shlex
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pql_hydra.config.composer import Request
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.resume import BUDGETS, resumed_values
-from pql_hydra.config.yaml_file import dump_yaml, read_saved_config
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.migration import upgraded_config
-from pql_hydra.core.storage import write_text
-from pql_hydra.runs.folder import RunFolder, git_commit, read_json, read_rows, versions, write_json
+from pql_hydra.config.schema import Config
+from pql_hydra.config.yaml_file import dump_yaml
+from pql_hydra.core.errors import InputError, known_failures
+from pql_hydra.core.storage import atomic_write, set_aside, write_text
+from pql_hydra.envs.registry import backend_of
+from pql_hydra.runs.folder import RunFolder, git_commit, read_json, versions, write_json
+from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runs.recovery import alternative, intact, read_saved, require_agreement, saved_config
 from pql_hydra.runtime.allocator import collector_paused
 from pql_hydra.training.signals import handling, raise_interrupted
 
 if TYPE_CHECKING:
     from pql_hydra.training.trainer import Trainer
 
+log = logging.getLogger(__name__)
+TRAIN = "python -m pql_hydra.train"
+
 
 def run(request: Request) -> dict[str, Any]:
     """Train as `request` asks, and return the summary."""
     started = time.perf_counter()
-    with handling(raise_interrupted):
+    with handling(raise_interrupted), known_failures():
         if request.values.get("resume") is not None:
             return _resume(request, started)
         folder = RunFolder(request.folder)
@@ -46,43 +54,60 @@ def run(request: Request) -> dict[str, Any]:
 def values_to_run(request: Request) -> dict[str, Any]:
     if request.values.get("resume") is None:
         return request.values
-    saved = read_saved_config(saved_run(str(request.values["resume"])).config)
-    return resumed_values(upgraded_config(saved), request)
+    return resumed_values(saved_config(_saved_run(request)[0])[0], request)
 
 
-def saved_run(path: str | Path) -> RunFolder:
-    """The run folder that `path` is, or whose latest checkpoint it is."""
-    path = Path(path).expanduser().resolve()
-    folder = RunFolder(path.parent.parent if path.name == "latest.pt" else path)
-    if not folder.config.is_file():
+def _saved_run(request: Request) -> tuple[RunFolder, Path]:
+    """The folder that `resume` names, or whose checkpoint it names, and that checkpoint."""
+    path = Path(str(request.values["resume"])).expanduser().resolve()
+    is_file = path.name in ("latest.pt", "best.pt")
+    folder = RunFolder(path.parent.parent if is_file else path)
+    if not folder.is_used:
         raise InputError(f"resume={path}: must be a run's folder, and this has no config.yaml.")
-    return folder
+    return folder, path if is_file else folder.latest
+
+
+def _checkpoint_to_resume(folder: RunFolder, file: Path, finished: bool) -> dict[str, Any] | None:
+    """None for a run that was killed before its first save, which starts again."""
+    if file == folder.best and intact(folder.latest):
+        raise InputError(
+            f"{folder.latest} is intact, and going on from best.pt would replace it. "
+            f"Use resume={folder.path}."
+        )
+    try:
+        if not file.exists() and file == folder.latest:
+            if finished or any(row.get("value_updates") for row in read_rows(folder.metrics)):
+                raise InputError(f"{file} is missing, and starting again would erase the results.")
+            return None
+        content = read_saved(file)
+        if "engine" not in content:
+            raise InputError(f"{file} holds weights only, so it cannot be resumed.")
+    except InputError as error:
+        again = shlex.quote(str(folder.config))
+        way = alternative(file, f"{TRAIN} resume=") or f" To start over: {TRAIN} --config {again}"
+        raise InputError(f"{error}{way}") from None
+    return content
 
 
 def _resume(request: Request, started: float) -> dict[str, Any]:
-    folder = saved_run(str(request.values["resume"]))
+    folder, file = _saved_run(request)
     if "hydra.run.dir" in request.given and request.folder != folder.path:
         raise InputError("hydra.run.dir cannot apply to a resumed run, which continues in place.")
     with folder.held():
-        config = resolve(values_to_run(request))
-        from pql_hydra.core.checkpoint import read_checkpoint
-        from pql_hydra.training.trainer import Trainer
-
-        summary = read_json(folder.summary)
-        checkpoint = None  # a run killed before its first save starts again
-        learned = any(row.get("value_updates") for row, _ in read_rows(folder.metrics))
-        if not folder.latest.exists() and (learned or summary.get("status") == "finished"):
-            raise InputError(
-                f"{folder.latest} is missing, and starting again would erase this run's results. "
-                "To go on from the best checkpoint, copy best.pt to latest.pt."
-            )
-        if folder.latest.exists():
-            checkpoint = read_checkpoint(folder.latest)
-            if "engine" not in checkpoint:
-                raise InputError(f"{folder.latest} holds weights only, so it cannot be resumed.")
+        saved, config_is_whole = saved_config(folder)
+        with suppress(InputError):  # before torch loads. `resolve` will say what is wrong
+            parsed = Config.parse(saved)
+            backend_of(parsed.task, parsed.sim).prepare()
+        summary = read_json(folder.summary, status=str)
+        finished = summary.get("status") == "finished"
+        checkpoint = _checkpoint_to_resume(folder, file, finished)
+        if checkpoint is not None:
+            require_agreement(folder, saved, checkpoint["config"], request.given)
+        config = resolve(resumed_values(saved, request))
+        if checkpoint is not None and file == folder.latest:
             spent = checkpoint["engine"]["counters"]["env_steps"], checkpoint["progress"]["seconds"]
             if config.budget_used(*spent) >= 1:
-                if summary.get("status") == "finished":
+                if finished:
                     print(
                         f"{folder.path} has spent its budget, at {spent[0]:,} steps and "
                         f"{spent[1]:.0f} s. Raise {' or '.join(BUDGETS)} to go on."
@@ -90,12 +115,28 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
                     return summary
                 if any(key in request.given for key in BUDGETS):
                     print("The budget is already spent, so this only evaluates and finishes.")
-        trainer = Trainer(config, checkpoint, str(folder.latest))
+        from pql_hydra.training.trainer import Trainer
+
+        trainer = Trainer(config, checkpoint, str(file))
         del checkpoint  # which maps a file that is about to be replaced
-        if folder.best.exists():  # it may be newer than the latest checkpoint
-            trainer.progress.best_return = read_checkpoint(folder.best)["progress"]["best_return"]
         with closing(trainer):
+            trainer.progress.best_return = _best_return(folder)  # which may be newer
+            if not config_is_whole:
+                set_aside(folder.config)
+            if file == folder.best:
+                set_aside(folder.latest)
+                with atomic_write(folder.latest) as copy:
+                    copy.write(file.read_bytes())
             return train_in(folder, trainer, time.perf_counter() - started)
+
+
+def _best_return(folder: RunFolder) -> float | None:
+    if best := intact(folder.best):
+        return best["progress"]["best_return"]
+    if folder.best.exists():
+        log.warning("%s is damaged. The next evaluation takes its place.", folder.best)
+        set_aside(folder.best)
+    return None
 
 
 def train_in(folder: RunFolder, trainer: Trainer, startup_seconds: float) -> dict[str, Any]:
@@ -104,7 +145,9 @@ def train_in(folder: RunFolder, trainer: Trainer, startup_seconds: float) -> dic
     from pql_hydra.training.wandb_sink import new_run_id
 
     config, started = trainer.config, time.perf_counter()
-    about = read_json(folder.about) or {"id": new_run_id(), "starts": []}
+    if not (about := read_json(folder.about, id=str, starts=list)):
+        set_aside(folder.about)
+        about = {"id": new_run_id(), "starts": []}
     package = Path(__file__).resolve().parents[2]
     about["starts"].append(
         {

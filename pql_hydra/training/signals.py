@@ -47,14 +47,19 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.number: int | None = None
-        self._presses = 0
+        self.overdue: BaseException | None = None  # what the watchdog has the handler raise
+        self.checks = self.presses = 0
 
     def __call__(self, number: int, _frame: Any) -> None:
+        if self.overdue is not None:
+            error, self.overdue = self.overdue, None
+            raise error
         self.number = self.number or number
-        self._presses += number == signal.SIGINT
-        if self._presses > 1:
+        self.presses += number == signal.SIGINT
+        if self.presses > 1:
             raise Interrupted(number)
 
     def check(self, *_: Any) -> None:
+        self.checks += 1
         if self.number is not None:
             raise Interrupted(self.number)

@@ -21,11 +21,10 @@ class Progress:
 
     @contextlib.contextmanager
     def clock(self, name: str = "seconds") -> Iterator[None]:
+        """What does not finish is not counted, or a hang would spend the budget."""
         start = time.perf_counter()
-        try:
-            yield
-        finally:
-            setattr(self, name, getattr(self, name) + time.perf_counter() - start)
+        yield
+        setattr(self, name, getattr(self, name) + time.perf_counter() - start)
 
 
 class Every:

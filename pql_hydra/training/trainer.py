@@ -3,26 +3,24 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from typing import Any, Mapping
 
 import torch
 
 from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.buffers.ring import replay_bytes
-from pql_hydra.config.hardware import free_memory, has_bfloat16
+from pql_hydra.config.hardware import has_bfloat16
 from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import Engine, derive_seed
 from pql_hydra.runtime.pql import PQLEngine
+from pql_hydra.training.memory import require_room
 from pql_hydra.training.timers import Progress
-
-REPLAY_SHARE = 0.8  # of free memory
 
 
 class Trainer:
@@ -37,20 +35,24 @@ class Trainer:
         torch.set_num_threads(int(config.threads))
         # The few evaluation worlds come first, to learn the sizes before anything large is built.
         self.backend = backend = backend_of(task, config.sim)
-        self.eval_env = build_env(backend, config.eval.episodes, config.device, secondary=True)
-        spec = self.eval_env.spec
+        build = functools.partial(build_env, backend, device=config.device, seed=config.seed)
+        episodes = config.eval.episodes
+        self.eval_env = build(episodes, secondary=True) if episodes else None
+        first = self.eval_env or build(config.num_envs)
+        spec = first.spec
         spec.check_bounds()
-        self._check_replay_fits(spec)
+        require_room(config, spec, config.compile and can_compile(device.type))
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
             self.agent = Agent(spec_of(config.algo).build(spec, **config.algo)).to(device)
         if checkpoint is not None:
             self.agent.load_checkpoint(checkpoint, source)
-        self.env = build_env(backend, config.num_envs, config.device)
+        self.env = build(config.num_envs) if self.eval_env else first
+        self._envs = {first, self.env}
         #: What the simulators spent on their own kernels, until a loop counts it.
-        self.compile_seconds = self.env.compile_seconds + self.eval_env.compile_seconds
+        self.compile_seconds = sum(env.compile_seconds for env in self._envs)
         if config.algo.get("target"):  # its `explore` and `predict` may depend on Python values
-            self.env.capturable_with = self.eval_env.capturable_with = ()
+            self.env.capturable_with = first.capturable_with = ()
         self.engine: Engine = PQLEngine(
             self.agent,
             self.env,
@@ -107,24 +109,11 @@ class Trainer:
 
     def close(self) -> None:
         self.engine.close()
-        self.env.close()
-        self.eval_env.close()
+        for env in self._envs:
+            env.close()
 
     def _gains_from_bfloat16(self) -> bool:
         """Eager CPU code loses the gain in casts, and a user's networks keep their float32."""
         config = self.config
         suits_cpu = config.compile and not config.algo.get("target") and can_compile("cpu")
         return has_bfloat16(config.device) and (config.device != "cpu" or suits_cpu)
-
-    def _check_replay_fits(self, spec: EnvSpec) -> None:
-        topology = self.config.topology
-        needed = replay_bytes(spec, topology.replay_capacity)
-        for device in {topology.value_device, topology.policy_device}:
-            room = REPLAY_SHARE * free_memory(device or self.config.device)
-            if needed > room:
-                fits = int(0.9 * room / replay_bytes(spec, 1))
-                raise InputError(
-                    f"topology.replay_capacity={topology.replay_capacity} needs "
-                    f"{needed / 1e9:,.1f} GB, but {device or self.config.device} has room for "
-                    f"{room / 1e9:,.1f} GB. topology.replay_capacity={fits} would fit."
-                )

@@ -1,8 +1,10 @@
-"""The recording process: CHECKPOINT OUT SEED."""
+"""The recording process: CHECKPOINT OUT SEED, and the backend's handover on standard input."""
 
 from __future__ import annotations
 
 import contextlib
+import pickle
+import sys
 from itertools import chain
 from pathlib import Path
 from typing import Iterator
@@ -26,9 +28,13 @@ def frames(checkpoint: str, seed: int, suffix: str) -> tuple[Iterator[Image.Imag
     width, height, rate, seconds = FORMATS[suffix]
     has_gl = installed("mujoco") and choose_gl_backend()
     agent, content = load_saved(checkpoint)
+    from pql_hydra.envs.boundary import guarded
     from pql_hydra.envs.task_env import TaskEnv
 
-    env = saved_backend(content, "cpu", "auto").make_drawn()
+    if handover := sys.stdin.buffer.read():
+        pickle.loads(handover)()
+    backend = saved_backend(content, "cpu", "auto")
+    env = guarded(backend, backend.make_drawn, seed)
     shoot, dt = env.render, env.dt
     if isinstance(env, TaskEnv):
         if env.physics is not None and not has_gl:

@@ -157,3 +157,16 @@ def test_options_written_for_format_1_still_load():
 def test_ddpg_is_the_same_from_python_as_from_its_file():
     built = get_algorithm_spec("ddpg").settings({"name": "ddpg"}).model_dump()
     assert read_yaml(ROOT / "cfg/algo/ddpg.yaml").items() <= built.items()
+
+
+def test_a_misspelt_key_in_a_presets_file_is_named():
+    option("preset/task/Mine", "# @package presets\nalgo:\n  gama: 0.5\n")
+    option("task/Mine", "defaults:\n  - /preset/task/Mine\n  - Pendulum\n")
+    with pytest.raises(InputError, match=r"sets algo\.gama.*Did you mean algo\.gamma"):
+        config_of("task=Mine", config_dir="mine")
+
+
+def test_a_short_budget_leaves_a_given_update_ratio_alone():
+    keys = ["task=gym", "task.id=X-v0", "topology.transitions_per_update=256"]
+    usual, short = (Composer().request(keys + x).values for x in ([], ["max_steps=10000"]))
+    assert usual["topology"] == short["topology"]

@@ -226,5 +226,5 @@ def test_the_replay_estimate_is_within_a_tenth_of_the_allocation():
 
 
 def test_a_misshapen_reward_is_named_rather_than_broadcast():
-    with pytest.raises(InputError, match=r"reward has shape \[8, 1\]"):
+    with pytest.raises(InputError, match=r"reward has shape \[8, 2\]"):
         train("run", *toy("Misshapen"))

@@ -3,8 +3,10 @@
 import importlib
 
 import pytest
+import torch
 
-from pql_hydra import Algorithm, Task
+from pql_hydra import Algorithm, Task, tqc_loss
+from pql_hydra.algorithms.quantiles import truncated_quantile_loss
 from pql_hydra.core.imports import import_target
 
 IMPORTS = {
@@ -37,3 +39,9 @@ def test_a_stored_target_loads(target):
 @pytest.mark.parametrize("module", IMPORTS)
 def test_what_a_copied_algorithm_or_task_imports_is_there(module):
     assert set(IMPORTS[module].split()) <= set(dir(importlib.import_module(f"pql_hydra.{module}")))
+
+
+def test_the_quantile_loss_keeps_the_layout_that_a_copy_of_tqc_passes():
+    quantiles, atoms = torch.randn(6, 2, 5), torch.randn(6, 2, 5)
+    loss, _ = truncated_quantile_loss(quantiles.transpose(0, 1), atoms.flatten(1), 6)
+    assert loss == tqc_loss(quantiles, atoms, 2)["value/loss"]

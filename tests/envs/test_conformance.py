@@ -33,7 +33,12 @@ OTHERS = {
     "Ant": ["task=Ant"],
     "Humanoid": ["task=Humanoid"],
     "gym-Pendulum": ["task=gym", "task.id=Pendulum-v1"],
-    "gym-dict": [*GYM, "task.kwargs.as_dict=true", "task.privileged_keys=[a_secret]"],
+    "gym-dict": [
+        *GYM,
+        "task.kwargs.as_dict=true",
+        "task.privileged_keys=[a_secret]",
+        "task.info_keys=[is_success]",
+    ],
 }
 
 
@@ -172,7 +177,6 @@ def test_dict_observations_put_privileged_keys_last_and_info_is_logged(build):
     env = build("gym-dict")
     assert (env.spec.obs_dim, env.spec.privileged_dim) == (5, 2)
     assert env.reset(0)[2].tolist() == [2, 1, 0, 0, 1, 8, 9]
-    env.task = env.task.model_copy(update={"info_keys": ["is_success"]})
     _, metrics, _ = collect(env, 1)
     assert 0 < metrics["task/final_is_success"] == pytest.approx(metrics["train/terminated_share"])
 

@@ -94,13 +94,27 @@ class Named(Constant):
         return {"mass": torch.full((self.num_envs, 1), 3.0)}
 
 
+class GlobalNoise(Constant):
+    def observe(self):
+        return torch.rand(self.num_envs, 2)
+
+
+class Commanded(Constant):
+    """Two columns never move."""
+
+    def observe(self):
+        return torch.cat(
+            [self.uniform(-1, 1, 1), self.uniform(0.3, 0.3, 1), self.uniform(300, 300, 1)], 1
+        )
+
+
 class Unbounded(Constant):
     action_low, action_high = [-float("inf")], [float("inf")]
 
 
 class Misshapen(Constant):
     def step(self, action):
-        return Outcome(torch.ones(self.num_envs, 1), torch.zeros(self.num_envs, dtype=torch.bool))
+        return Outcome(torch.ones(self.num_envs, 2), torch.zeros(self.num_envs, dtype=torch.bool))
 
 
 class Faulty(Constant):

@@ -130,8 +130,9 @@ def test_a_non_finite_loss_names_the_last_good_checkpoint_and_keeps_it(fault):
     assert summary("run")["status"] == "failed"
 
 
-def test_a_full_disk_keeps_the_previous_checkpoint(caplog):
+def test_a_full_disk_keeps_the_previous_checkpoint(caplog, monkeypatch):
     """A file size limit makes the real writes fail part way, as a full disk does."""
+    monkeypatch.setattr("pql_hydra.training.checkpoints.PATIENCE", 0)
     path = train("run") / "checkpoints" / "latest.pt"
     before, limits = path.read_bytes(), resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2, limits[1]))
@@ -140,7 +141,7 @@ def test_a_full_disk_keeps_the_previous_checkpoint(caplog):
             resume("run", "max_steps=184", "checkpoint.every_seconds=0")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert "Training goes on" in caplog.text
+    assert "The next save may succeed" in caplog.text
     assert path.read_bytes() == before and len(list(path.parent.iterdir())) == 2
     assert (summary("run")["status"], summary("run")["env_steps"]) == ("failed", 184)
 

@@ -122,7 +122,7 @@ def test_a_missing_latest_checkpoint_does_not_restart_the_run():
     before = rows(train("run"))
     Path("run/summary.json").unlink()
     Path("run/checkpoints/latest.pt").unlink()
-    with pytest.raises(InputError, match=r"copy best\.pt"):
+    with pytest.raises(InputError, match=r"resume=.*best\.pt"):
         resume("run", "max_steps=240")
     assert rows("run") == before
     Path("run/checkpoints/latest.pt").write_bytes(Path("run/checkpoints/best.pt").read_bytes())

@@ -38,6 +38,9 @@ def test_onnx_gives_the_trainers_actions_at_any_batch_size(algo):
         actions = onnx_actions(obs)
         np.testing.assert_allclose(actions, agent.predict(obs), atol=1e-5)
         assert (actions >= [-1, 0.5]).all() and (actions <= [3, 0.75]).all()
+    model = pytest.importorskip("onnx").load("policy.onnx")
+    assert model.ir_version <= 8 and model.opset_import[0].version <= 18  # for onnxruntime 1.16
+    assert b".py" not in Path("policy.onnx").read_bytes()
     assert onnx_actions(OBS)[:, 0].std() > 0.01  # not saturated, so the normaliser is inside
 
 

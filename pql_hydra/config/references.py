@@ -1,0 +1,55 @@
+"""Refuses `${...}` references that multiply, before anything follows them."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, Iterator
+
+from pql_hydra.core.errors import InputError
+
+MAX_REFERENCES, MAX_CHARACTERS, MAX_CHAIN = 2000, 2**20, 32
+
+
+def check_references(raw: Any) -> None:
+    """`raw` is a config as plain, unresolved values."""
+    nodes = dict(_nodes(raw, ()))
+    costs: dict[tuple[str, ...], tuple[int, int]] = {}
+
+    def cost(path: tuple[str, ...], chain: int) -> tuple[int, int]:
+        """The references that resolving it follows, and the characters that it gives."""
+        if path in costs:
+            return costs[path]
+        costs[path], value = (0, 0), nodes[path]  # a cycle is for OmegaConf to name
+        if isinstance(value, (dict, list)):
+            parts = [cost((*path, key), chain) for key, _ in _children(value)]
+        else:
+            names = re.findall(r"[\w.\[\]-]+", " ".join(re.findall(r"\$\{([^}]*)", str(value))))
+            targets = [x for x in (_target(path, name) for name in names) if x and x in nodes]
+            if targets and chain >= MAX_CHAIN:
+                raise InputError(f"{'.'.join(path)}: ${{...}} may chain {MAX_CHAIN} deep.")
+            parts = [(len(targets), len(str(value))), *(cost(x, chain + 1) for x in targets)]
+        followed, length = costs[path] = sum(x for x, _ in parts), sum(x for _, x in parts)
+        if followed > MAX_REFERENCES or length > MAX_CHARACTERS:
+            raise InputError(
+                f"{'.'.join(path) or 'The config'}: its ${{...}} references multiply. A config may "
+                f"follow {MAX_REFERENCES:,} of them, and come to {MAX_CHARACTERS:,} characters."
+            )
+        return costs[path]
+
+    cost((), 0)
+
+
+def _children(value: Any) -> list[tuple[str, Any]]:
+    pairs = value.items() if isinstance(value, dict) else enumerate(value)
+    return [(str(key), item) for key, item in pairs]
+
+
+def _nodes(value: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], Any]]:
+    yield path, value
+    for key, item in _children(value) if isinstance(value, (dict, list)) else ():
+        yield from _nodes(item, (*path, key))
+
+
+def _target(source: tuple[str, ...], name: str) -> tuple[str, ...]:
+    dots = len(name) - len(name.lstrip("."))  # each goes up a level
+    return (*(source[:-dots] if dots else ()), *re.findall(r"[\w-]+", name))

@@ -1,0 +1,76 @@
+"""One Gymnasium environment, made fit to be batched."""
+
+from __future__ import annotations
+
+import os
+import signal
+from typing import Any
+
+import gymnasium
+import numpy as np
+
+from pql_hydra.envs.global_random import seed_globals
+from pql_hydra.envs.gym_spaces import Spaces, number
+from pql_hydra.envs.settings import TaskSettings
+
+FIRST_RESETS = 10  # tries for a usable first observation
+
+
+class World(gymnasium.Wrapper):
+    """Gives new flat rows, plain numbers, and only the entries of `info` that are logged.
+
+    An episode that explodes is ended, so that the world is reset. Its values are passed on as
+    they are, for the boundary to find.
+    """
+
+    def __init__(self, env: Any, task: TaskSettings, alone: bool) -> None:
+        super().__init__(env)
+        self.task, self.alone = task, alone
+        self.spaces = Spaces(task, env.observation_space, env.action_space)
+        self.sizes, self.time_limit = self.spaces.spec, getattr(env.spec, "max_episode_steps", None)
+        self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (self.sizes.critic_dim,))
+        self._unusable: np.ndarray | None = None  # the first observation, if it is so
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, ...]:
+        if seed is not None:  # also what an environment may draw from, but forget to seed
+            gymnasium.Env.reset(self.unwrapped, seed=seed)
+            self.env.observation_space.seed(seed + 2**32)
+            self.env.action_space.seed(seed + 2**33)
+            if self.alone:
+                seed_globals(seed)
+        row = self.spaces.row(self.env.reset(seed=seed, options=options)[0])
+        for _ in range(0 if seed is None else FIRST_RESETS):
+            if not self._is_plausible(row):
+                row = self.spaces.row(self.env.reset(options=options)[0])
+        self._unusable = None if self._is_plausible(row) else row
+        return row, {}
+
+    def step(self, action: Any) -> tuple[Any, ...]:
+        if self._unusable is not None:
+            return self._unusable, 0.0, True, False, {}
+        obs, *numbers, info = self.env.step(np.asarray(action))
+        reward, terminated, truncated = (
+            number(f"{self.task.id}: {name}", value)
+            for name, value in zip(("the reward", "terminated", "truncated"), numbers)
+        )
+        logged = {
+            key: number(f"task.info_keys: {key}", info[key])
+            for key in self.task.info_keys
+            if info.get(key) is not None
+        }
+        row = self.spaces.row(obs)
+        exploded = not self._is_plausible(row, reward)
+        return row, reward, bool(terminated or exploded), bool(truncated), logged
+
+    def _is_plausible(self, row: np.ndarray, reward: float = 0.0) -> bool:
+        limit = self.task.value_limit
+        return abs(reward) <= limit and bool(np.abs(row).max() <= limit)
+
+
+def make_world(spec: Any, task: TaskSettings, trainer_pid: int, seed: int) -> World:
+    alone = os.getpid() != trainer_pid
+    if alone:
+        os.setsid()  # Ctrl-C is for the trainer, which needs its worlds until it has saved
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        seed_globals(seed)
+    return World(gymnasium.make(spec, **task.kwargs), task, alone)

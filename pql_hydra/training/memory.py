@@ -1,0 +1,60 @@
+"""Refuses sizes that cannot fit, before anything large is allocated."""
+
+from __future__ import annotations
+
+from typing import Sequence
+
+from pql_hydra.buffers.ring import replay_bytes, row_width
+from pql_hydra.config.hardware import free_memory
+from pql_hydra.config.schema import Config
+from pql_hydra.core.errors import InputError
+from pql_hydra.core.spec import EnvSpec
+
+SHARE = 0.8  # of free memory
+
+
+def require_room(config: Config, spec: EnvSpec, compiled: bool) -> None:
+    topology = config.topology
+    needed = replay_bytes(spec, topology.replay_capacity)
+    for device in {x or config.device for x in (topology.value_device, topology.policy_device)}:
+        room = SHARE * free_memory(device)
+        has_room = f"{device} has room for {room / 1e9:,.1f} GB"
+        if needed > room:
+            raise InputError(
+                f"topology.replay_capacity={topology.replay_capacity} needs "
+                f"{needed / 1e9:,.1f} GB, but {has_room}. "
+                f"topology.replay_capacity={int(0.9 * room / replay_bytes(spec, 1))} would fit."
+            )
+        needs = floats_needed(config, spec, compiled)
+        if (total := 4 * sum(needs.values())) > room:
+            keys = max(needs, key=needs.__getitem__)
+            raise InputError(f"{keys}: this needs about {total / 1e9:,.1f} GB, but {has_room}.")
+
+
+def floats_needed(config: Config, spec: EnvSpec, compiled: bool) -> dict[str, int]:
+    """Besides replay, for networks like the shipped ones, under the keys that set each size."""
+    algo = config.algo
+
+    def keys(*names: str) -> str:
+        return ", ".join(f"algo.{name}={algo[name]}" for name in names if name in algo)
+
+    def weights(*widths: int) -> int:
+        return sum(a * b for a, b in zip(widths, widths[1:]))
+
+    actor: Sequence[int] = algo["actor_hidden"]
+    critic: Sequence[int] = algo["critic_hidden"]
+    critics, outputs = algo["num_critics"], algo.get("num_quantiles", 1)
+    # Each role, and the agent, holds weights, a target and two moments. One holds gradients.
+    copies = 1 + 4 * (2 if config.topology.name == "multi_gpu" else 4)
+    one_critic = weights(spec.critic_dim + spec.action_dim, *critic, outputs)
+    # For each sample: both learners' rows and activations. Eager code pairs every two quantiles.
+    sample = 4 * row_width(spec) + (3 if compiled else 8) * (critics * sum(critic) + sum(actor))
+    pairs = 0 if compiled else 5 * (critics * outputs) ** 2
+    steps = algo["n_step"] + config.topology.actor_steps_per_tick + 2
+    shape = ("num_critics", "num_quantiles") if pairs > sample else ("critic_hidden",)
+    return {
+        keys("actor_hidden"): copies * weights(spec.obs_dim, *actor, spec.action_dim),
+        keys("critic_hidden", "num_critics"): copies * critics * one_critic,
+        keys("batch_size", *shape): algo["batch_size"] * (sample + pairs),
+        f"num_envs={config.num_envs}, {keys('n_step')}": config.num_envs * steps * row_width(spec),
+    }
