@@ -93,10 +93,10 @@ def watch(*overrides: str) -> tuple[float, list[dict[str, Any]], float]:
         )
         while process.poll() is None:
             peak = max(peak, process.memory_info().rss)
-            if not first and any(row["value_updates"] for row, _ in read_rows(metrics)):
+            if not first and any(row["value_updates"] for row in read_rows(metrics)):
                 first = time.perf_counter() - start
             time.sleep(0.1)
-        return first, [row for row, _ in read_rows(metrics)], peak
+        return first, read_rows(metrics), peak
 
 
 def start_up(_seconds: float) -> None:

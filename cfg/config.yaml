@@ -29,6 +29,7 @@ hang_seconds: 600
 algo:
   target: null
   gamma: ${presets.algo.gamma}
+  horizon_growth_updates: ${presets.algo.horizon_growth_updates}
   tau: ${presets.algo.tau}
   n_step: ${presets.algo.n_step}
   batch_size: ${presets.algo.batch_size}

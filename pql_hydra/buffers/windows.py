@@ -23,7 +23,7 @@ class NStepWindows:
         def zeros(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
             return torch.zeros(n_step, num_envs, *shape, dtype=dtype, device=device)
 
-        self.n_step, self.gamma = n_step, gamma
+        self.n_step, self.gamma = n_step, torch.tensor(gamma, device=device)
         self.steps = torch.zeros(1, dtype=torch.int64, device=device)
         self.obs, self.next_obs = zeros(spec.critic_dim), zeros(spec.critic_dim)
         self.action = zeros(spec.action_dim)

@@ -53,6 +53,8 @@ def fill_in(cfg: DictConfig, shipped: Collection[str]) -> None:
 def _companions(given: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
     """Defaults that keep the meaning of a value that was chosen without its companion key."""
     defaults: dict[str, Any] = {}
+    if "algo.gamma" in given:
+        defaults["algo.horizon_growth_updates"] = None
     if "algo.top_quantiles_to_drop_per_net" in given:
         defaults["algo.num_quantiles"] = 25
     if "algo.lr_final_scale" in given or "algo.lr_decay_updates" in given:

@@ -30,6 +30,7 @@ class AlgorithmSettings(Settings):
     name: str = ""
     target: Optional[str] = None
     gamma: Annotated[float, real(0, 1)] = 0.99
+    horizon_growth_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
     tau: Annotated[float, real(0, 1, above=True)] = 0.005
     n_step: Annotated[int, whole_number(1, 64)] = 1
     batch_size: Annotated[int, whole_number(1, MAX_BATCH_SIZE)] = 256
@@ -54,6 +55,13 @@ class AlgorithmSettings(Settings):
     quiet_start: bool = False
     normalize_obs: bool = True
     num_critics: Annotated[int, whole_number(1, 64)] = 2
+
+    def gamma_after(self, value_updates: int) -> float:
+        """A short horizon finds a gait sooner, and a long one then makes it careful."""
+        if self.horizon_growth_updates is None:
+            return self.gamma
+        done = min(1.0, value_updates / self.horizon_growth_updates)
+        return max(0.0, 1 - (1 - self.gamma) * (2 - done**2))
 
 
 class ActorCritic(Model):

@@ -12,6 +12,7 @@ ALGO_KEYS = {
     "activation": "relu",
     "quiet_start": False,
     "lr_halving_updates": None,
+    "horizon_growth_updates": None,
 }
 TOPOLOGY_KEYS = {  # unused, as format 1 gives each count as a number
     "transitions_per_tick": 1,
@@ -42,6 +43,7 @@ def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
         return result
     result.setdefault("hang_seconds", None)
     result["sim"].setdefault("target", None)
+    result["algo"].setdefault("horizon_growth_updates", None)
     may_be_endless = result["task"].get("library") == "gym"
     result["eval"].setdefault("max_episode_steps", 100_000 if may_be_endless else "auto")
     if not TOPOLOGY_KEYS.keys() & result["topology"].keys():  # format 1

@@ -81,6 +81,7 @@ class PQLEngine:
             )
         self._seed_generators()
         self._wire_snapshots()
+        self._refresh_actor(syncing=False)
         self.executor = self._make_executor(cuda_graphs, default_actor_stream)
         self._learning_ticks = 0  # in this process
         self._lag_sum = self._lag_ticks = 0
@@ -134,8 +135,7 @@ class PQLEngine:
         upkeep = (count.value_updates - 1) // REFRESH_EVERY > (before - 1) // REFRESH_EVERY
         for role in self.learners:
             exchange[role] = functools.partial(self._refresh, role, upkeep)
-        if syncing:
-            exchange[ACTOR] = functools.partial(_refresh_all, self._to_actor)
+        exchange[ACTOR] = functools.partial(self._refresh_actor, syncing)
         with contextlib.ExitStack() as undo:
             if self._tf32:  # a global switch, which must not stay set
                 matmul = torch.backends.cuda.matmul
@@ -174,6 +174,7 @@ class PQLEngine:
             metrics.update(learner.collect())
         metrics["replay/size"] = len(self.learners[VALUE].ring)
         metrics.update(self.agent.algorithm.scheduled())
+        metrics["value/gamma"] = float(self.actor.windows.gamma)
         if self.actor.fixed_reward_scale is None:
             metrics["value/reward_scale"] = float(self.actor.reward_scale.factor)
         if self._lag_ticks:
@@ -208,6 +209,7 @@ class PQLEngine:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.counters = count = PQLCounters(**state["counters"])
         copy_into(self.actor.agent.algorithm.state_dict(), state["actor"])
+        self._refresh_actor(syncing=False)
         self.actor.episodes.bad_worlds.copy_(state["bad_worlds"])
         if "reward_scale" in state:
             self.actor.reward_scale.load_state_dict(state["reward_scale"])
@@ -296,6 +298,11 @@ class PQLEngine:
 
     def _commit(self, ring: Ring) -> None:
         ring.add(self.actor.staged.flatten(0, 1), self.actor.staged_valid.flatten())
+
+    def _refresh_actor(self, syncing: bool) -> None:
+        _refresh_all(self._to_actor if syncing else [])
+        gamma = self.agent.algorithm.settings.gamma_after(self.counters.value_updates)
+        self.actor.windows.gamma.fill_(gamma)
 
     def _refresh(self, role: str, upkeep: bool) -> None:
         _refresh_all(self._to_learner[role])

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Iterator
 
 import imageio_ffmpeg
+import numpy as np
 from PIL import Image
 
 from pql_hydra.core.command import run_command
@@ -62,9 +63,11 @@ def main(arguments: list[str]) -> None:
     first = next(pictures)
     with replacing(out) as partial:
         if suffix == ".gif":
-            palette = first.quantize(48)
-            rest = [x.quantize(palette=palette, dither=Image.Dither.NONE) for x in pictures]
-            palette.save(partial, save_all=True, append_images=rest, duration=1000 / rate, loop=0)
+            every = [first, *pictures]
+            samples = np.concatenate([np.asarray(x) for x in every[:: 1 + len(every) // 8]])
+            palette = Image.fromarray(samples).quantize(48)
+            head, *rest = (x.quantize(palette=palette, dither=Image.Dither.NONE) for x in every)
+            head.save(partial, save_all=True, append_images=rest, duration=1000 / rate, loop=0)
             return
         with contextlib.closing(imageio_ffmpeg.write_frames(partial, first.size, fps=rate)) as film:
             for data in chain([None, first.tobytes()], (x.tobytes() for x in pictures)):

@@ -1,16 +1,18 @@
 """Environments of every shape, against a plain Gymnasium loop."""
 
 import copy
+import functools
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from support.runs import trainer_of
+from support.runs import config_of, small
 
 from pql_hydra import SAC
 from pql_hydra.buffers.ring import unpack
+from pql_hydra.training.trainer import Trainer
 
 gymnasium = pytest.importorskip("gymnasium")
 spaces = gymnasium.spaces
@@ -97,6 +99,13 @@ def plain_loop(world):
         obs = flat(env.reset()[0]) if terminated or truncated else after
 
 
+@functools.lru_cache
+def config_for(mode):
+    keys = ["task=gym", "task.id=Varied-v0", f"task.autoreset={mode}", "task.reward_scale=1"]
+    keys += ["num_envs=3", "eval.episodes=0", "algo.n_step=1", "algo.gamma=0.5", "algo=sac"]
+    return config_of(*small(*keys, "topology=serial", "algo.warmup_steps=39"))
+
+
 @given(
     observations,
     actions,
@@ -113,9 +122,7 @@ def test_replay_equals_a_plain_loop_and_predict_fits_step(
         "Varied-v0", lambda: Varied(seen, acted, reuses, wrap, longest), max_episode_steps=limit
     )
     Varied.made.clear()
-    keys = ["task=gym", "task.id=Varied-v0", f"task.autoreset={mode}", "task.reward_scale=1"]
-    keys += ["num_envs=3", "eval.episodes=0", "algo.n_step=1", "algo.gamma=0.5", "algo=sac"]
-    trainer = trainer_of(*keys, "topology=serial")
+    trainer = Trainer(config_for(mode))
     for _ in range(14):
         trainer.engine.tick()
     (ring,) = trainer.engine.rings.values()

@@ -181,3 +181,13 @@ def test_evaluation_takes_under_a_twentieth_of_a_run(cost):
             progress.eval_seconds += cost
             timer.done(progress.seconds)
     assert 7 <= evaluations <= 121 and evaluations * cost < 30
+
+
+def test_the_horizon_grows_to_gammas_unless_gamma_is_given():
+    keys = ["algo.horizon_growth_updates=16", "algo.n_step=1", "checkpoint.replay=true"]
+    train("run", *keys, "log_every_seconds=0", "max_steps=120")
+    logged = {row["value_updates"]: row["value/gamma"] for row in rows("run")}
+    assert [logged[x] for x in (0, 8, 16, 20)] == pytest.approx([0.98, 0.9825, 0.99, 0.99])
+    discounts = latest("run")["engine"]["replay"]["rows"][:, 5]
+    assert [discounts.min(), discounts.max()] == pytest.approx([0.98, 0.99])
+    assert config_of(*small("algo.gamma=0.99")).algo["horizon_growth_updates"] is None

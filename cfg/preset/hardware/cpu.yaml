@@ -4,6 +4,7 @@ num_envs: 1024
 max_seconds: 600
 algo:
   gamma: 0.99
+  horizon_growth_updates: 24000
   tau: 0.15
   n_step: 3
   batch_size: 1024

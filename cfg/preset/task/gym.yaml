@@ -4,6 +4,7 @@ num_envs: 32
 max_seconds: 600
 algo:
   batch_size: 512
+  horizon_growth_updates: null
 topology:
   transitions_per_tick: 256
   transitions_per_update: 43
