@@ -11,6 +11,7 @@ from support.runs import (
     latest,
     resume,
     rows,
+    small,
     train,
     trained_weights,
     trainer_of,
