@@ -101,6 +101,11 @@ class ManagedAgent:
         if not self._owns_folder:
             folder.require_unused()
         trainer = self._built()
+        if trainer.agent.spec != trainer.spec:
+            raise InputError(
+                "The restored agent has other action bounds than its task. Set task.action_low "
+                "and task.action_high to match, or restore only agent.algorithm.model."
+            )
         more = Config.parse({**trainer.config.model_dump(), **budget})
         totals = {
             "max_steps": more.max_steps and more.max_steps + trainer.engine.counters.env_steps,
@@ -113,7 +118,12 @@ class ManagedAgent:
                 trainer.progress.best_return = None  # a new folder has no best checkpoint yet
             self._owns_folder = True
             trainer.engine.adopt_changes()
-            self.summary = train_in(folder, trainer, time.perf_counter() - started)
+            try:
+                self.summary = train_in(folder, trainer, time.perf_counter() - started)
+            except BaseException as error:
+                if isinstance(error, Exception) or trainer.engine.in_simulator:
+                    self.close()  # the worlds may be half stepped, so the next call builds others
+                raise
         return self
 
     def predict(self, obs: Any, deterministic: bool = True) -> np.ndarray:

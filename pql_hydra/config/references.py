@@ -15,6 +15,15 @@ def check_references(raw: Any) -> None:
     nodes = dict(_nodes(raw, ()))
     costs: dict[tuple[str, ...], tuple[int, int]] = {}
 
+    def through_aliases(path: tuple[str, ...]) -> tuple[str, ...]:
+        """`a.x` is `b.x` if `a` is `${b}`."""
+        for _ in range(MAX_CHAIN):
+            known = next(path[:n] for n in range(len(path), -1, -1) if path[:n] in nodes)
+            if known == path or not isinstance(alias := nodes[known], str):
+                break
+            path = (*_target(known, alias.strip("${}")), *path[len(known) :])
+        return path
+
     def cost(path: tuple[str, ...], chain: int) -> tuple[int, int]:
         """The references that resolving it follows, and the characters that it gives."""
         if path in costs:
@@ -24,7 +33,11 @@ def check_references(raw: Any) -> None:
             parts = [cost((*path, key), chain) for key, _ in _children(value)]
         else:
             names = re.findall(r"[\w.\[\]-]+", " ".join(re.findall(r"\$\{([^}]*)", str(value))))
-            targets = [x for x in (_target(path, name) for name in names) if x and x in nodes]
+            targets = [
+                x
+                for x in (through_aliases(_target(path, name)) for name in names)
+                if x and x in nodes
+            ]
             if targets and chain >= MAX_CHAIN:
                 raise InputError(f"{'.'.join(path)}: ${{...}} may chain {MAX_CHAIN} deep.")
             parts = [(len(targets), len(str(value))), *(cost(x, chain + 1) for x in targets)]
@@ -36,6 +49,8 @@ def check_references(raw: Any) -> None:
             )
         return costs[path]
 
+    for key in sorted(map(str, raw), key="hydra".__eq__):  # Hydra's node repeats the user's keys
+        cost((key,), 0)
     cost((), 0)
 
 

@@ -31,7 +31,7 @@ def _is_structured(obs: Any, spec: EnvSpec) -> bool:
     if not spec.leaves:
         return False
     path, shape, counts, _ = spec.leaves[-1]
-    if path and isinstance(path[0], str):
+    if path and (isinstance(obs, Mapping) or not isinstance(path[0], int)):
         return isinstance(obs, Mapping)
     if path:
         return isinstance(obs, (tuple, list)) and len(obs) == path[0] + 1 and _is_tuple(obs)

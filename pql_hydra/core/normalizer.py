@@ -10,7 +10,8 @@ from pql_hydra.core.model import Model
 
 CLIP = 5.0
 MIN_STD = 1e-4
-CONSTANT = 1e-6  # a standard deviation below this share of a column's size
+CONSTANT_STD = 1e-6
+JITTER = 1e-4  # a standard deviation below this share of the mean
 
 
 class Normalizer(Model):
@@ -53,7 +54,8 @@ class Normalizer(Model):
         self.running_mean += share * delta
         self.running_var += share * (var - self.running_var + (1 - share) * delta.square())
         self.shift.copy_(self.running_mean)
-        # A column that has never moved has no spread to go by, so it is scaled by its size.
-        size = self.running_mean.square().clamp(min=1)
-        constant = self.running_var < CONSTANT**2 * size
-        self.scale.copy_(torch.where(constant, size, self.running_var + MIN_STD**2).rsqrt())
+        # A column that has never moved has no spread to go by, so it is scaled by its size. One
+        # that only jitters is not magnified.
+        var, size = self.running_var, self.running_mean.square()
+        spread = torch.where(var < JITTER**2 * size, var.clamp(min=1), var + MIN_STD**2)
+        self.scale.copy_(torch.where(var < CONSTANT_STD**2, size.clamp(min=1), spread).rsqrt())

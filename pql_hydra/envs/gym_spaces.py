@@ -32,7 +32,7 @@ class Spaces:
                 raise InputError(f"task.privileged_keys: {task.id} has no {key}. {hint}")
         shown = [key for key in keys if key not in task.privileged_keys]
         self.keys = shown + task.privileged_keys
-        terms = tuple((key, spaces.flatdim(observations[key])) for key in self.keys)
+        terms = tuple((str(key), spaces.flatdim(observations[key])) for key in self.keys)
         privileged = sum(width for _, width in terms[len(shown) :])
         leaves = [x for x in _leaves(observations, ()) if not x or not keys or x[0][0] in shown]
         self.spec = EnvSpec(

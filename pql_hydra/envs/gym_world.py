@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import os
 import signal
+import threading
+import time
 from typing import Any
 
 import gymnasium
@@ -72,5 +74,13 @@ def make_world(spec: Any, task: TaskSettings, trainer_pid: int, seed: int) -> Wo
     if alone:
         os.setsid()  # Ctrl-C is for the trainer, which needs its worlds until it has saved
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
         seed_globals(seed)
     return World(gymnasium.make(spec, **task.kwargs), task, alone)
+
+
+def _end_with_parent(parent: int) -> None:
+    """A world that hangs would not notice that its pipe has closed."""
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)

@@ -77,11 +77,16 @@ class RunFolder:
     def logging(self) -> Iterator[None]:
         """Keeps a copy of warnings and tracebacks in train.log."""
         handler = _LogFile(self.path / "train.log")
-        logging.getLogger("pql_hydra").addHandler(handler)
+        logger, console = logging.getLogger("pql_hydra"), logging.StreamHandler()
+        if not logger.hasHandlers():  # then ours would keep Python from printing warnings
+            console.addFilter(lambda record: record.levelno == logging.WARNING)
+            logger.addHandler(console)
+        logger.addHandler(handler)
         try:
             yield
         finally:
-            logging.getLogger("pql_hydra").removeHandler(handler)
+            logger.removeHandler(console)
+            logger.removeHandler(handler)
             handler.flush()
             handler.close()
 

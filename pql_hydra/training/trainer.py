@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
-import functools
 from typing import Any, Mapping
 
 import torch
@@ -13,6 +13,7 @@ from pql_hydra.buffers.ring import replay_bytes
 from pql_hydra.config.hardware import has_bfloat16
 from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
+from pql_hydra.core.env import Env
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runtime.allocator import keep_freed_memory
@@ -30,12 +31,21 @@ class Trainer:
         self, config: Config, checkpoint: Mapping[str, Any] | None = None, source: str = ""
     ) -> None:
         self.config, self.progress = config, Progress()
+        with contextlib.ExitStack() as self._open:  # a rig must not stay open after a refusal
+            self._build(config, checkpoint, source)
+            self._open = self._open.pop_all()
+
+    def _build(self, config: Config, checkpoint: Mapping[str, Any] | None, source: str) -> None:
         task, device = config.task, torch.device(config.device)
         keep_freed_memory()
         torch.set_num_threads(int(config.threads))
         # The few evaluation worlds come first, to learn the sizes before anything large is built.
         self.backend = backend = backend_of(task, config.sim)
-        build = functools.partial(build_env, backend, device=config.device, seed=config.seed)
+
+        def build(worlds: int, secondary: bool = False) -> Env:
+            env = build_env(backend, worlds, config.device, secondary, config.seed)
+            return self._open.enter_context(contextlib.closing(env))
+
         episodes = config.eval.episodes
         self.eval_env = build(episodes, secondary=True) if episodes else None
         first = self.eval_env or build(config.num_envs)
@@ -48,9 +58,9 @@ class Trainer:
         if checkpoint is not None:
             self.agent.load_checkpoint(checkpoint, source)
         self.env = build(config.num_envs) if self.eval_env else first
-        self._envs = {first, self.env}
+        self.spec = self.agent.spec
         #: What the simulators spent on their own kernels, until a loop counts it.
-        self.compile_seconds = sum(env.compile_seconds for env in self._envs)
+        self.compile_seconds = sum(env.compile_seconds for env in {first, self.env})
         if config.algo.get("target"):  # its `explore` and `predict` may depend on Python values
             self.env.capturable_with = first.capturable_with = ()
         self.engine: Engine = PQLEngine(
@@ -109,8 +119,7 @@ class Trainer:
 
     def close(self) -> None:
         self.engine.close()
-        for env in self._envs:
-            env.close()
+        self._open.close()
 
     def _gains_from_bfloat16(self) -> bool:
         """Eager CPU code loses the gain in casts, and a user's networks keep their float32."""

@@ -31,6 +31,7 @@ observations = st.recursive(
     arrays,
     lambda inner: (
         st.dictionaries(st.sampled_from("zab"), inner, min_size=1).map(spaces.Dict)
+        | st.dictionaries(st.integers(0, 1), inner, min_size=1).map(spaces.Dict)
         | st.lists(inner, min_size=1, max_size=2).map(spaces.Tuple)
     ),
     max_leaves=3,

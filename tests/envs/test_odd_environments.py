@@ -16,10 +16,12 @@ from pql_hydra import (
     EnvSpec,
     InputError,
     Step,
+    TrainingError,
     evaluate_checkpoint,
     get_algorithm_spec,
     make_env,
 )
+from pql_hydra.core.normalizer import Normalizer
 from pql_hydra.envs.boundary import Boundary
 from pql_hydra.envs.task_env import TaskEnv
 
@@ -189,3 +191,36 @@ def test_restore_takes_the_files_action_bounds(caplog):
     narrow.save("again.pt")
     assert narrow.spec.action_high == (8,) and narrow.predict([0, 0]) == wide.predict([0, 0])
     assert "other action bounds" in caplog.text
+
+
+def test_jitter_is_not_magnified_and_a_signal_on_a_large_offset_stays_visible():
+    normalizer, noise = Normalizer(2), torch.randn(999, 2) * torch.tensor([1e-5, 0.5])
+    normalizer.update(torch.tensor([0.3, 1e6]) + noise, torch.ones(999, dtype=torch.bool))
+    assert normalizer(torch.tensor([0.31, 1e6 + 1])).tolist() == pytest.approx([0.01, 1], rel=0.1)
+
+
+def test_learning_with_restored_bounds_that_the_task_lacks_is_refused():
+    TQC(overrides=small("task.action_high=5")).agent.save("wide.pt")
+    agent = TQC(overrides=small())
+    agent.agent.restore("wide.pt")
+    with pytest.raises(InputError, match="other action bounds"):
+        agent.learn()
+
+
+@gym
+def test_learning_again_after_a_failure_stores_no_false_transition():
+    keys = odd("exits", "task.kwargs.at=14", "algo.n_step=1", "checkpoint.replay=true")
+    agent = TQC(overrides=small(*keys, "eval.episodes=0", "topology.replay_capacity=999"))
+    with pytest.raises(TrainingError):
+        agent.learn()
+    replay = latest(agent.learn(max_steps=40).run_dir)["engine"]["replay"]["rows"]
+    assert len(replay) == 144 and (replay[:, -2] == replay[:, 0] + 1).all()
+
+
+@gym
+def test_a_refusal_closes_the_rig(monkeypatch):
+    closed = []
+    monkeypatch.setattr("support.odd_gyms.Odd.close", lambda env: closed.append(env))
+    with pytest.raises(InputError, match="would fit") as _kept_alive:
+        train("run", *odd(), "num_envs=1", "eval.episodes=0", "topology.replay_capacity=1e10")
+    assert len(closed) == 1

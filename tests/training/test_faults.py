@@ -168,6 +168,8 @@ def test_the_first_learning_tick_is_not_training_time(monkeypatch):
 
 
 BOMB = [f"task.kwargs.a{i}=" + f"${{task.kwargs.a{i + 1}}}" * 9 for i in range(12)]
+ALIASED = ["task.kwargs.e=${task.kwargs.d}", "task.kwargs.d.a12=x"]
+ALIASED += [x.replace(".a", ".e.a").replace(".e.a", ".d.a", 1) for x in BOMB]
 
 
 @pytest.mark.parametrize(
@@ -177,6 +179,7 @@ BOMB = [f"task.kwargs.a{i}=" + f"${{task.kwargs.a{i + 1}}}" * 9 for i in range(1
         (["algo.critic_hidden=[4096,4096]", "algo.num_critics=64"], r"algo\.num_critics=64.*GB"),
         (["algo.batch_size=1e6", "algo.critic_hidden=[512]"], r"algo\.batch_size=1000000.*GB"),
         (["algo.batch_size=8192", "algo.num_quantiles=1024"], r"algo\.num_quantiles=1024.*GB"),
+        (ALIASED, r"task\.kwargs\.d\.a\d+: its"),
         ([*BOMB, "task.kwargs.a12=x"], r"task\.kwargs\.a\d+: its \$\{\.\.\.\} references multiply"),
     ],
 )
