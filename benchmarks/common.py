@@ -21,6 +21,10 @@ from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.training.trainer import Trainer
 
 TRAIN = [sys.executable, "-m", "pql_hydra.train"]
+HEXAPOD = [
+    f"task.kwargs.model={Path(__file__).parents[1] / 'examples/legged/hexapod.xml'}",
+    "task.kwargs.feet=foot",
+]
 
 
 def config_of(*overrides: str) -> Config:

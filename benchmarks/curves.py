@@ -25,8 +25,16 @@ class Curve:
     #: Training seconds, the return, and the share of episodes that ended in a fall.
     points: list[tuple[float, float, float]] = field(default_factory=list)
 
+    @property
+    def is_error(self) -> bool:
+        """Whether the score is a tracking error, in place of the return."""
+        return self.task == "Velocity"
+
     def time_to(self, goal: float) -> float:
-        return next((seconds for seconds, score, _ in self.points if score >= goal), math.inf)
+        for seconds, score, falls in self.points:
+            if (score < goal and falls < 0.05) if self.is_error else score >= goal:
+                return seconds
+        return math.inf
 
     def append_to(self, path: Path) -> None:
         with path.open("a") as file:
@@ -45,9 +53,9 @@ def print_summary(curves: Sequence[Curve], goals: Sequence[float]) -> None:
             times = [run.time_to(goal) for run in runs]
             cells.append(f"{seconds(statistics.median(times))} ({', '.join(map(seconds, times))})")
         ends = (run.points[-1] for run in runs)
-        cells.append("; ".join(f"{r:,.0f} at {s:.0f} s, {f:.0%} falls" for s, r, f in ends))
+        cells.append("; ".join(f"{r:,.5g} at {s:.0f} s, {f:.0%} falls" for s, r, f in ends))
         table.append([*group, *cells, ", ".join(seconds(run.compile_seconds) for run in runs)])
-    header = [f"Seconds to {goal:,.0f}: median (seeds)" for goal in goals]
+    header = [f"Seconds to {goal:,.5g}: median (seeds)" for goal in goals]
     print_table(["Task", "Trainer", *header, "Last", "Compile seconds"], table)
 
 

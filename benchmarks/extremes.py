@@ -1,20 +1,24 @@
-"""Ant and Humanoid under random, held and alternating extreme actions.
+"""Every MuJoCo task under random, held and alternating extreme actions.
 
 python -m benchmarks.extremes
+python -m benchmarks.extremes --only Velocity --keys task.kwargs.model=go1.xml task.kwargs.feet=foot
 """
 
 from __future__ import annotations
 
 import argparse
+import math
 from dataclasses import astuple, dataclass
 from typing import Any
 
 import torch
 
-from benchmarks.common import config_of, print_table
+from benchmarks.common import HEXAPOD, config_of, print_table
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
+from pql_hydra.tasks.locomotion import Locomotion
 
+TASKS = ("Ant", "Humanoid", "Anymal", "Velocity", "ShadowHand", "AllegroHand", "FrankaCubeStack")
 HOLDS = (1, 2, 3, 4, 6, 8, 12, 20, 50)  # steps for which a world keeps its action
 # No motor throws a torso this fast (m/s) or turns a joint this fast (rad/s).
 MAX_SPEED, MAX_JOINT_SPEED = 20.0, 150.0
@@ -32,6 +36,8 @@ class Stress:
 
 def reward_range(task: Any) -> tuple[float, float]:
     """What the formula can give with the joints in their ranges, and speeds within the limits."""
+    if not isinstance(task, Locomotion):  # the others' formulas are bounded at any speed
+        return -math.inf, math.inf
     ends = torch.ones(1, len(task.effort))
     energy = 0.05 * task.joint_speed_scale * MAX_JOINT_SPEED * task.effort.sum()
     costs = float(task.action_cost * ends.sum() + energy + task.limit_cost(ends))
@@ -44,6 +50,8 @@ def stress(env: Any, steps: int) -> Stress:
     hold, kind = torch.tensor(HOLDS)[world // 3 % len(HOLDS)], world % 3
     (low, high), found = reward_range(env.task), Stress()
     action = torch.randn(env.num_envs, env.spec.action_dim, generator=generator).sign()
+    model = env.physics.model
+    free = [int(model.jnt_dofadr[j]) for j in range(model.njnt) if model.jnt_type[j] == 0]
     env.reset(0)
     for index in range(steps):
         uniform = 2 * torch.rand(action.shape, generator=generator) - 1
@@ -53,7 +61,8 @@ def stress(env: Any, steps: int) -> Stress:
         found.steps += env.num_envs
         found.exploded += int(step.bad.sum())
         found.impossible_rewards += int(((step.reward < low) | (step.reward > high)).sum())
-        found.top_speed = max(found.top_speed, float(step.next_obs[:, 1:4].norm(dim=1).max()))
+        speeds = [float(env.physics.qvel[:, i : i + 3].norm(dim=1).max()) for i in free]
+        found.top_speed = max(found.top_speed, *speeds)
         found.lowest_reward = min(found.lowest_reward, float(step.reward.min()))
         found.highest_reward = max(found.highest_reward, float(step.reward.max()))
     return found
@@ -63,10 +72,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--worlds", type=int, default=1080)
     parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--only", nargs="+", default=TASKS, choices=TASKS)
+    parser.add_argument("--keys", nargs="*", default=[], metavar="KEY=VALUE")
     args = parser.parse_args()
     table = []
-    for task in ("Ant", "Humanoid"):
-        config = config_of(f"task={task}", "device=cpu")
+    for task in args.only:
+        robot = HEXAPOD if task == "Velocity" else []
+        config = config_of(f"task={task}", "device=cpu", *robot, *args.keys)
         found = stress(
             build_env(backend_of(config.task, config.sim), args.worlds, "cpu"), args.steps
         )

@@ -2,12 +2,14 @@
 
     python -m benchmarks.learning
     python -m benchmarks.learning --task Humanoid --goals 3000 --limit 900 --whole
+    python -m benchmarks.learning --task Velocity --goals 0.2 --task-keys task.kwargs.model=...
     python -m benchmarks.learning --only ppo --seeds 0 --peer num_envs=512 minibatches=2
 
 All use the same compiled task code, cores and evaluation: 64 deterministic episodes after every
 4 s of training (later, every tenth of the time so far, and past the last goal every third), with
 the clock stopped. Start-up is left out, and compile time is shown apart. Our runs have the task's
-default budget, whatever --limit is.
+default budget, whatever --limit is. Velocity is scored by its tracking error, which counts only
+when under 5% of episodes fall.
 """
 
 from __future__ import annotations
@@ -59,6 +61,7 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
 }  # fmt: skip
 FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
     ("ppo", "Humanoid"): {"num_envs": 256, "horizon": 32, "minibatches": 4},
+    ("ppo", "Velocity"): {"hidden": [128, 128], "horizon": 24, "minibatches": 4, "kl": 0.02},
 }
 # Trains a little, given the seconds so far, and says how many of its own went on compiling.
 Advance = Callable[[float], float]
@@ -106,7 +109,7 @@ def peer(name: str, config: Config, changes: dict[str, Any]) -> Training:
 
 
 def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
-    keys = [f"task={args.task}", "device=cpu", f"seed={seed}"]
+    keys = [f"task={args.task}", "device=cpu", f"seed={seed}", *args.task_keys]
     if name in PEERS:
         config = config_of(*keys)
         changes = {key: json.loads(value) for key, value in (x.split("=") for x in args.peer)}
@@ -114,7 +117,7 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
     else:
         config = config_of(f"algo={name}", *keys, *args.keys)
         training = ours(config)
-    worlds: Any = build_env(backend_of(config.task, config.sim), 64, "cpu")
+    worlds: Any = build_env(backend_of(config.task, config.sim), 64, "cpu", secondary=True)
     worlds.compile(COMPILER)
     clock = 0.0
     with training as (advance, policy, compiling):
@@ -130,9 +133,11 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
                 clock += time.perf_counter() - start - compiling
                 curve.compile_seconds += compiling
             result = evaluate(policy(), worlds, seed)
-            score, falls = result["return_mean"], result["terminated_share"]
-            curve.points.append((round(clock, 1), round(score), round(falls, 3)))
-            print(f"{name}, seed {seed}: {score:,.0f} at {clock:.0f} s", file=sys.stderr)
+            score = result["mean_tracking_error" if curve.is_error else "return_mean"]
+            falls = result["terminated_share"]
+            curve.points.append((round(clock, 1), round(score, 3), round(falls, 3)))
+            text = f"{name}, seed {seed}: {score:,.4g} at {clock:.0f} s, {falls:.0%} falls"
+            print(text, file=sys.stderr)
     return curve
 
 
@@ -140,7 +145,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     trainers = ["tqc", "sac", "td3", "ddpg", *PEERS]
     parser.add_argument("--only", nargs="+", default=["tqc", "ppo"], choices=trainers)
-    parser.add_argument("--task", default="Ant", choices=["Ant", "Humanoid"])
+    parser.add_argument("--task", default="Ant")
+    parser.add_argument("--task-keys", nargs="*", default=[], metavar="KEY=VALUE", help="for all")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--goals", nargs="+", type=float, default=[3000, 7000])
     parser.add_argument("--limit", type=float, default=600.0, help="training seconds for each run")

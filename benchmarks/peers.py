@@ -91,7 +91,8 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
     from tensordict import TensorDict
 
     def grouped(obs: Tensor) -> Any:
-        return TensorDict({"policy": obs}, batch_size=[len(obs)])
+        groups = {"policy": obs[:, : env.spec.obs_dim], "critic": obs}
+        return TensorDict(groups, batch_size=[len(obs)])
 
     class Worlds:
         num_envs, num_actions, device, cfg = env.num_envs, env.spec.action_dim, "cpu", None
@@ -129,7 +130,7 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
             "num_steps_per_env": settings["horizon"],
             "torch_compile_mode": settings["compile"],
             "save_interval": 10**9,
-            "obs_groups": {"actor": ["policy"], "critic": ["policy"]},
+            "obs_groups": {"actor": ["policy"], "critic": ["critic"]},
             "actor": {**network, "distribution_cfg": noise},
             "critic": network,
             "algorithm": algorithm,

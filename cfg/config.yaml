@@ -58,6 +58,7 @@ task:
   library: null
   id: null
   kwargs: {}
+  randomize: true
   reward_scale: ${presets.task.reward_scale}
   action_low: null
   action_high: null
@@ -72,8 +73,8 @@ task:
 sim:
   target: null
   threads: auto
-  max_contacts: 32
-  max_constraints: 128
+  max_contacts: ${presets.sim.max_contacts}
+  max_constraints: ${presets.sim.max_constraints}
 
 topology:
   replay_capacity: ${presets.topology.replay_capacity}

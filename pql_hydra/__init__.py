@@ -26,7 +26,10 @@ _EXPORTS = {
     "core.model": ("Model",),
     "core.spec": ("EnvSpec",),
     "networks.actor_critic": ("MLPSACModel", "MLPTD3Model", "MLPTQCModel"),
-    "tasks.base": ("MujocoTask", "Outcome", "Task"),
+    "tasks.base": ("MujocoTask", "Outcome", "Scene", "Task"),
+    "tasks.terms": ("Curriculum", "Event", "Metric", "Observation", "Reward", "Termination"),
+    "tasks.term_task": ("TermTask",),
+    "tasks.legged.velocity": ("Velocity",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)

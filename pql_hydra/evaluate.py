@@ -7,8 +7,10 @@ device      auto, cpu or cuda:N (auto)
 sim         Another simulator than the one it was trained on (auto)
 max_episode_steps  Where to cut episodes that still run (the run's eval.max_episode_steps)
 video       An .mp4 or .gif file to record one more episode to
+task.kwargs.KEY, task.randomize  Other conditions than the run's
 
-The last line printed is JSON, with return_mean, return_std and episodes.
+The last line printed is JSON, with return_mean, return_std, episodes, terminated_share, and
+mean_NAME for each of the task's named terms.
 """
 
 from __future__ import annotations
@@ -17,8 +19,9 @@ import contextlib
 import json
 import logging
 from pathlib import Path
-from typing import Optional
+from typing import Optional, Sequence
 
+from pql_hydra.config.conditions import changed_task
 from pql_hydra.config.hardware import resolve_device
 from pql_hydra.config.schema import Device, Episodes, EpisodeSteps, Seed
 from pql_hydra.core.command import parse_arguments, run_command
@@ -48,9 +51,11 @@ def evaluate_checkpoint(
     sim: str = "auto",
     video: str | Path | None = None,
     max_episode_steps: int | None = None,
+    overrides: Sequence[str] = (),
 ) -> dict[str, float]:
     """Deterministic episodes, one in each of `episodes` worlds. The result has `return_mean`,
-    `return_std` and `episodes`. `video` names an .mp4 or .gif to record one more episode to."""
+    `return_std` and `episodes`. `video` names an .mp4 or .gif to record one more episode to.
+    `overrides` change `task.kwargs.*` or `task.randomize`."""
     given = {"episodes": episodes, "seed": seed, "device": device, "sim": sim}
     cut = {"max_episode_steps": max_episode_steps}
     keys = EvaluateKeys.parse({"checkpoint": str(checkpoint), **given, **cut})
@@ -59,6 +64,8 @@ def evaluate_checkpoint(
     from pql_hydra.training.evaluation import CUT, evaluate
     from pql_hydra.training.recording import Recording
 
+    if overrides and "config" in content:
+        content["config"]["task"] = changed_task(content["config"]["task"], overrides)
     device = resolve_device("device", keys.device)
     backend = saved_backend(content, device, keys.sim.lower())
     if video is not None:
@@ -87,8 +94,9 @@ def evaluate_checkpoint(
 
 
 def main(arguments: list[str]) -> None:
-    keys = parse_arguments(EvaluateKeys, arguments, __doc__)
-    print(json.dumps(evaluate_checkpoint(**keys.model_dump())))
+    overrides = [x for x in arguments if x.lstrip("+").startswith("task.")]
+    keys = parse_arguments(EvaluateKeys, [x for x in arguments if x not in overrides], __doc__)
+    print(json.dumps(evaluate_checkpoint(**keys.model_dump(), overrides=overrides)))
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from pql_hydra.core.command import run_command
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
 from pql_hydra.core.storage import atomic_write, write_text
-from pql_hydra.reports.study import Run, find_runs, group_runs, table
+from pql_hydra.reports.study import Run, find_runs, group_runs, table, terms_table
 
 PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
@@ -80,7 +80,11 @@ def task_section(task: str, runs: list[Run], threshold: float | None, stem: Path
     for run in runs:
         last = f"{run.returns[-1]:,.1f}" if len(run.returns) else "none"
         listing.append([str(run.path), str(run.config.get("seed")), run.status, last])
-    parts += [html_table(rows), f"<details><summary>Runs</summary>{html_table(listing)}</details>"]
+    parts.append(html_table(rows))
+    if len(terms := terms_table(groups)) > 1:
+        print(text_table(terms) + "\n")
+        parts.append(html_table(terms))
+    parts.append(f"<details><summary>Runs</summary>{html_table(listing)}</details>")
     return "\n".join(parts)
 
 

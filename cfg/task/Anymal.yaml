@@ -2,5 +2,6 @@ defaults:
   - /preset/task/Anymal
 
 name: Anymal
+target: pql_hydra.tasks.legged.anymal:Anymal
 library: isaacgym
 id: Anymal

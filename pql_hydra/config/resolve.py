@@ -46,6 +46,7 @@ def resolve(values: Mapping[str, Any]) -> Config:
             "device": device,
             "threads": threads,
             "algo": algo.model_dump(),
+            "task": backend.located_task(),
             "sim": OpenSimSettings.parse(sim),
             "topology": config.topology.model_copy(update=placement),
         }

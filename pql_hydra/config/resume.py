@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any
 
 from pql_hydra.config.composer import Request
@@ -62,6 +63,8 @@ def _stands_in(saved: dict[str, Any], name: str) -> bool:
 
 
 def _same(saved: Any, given: Any) -> bool:
+    if isinstance(given, str) and str(Path(given).expanduser().resolve()) == saved:
+        return True
     try:
         return given == saved or float(given) == saved
     except (TypeError, ValueError):

@@ -70,6 +70,13 @@ class Env:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         raise NotImplementedError
 
+    def lasting_state(self) -> dict[str, Any]:
+        """What outlives an episode, such as a curriculum's levels. Every checkpoint holds it."""
+        return {}
+
+    def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
+        """Called on a resume, before `reset`. `steps` is the run's count of transitions."""
+
     def close(self) -> None:
         pass
 

@@ -42,6 +42,7 @@ def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
     if not is_saved_config(values):
         return result
     result.setdefault("hang_seconds", None)
+    result["task"].setdefault("randomize", True)
     result["sim"].setdefault("target", None)
     result["algo"].setdefault("horizon_growth_updates", None)
     may_be_endless = result["task"].get("library") == "gym"

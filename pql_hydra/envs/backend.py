@@ -23,6 +23,7 @@ class Backend:
     default_stream: ClassVar[bool] = False  # it cannot be told which CUDA stream to use
     draws: ClassVar[bool] = False
     family: ClassVar[str] = ""  # a run can move between the simulators of one family
+    evaluating = False  # whether the worlds that `make` is asked for are for evaluation or video
 
     def __init__(self, task: TaskSettings, sim: SimSettings) -> None:
         self.task = task
@@ -45,6 +46,10 @@ class Backend:
         for key in ("info_keys", "privileged_keys"):
             if getattr(self.task, key):
                 raise InputError(f"task.{key} applies to task=gym only, not to {self.task.name}.")
+
+    def located_task(self) -> TaskSettings:
+        """The task's keys as a run saves them."""
+        return self.task
 
     def describe(self) -> str:
         return self.name or type(self).__name__

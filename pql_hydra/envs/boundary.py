@@ -81,6 +81,12 @@ class Boundary(Env):
         self._blind.copy_(state["blind"])
         self._random.load_state_dict(state["random"])
 
+    def lasting_state(self) -> dict[str, Any]:
+        return self.env.lasting_state()
+
+    def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
+        self.env.load_lasting_state(state, steps)
+
     def close(self) -> None:
         if self._answered:
             return self.env.close()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import functools
 from typing import Any
@@ -20,8 +21,10 @@ _made_here: set[type[Backend]] = set()
 def build_env(
     backend: Backend, num_envs: int, device: str, secondary: bool = False, seed: int = 0
 ) -> Env:
-    """`secondary` leaves this process free for a simulator that needs one to itself. `seed` is
-    for what a simulator draws while it is built."""
+    """`secondary` worlds are for evaluation, and leave this process free for a simulator that
+    needs one to itself. `seed` is for what a simulator draws while it is built."""
+    backend = copy.copy(backend)
+    backend.evaluating = secondary
     taken = backend.one_per_process and type(backend) in _made_here
     if taken or (secondary and (backend.one_per_process or backend.import_first)):
         env: Env = RemoteEnv(backend, num_envs, device, seed)
@@ -44,6 +47,7 @@ class OnDevice(Env):
 
     def __init__(self, env: Env, device: torch.device) -> None:
         shared = "spec num_envs max_episode_steps check state_dict load_state_dict close"
+        shared += " lasting_state load_lasting_state"
         vars(self).update({name: getattr(env, name) for name in shared.split()})
         self.env, self.device = env, device
 

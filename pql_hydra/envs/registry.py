@@ -39,6 +39,11 @@ class Shipped(Backend):
     def prepare(self, for_this_process: bool = True) -> None:
         if self.example_id and not self.task.id:
             raise InputError(f"task={self.task.name} needs task.id, such as {self.example_id}.")
+        if self.example_id and not self.task.randomize:
+            raise InputError(
+                f"task.randomize=false cannot reach into sim={self.name}. Give the environment's "
+                "own setting under task.kwargs."
+            )
         super().prepare(for_this_process)
 
 
@@ -145,15 +150,21 @@ class Mujoco(Shipped):
 
         from pql_hydra.envs.task_env import TaskEnv
 
-        where = num_envs, torch.device(device)
-        arguments = (self.physics(*where),) if self.has_physics else where
-        return TaskEnv(self.task_class(*arguments, **self.task.kwargs), self.task.value_limit)
+        cls, keys = self.task_class, self.task
+        arguments: tuple[Any, ...] = num_envs, torch.device(device)
+        if self.has_physics:
+            arguments = (self.physics(cls.build_scene(**keys.kwargs), *arguments),)
+        task = cls(*arguments, **keys.kwargs)
+        return TaskEnv(task, keys.value_limit, self.evaluating, keys.randomize)
 
-    def physics(self, num_envs: int, device: Any) -> Any:
+    def physics(self, scene: Any, num_envs: int, device: Any) -> Any:
         from pql_hydra.physics.mujoco_threads import MujocoPhysics
 
-        cls = self.task_class
-        return MujocoPhysics(cls.mjcf, num_envs, cls.substeps, self.sim.threads)
+        return MujocoPhysics(scene.model, num_envs, scene.substeps, self.sim.threads, scene.varied)
+
+    def located_task(self) -> TaskSettings:
+        kwargs = self.task_class.located_kwargs(dict(self.task.kwargs))
+        return self.task.model_copy(update={"kwargs": kwargs})
 
     def describe(self) -> str:
         return f"MuJoCo on {self.sim.threads} CPU threads" if self.has_physics else "pure torch"
@@ -170,11 +181,11 @@ class Warp(Mujoco):
         if self.has_physics:
             super().prepare(for_this_process)
 
-    def physics(self, num_envs: int, device: Any) -> Any:
+    def physics(self, scene: Any, num_envs: int, device: Any) -> Any:
         from pql_hydra.physics.warp import WarpPhysics
 
-        cls, room = self.task_class, (self.sim.max_contacts, self.sim.max_constraints)
-        return WarpPhysics(cls.mjcf, num_envs, cls.substeps, device, *room)
+        room = self.sim.max_contacts, self.sim.max_constraints
+        return WarpPhysics(scene.model, num_envs, scene.substeps, device, *room, scene.varied)
 
     def describe(self) -> str:
         return "MuJoCo Warp" if self.has_physics else "pure torch"

@@ -26,6 +26,7 @@ class TaskSettings(Settings):
     autoreset: Annotated[str, one_of("same_step", "next_step")]
     privileged_keys: Names
     info_keys: Names
+    randomize: bool = True
 
     @property
     def label(self) -> str:

@@ -13,19 +13,25 @@ from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.boundary import FiniteActions
 from pql_hydra.envs.global_random import GlobalRandom
-from pql_hydra.tasks.base import MujocoTask, Task
+from pql_hydra.tasks.base import MujocoTask, RunInfo, Task
 
 
 class TaskEnv(Env):
     guards_itself = True  # in code that is compiled and captured
 
-    def __init__(self, task: Task, value_limit: float) -> None:
+    def __init__(
+        self, task: Task, value_limit: float, evaluating: bool = False, randomize: bool = True
+    ) -> None:
         self.task, self.value_limit = task, value_limit
         self.physics = task.physics if isinstance(task, MujocoTask) else None
         self.num_envs, self.device = task.num_envs, task.device
         self.max_episode_steps, self.dt = task.max_episode_steps, getattr(task, "dt", self.dt)
         self.age = torch.zeros(self.num_envs, dtype=torch.int64, device=self.device)
-        task.reset(torch.ones_like(self.age, dtype=torch.bool))
+        self.run_info = RunInfo(self.age.new_zeros(()), evaluating, randomize)
+        if isinstance(getattr(task, "run_info", None), RunInfo):  # not an attribute of its own
+            task.run_info = self.run_info
+        self._as_made = {name: x.clone() for name, x in self._own_tensors().items()}
+        task.reset_every_world()
         groups = self._groups()
         for name, value in (term for group in groups for term in group.items()):
             self._require_shape(name, value, 2)
@@ -44,7 +50,7 @@ class TaskEnv(Env):
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         self.task.generator.manual_seed(seed)
         with self._state_in_place(), self._own_random(seed):
-            self.task.reset(torch.ones_like(self.age, dtype=torch.bool))
+            self.task.reset_every_world()
         self.age.zero_()
         if stagger:
             self.age.random_(self.task.max_episode_steps, generator=self.task.generator)
@@ -86,8 +92,10 @@ class TaskEnv(Env):
             setattr(self.task, name, before[name].copy_(value))
 
     def _step(self, action: Tensor) -> Step:
-        reward, terminated, info = self.task.step(action)
-        info = {name: self._column(name, value) for name, value in info.items()}
+        reward, terminated, logged = self.task.step(action)
+        if not self.run_info.evaluating:
+            self.run_info.steps += self.num_envs
+        info = {name: self._column(name, self._for_each(x)) for name, x in logged.items()}
         reward, terminated = self._column("reward", reward), self._column("terminated", terminated)
         step, ended = self._judge(self._observe(), reward, terminated, info)
         # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.
@@ -142,6 +150,35 @@ class TaskEnv(Env):
                 setattr(self.task, name, value.to(self.device, copy=True))
         if self.physics is not None:
             self.physics.load_state_dict(state["physics"])
+
+    def lasting_state(self) -> dict[str, Any]:
+        """The task's tensors, less its constants. A reset then overwrites what does not last."""
+        made = self._as_made
+        return {
+            name: x
+            for name, x in self._own_tensors().items()
+            if name not in made or not (x.dtype == made[name].dtype and x.equal(made[name]))
+        }
+
+    def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
+        self.run_info.steps.fill_(steps)
+        for name, current in self._own_tensors().items():
+            if name in state and state[name].shape == current.shape:  # or the task was edited
+                setattr(self.task, name, state[name].to(current.device, copy=True))
+
+    def _own_tensors(self) -> dict[str, Tensor]:
+        """Neither views nor the physics' tensors, which must stay what they are."""
+        shared = {id(x) for x in getattr(self.physics, "__dict__", {}).values()}
+        return {
+            name: x
+            for name, x in vars(self.task).items()
+            if isinstance(x, Tensor) and x._base is None and id(x) not in shared
+        }
+
+    def _for_each(self, value: Tensor | float) -> Tensor:
+        if not isinstance(value, Tensor):
+            return torch.full((self.num_envs,), float(value), device=self.device)
+        return value.to(self.device).expand(self.num_envs) if value.dim() == 0 else value
 
     def _observe(self) -> Tensor:
         """Always a copy, as a task may hand out its own state."""

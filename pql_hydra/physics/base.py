@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any
+import os
+from typing import Any, Sequence
 
 import mujoco
 import numpy as np
+import torch
 from torch import Tensor
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.core.errors import InputError, suggest
 
 WRITABLE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
+INERTIAL = ("body_mass", "body_inertia", "body_ipos", "dof_armature")  # constants follow from these
+VARIABLE = (
+    *INERTIAL,
+    *("geom_friction", "pair_friction", "dof_damping", "dof_frictionloss", "jnt_stiffness"),
+    *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
+)
 
 
 class MujocoEngine:
@@ -20,12 +27,19 @@ class MujocoEngine:
     mocap_pos: Tensor
     mocap_quat: Tensor
 
-    def __init__(self, mjcf: Path | str, num_envs: int, substeps: int) -> None:
+    def __init__(self, mjcf: Any, num_envs: int, substeps: int, varied: Sequence[str]) -> None:
+        is_file = isinstance(mjcf, (str, os.PathLike))
         try:
-            self.model = model = mujoco.MjModel.from_xml_path(str(mjcf))
+            model = mujoco.MjModel.from_xml_path(str(mjcf)) if is_file else mjcf.compile()
         except ValueError as error:
-            raise InputError(f"Cannot load the MJCF model {mjcf}: {error}") from None
+            name = mjcf if is_file else mjcf.modelname
+            raise InputError(f"Cannot load the MJCF model {name}: {error}") from None
+        self.model, self.source = model, mjcf
         self.num_envs, self.substeps = num_envs, substeps
+        for field in set(varied) - set(VARIABLE):
+            raise InputError(f"{field} cannot differ between worlds. {suggest(field, VARIABLE)}")
+        #: Each field that differs between worlds, as a view of what the engine reads.
+        self._varied: dict[str, Tensor] = {}
         accelerations = model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC.value
         #: [nsensordata] bool: the readings that mean nothing until a world has stepped.
         self.force_columns = np.repeat(accelerations, model.sensor_dim)
@@ -37,13 +51,36 @@ class MujocoEngine:
         else:
             super().__setattr__(name, value)
 
+    def vary(self, field: str, values: Tensor) -> None:
+        live = self._field(field)
+        if values.shape != live.shape:
+            raise InputError(f"{field} has shape {[*live.shape]}, not {[*values.shape]}.")
+        live.copy_(values)
+        if field in INERTIAL:
+            self._derive_constants()
+
+    def varied(self, field: str) -> Tensor:
+        return self._field(field).to(torch.float32, copy=True)
+
+    def _field(self, field: str) -> Tensor:
+        if field not in self._varied:
+            raise InputError(f"To vary {field}, add it to the task's varied_fields.")
+        return self._varied[field]
+
+    def _load_varied(self, state: dict[str, Tensor]) -> None:
+        for field in self._varied.keys() & state.keys():
+            self.vary(field, state[field])
+
+    def _derive_constants(self) -> None:
+        raise NotImplementedError
+
     def check_model(self) -> None:
         """The engine runs its own copy, so a change to `model` would do nothing."""
         model, content = self._as_loaded
         if self.model is not model or _content(model) != content:
             raise InputError(
                 "The task has written to physics.model, which the simulator does not read after "
-                "loading it. Make the change in the MJCF file."
+                "loading it. Make the change in the MJCF file, or with physics.vary."
             )
 
 

@@ -28,12 +28,15 @@ def _give_way() -> None:
 
 
 class MujocoPhysics(MujocoEngine):
-    def __init__(self, mjcf: Any, num_envs: int, substeps: int, threads: int) -> None:
-        super().__init__(mjcf, num_envs, substeps)
+    def __init__(
+        self, mjcf: Any, num_envs: int, substeps: int, threads: int, varied: Sequence[str] = ()
+    ) -> None:
+        super().__init__(mjcf, num_envs, substeps, varied)
         model, self.device = self.model, torch.device("cpu")
         with ThreadPoolExecutor(1, initializer=_give_way) as parent:
             self.batch = parent.submit(Batch, model, num_envs, min(threads, num_envs)).result()
         self._live = {name: self.batch.bind(name) for name in (*WRITABLE, "sensordata", "ctrl")}
+        self._varied = {field: torch.from_numpy(self.batch.expand(field)) for field in varied}
         self._overflowed = False
         for name in WRITABLE:
             setattr(self, name, torch.tensor(self._live[name], dtype=torch.float32))
@@ -77,6 +80,9 @@ class MujocoPhysics(MujocoEngine):
                 "in the task's MJCF."
             )
 
+    def _derive_constants(self) -> None:
+        self.batch.set_const()
+
     def _take_writes(self, names: Sequence[str]) -> None:
         """Values that the task has left alone keep their float64 digits."""
         with np.errstate(over="ignore"):
@@ -86,9 +92,11 @@ class MujocoPhysics(MujocoEngine):
 
     def state_dict(self) -> dict[str, Tensor]:
         self._take_writes(WRITABLE)
-        return {"state": torch.from_numpy(self.batch.state.copy()), "sensordata": self.sensordata}
+        state = torch.from_numpy(self.batch.state.copy())
+        return {"state": state, "sensordata": self.sensordata, **self._varied}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._load_varied(state)
         self.batch.state[:] = state["state"].numpy()
         for name in WRITABLE:
             getattr(self, name).numpy()[:] = self._live[name]

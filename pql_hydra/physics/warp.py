@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sys
 import time
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Sequence
 
 import mujoco_warp as mjw
 import torch
@@ -14,11 +14,16 @@ from torch import Tensor
 
 from pql_hydra.core.capture import outside_capture
 from pql_hydra.core.errors import InputError, TrainingError
-from pql_hydra.physics.base import MujocoEngine
+from pql_hydra.physics.base import INERTIAL, MujocoEngine
 
 STATE = (
     *("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "sensordata"),
     *("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat", "eq_active"),
+)
+# What `set_const` works out from masses. Unless each world has its own, all write to one.
+DERIVED = (
+    *("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0"),
+    "actuator_acc0",
 )
 _FLAG = mjw.OverflowType
 OVERFLOWS = {
@@ -40,23 +45,26 @@ class WarpPhysics(MujocoEngine):
         device: torch.device,
         max_contacts: int,
         max_constraints: int,
+        varied: Sequence[str] = (),
     ) -> None:
-        super().__init__(mjcf, num_envs, substeps)
+        super().__init__(mjcf, num_envs, substeps, varied)
         model, self.device = self.model, device
         self._limits = {"sim.max_contacts": max_contacts, "sim.max_constraints": max_constraints}
         self._streams: dict[int, Any] = {}
         self._graphs: dict[str, Any] = {}
         wp.config.log_level = wp.LOG_WARNING
         wp.init()
+        own = [*varied, *(DERIVED if set(varied) & set(INERTIAL) else ())]
         with self._scope():
             try:
-                self._model = mjw.put_model(model)
+                self._model = mjw.put_model(model, dict.fromkeys(own, num_envs))
             except NotImplementedError as error:
                 raise InputError(
                     f"sim=warp cannot run this model ({error}). Use sim=mujoco."
                 ) from None
             self._model.opt.warn_overflow = 0  # `check` raises instead
             self._data = mjw.make_data(model, num_envs, nconmax=max_contacts, njmax=max_constraints)
+        self._varied = {field: wp.to_torch(getattr(self._model, field)) for field in varied}
         self._state = {
             name: wp.to_torch(getattr(self._data, name))
             for name in STATE
@@ -114,11 +122,16 @@ class WarpPhysics(MujocoEngine):
                 )
 
     def state_dict(self) -> dict[str, Tensor]:
-        return self._state
+        return {**self._state, **self._varied}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
+        self._load_varied(state)
         for name in self._state.keys() & state.keys():  # format 1 held fewer
             self._state[name].copy_(state[name])
+
+    def _derive_constants(self) -> None:
+        with self._scope():
+            mjw.set_const(self._model, self._data)
 
     def _step(self) -> None:
         for _ in range(self.substeps):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Iterable, Sequence
 
@@ -14,7 +14,7 @@ from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.settings import flatten
 from pql_hydra.runs.folder import RunFolder, read_json
-from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runs.metrics import TERM, read_rows
 from pql_hydra.runs.recovery import saved_config
 from pql_hydra.sweeps.job import JOB_FILE
 from pql_hydra.sweeps.sweep import SWEEP_FILE
@@ -34,6 +34,7 @@ class Run:
     status: str
     curve: dict[str, np.ndarray]  # env_steps, seconds and eval/return at each evaluation
     given: tuple[str, ...] = ()  # the keys that its sweep set
+    terms: dict[str, float] = field(default_factory=dict)  # their means in the last evaluation
 
     @property
     def task(self) -> str:
@@ -88,7 +89,9 @@ def _read_run(folder: RunFolder, absent: list[str]) -> Run | None:
     elif not rows:
         absent.append(f"{name}: {folder.metrics.name} holds no evaluation")
     curve = {key: np.array([row[key] for row in rows]) for key in (*AXES, "eval/return")}
-    return Run(folder.path, config, status, curve, tuple(map(key_of, overrides)))
+    last = rows[-1].items() if rows else ()
+    terms = {key[len(TERM) :]: value for key, value in last if key.startswith(TERM)}
+    return Run(folder.path, config, status, curve, tuple(map(key_of, overrides)), terms)
 
 
 def _config(folder: RunFolder) -> dict[str, Any]:
@@ -156,4 +159,16 @@ def table(groups: dict[str, list[Run]], threshold: float) -> list[list[str]]:
         medians = [f"{x:,.0f}" if np.isfinite(x) else "not reached" for x in np.median(times, 1)]
         reached = f"{np.isfinite(times[0]).sum()} of {len(runs)}"
         rows.append([label, f"{len(finals)} of {len(runs)}", final, reached, *medians])
+    return rows
+
+
+def terms_table(groups: dict[str, list[Run]]) -> list[list[str]]:
+    """A header, then a row for each of the task's named terms, with each group's mean."""
+    rows = [["Term, in the last evaluation", *groups]]
+    for name in dict.fromkeys(x for runs in groups.values() for run in runs for x in run.terms):
+        columns = (
+            [run.terms[name] for run in runs if run.terms.get(name) is not None]
+            for runs in groups.values()
+        )
+        rows.append([name, *(f"{np.mean(x):.4g}" if x else "none" for x in columns)])
     return rows

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 log = logging.getLogger(__name__)
+TERM = "eval/mean_"  # starts the key of each of a task's named terms
 
 
 def read_lines(path: Path) -> list[tuple[bytes, dict[str, Any] | None]]:

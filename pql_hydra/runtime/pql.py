@@ -201,6 +201,7 @@ class PQLEngine:
             "bad_worlds": self.actor.episodes.bad_worlds,
             "reward_scale": self.actor.reward_scale.state_dict(),
             "replay_size": len(ring),
+            "lasting": self.actor.env.lasting_state(),
         }
         if with_replay:
             state.update(replay=ring.state_dict(), worlds=self.actor.worlds_state())
@@ -221,6 +222,7 @@ class PQLEngine:
         if same_device:
             for role, generator in self._generators().items():
                 generator.set_state(state["generators"][role])
+        self.actor.env.load_lasting_state(state.get("lasting", {}), count.env_steps)
         if same_device and state.get("worlds") and self.actor.env.state_dict() is not None:
             self.actor.load_worlds_state(state["worlds"])
         else:

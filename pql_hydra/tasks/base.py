@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Mapping, NamedTuple, Protocol, Sequence
 
@@ -12,7 +13,25 @@ from torch import Tensor
 class Outcome(NamedTuple):
     reward: Tensor  # [N]
     terminated: Tensor  # [N] bool
-    info: Mapping[str, Tensor] = {}  # [N] each: logged as task/NAME and task/final_NAME
+    #: [N] each, or one number for all: logged as task/NAME and task/final_NAME.
+    info: Mapping[str, Tensor | float] = {}
+
+
+@dataclass
+class RunInfo:
+    """What a task is told about the run."""
+
+    steps: Tensor  # int64, on the task's device: the run's transitions. Zero in evaluation
+    evaluating: bool = False
+    randomize: bool = True
+
+
+class Scene(NamedTuple):
+    """What the physics is built from."""
+
+    model: Any  # the path of an MJCF file, or a mujoco.MjSpec
+    substeps: int
+    varied: tuple[str, ...] = ()  # the model's fields that `Physics.vary` may set
 
 
 class Physics(Protocol):
@@ -20,6 +39,8 @@ class Physics(Protocol):
     writes to `qpos`, `qvel` or a mocap tensor takes effect at the next step."""
 
     model: Any  # mujoco.MjModel
+    source: Any  # the path or the MjSpec that it was compiled from
+    substeps: int
     num_envs: int
     device: torch.device
     qpos: Tensor  # [N, nq]
@@ -38,6 +59,12 @@ class Physics(Protocol):
 
     def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         """Give the worlds in `mask` these rows, and clear all else but their mocap bodies."""
+
+    def vary(self, field: str, values: Tensor) -> None:
+        """Give each world its own values, [N, ...], of a field of the model. Not for a step."""
+
+    def varied(self, field: str) -> Tensor:
+        """A copy of each world's values of such a field."""
 
     def check_model(self) -> None:
         """Raise InputError if the task has written to `model`."""
@@ -66,6 +93,12 @@ class Task:
     def __init__(self, num_envs: int, device: torch.device) -> None:
         self.num_envs, self.device = num_envs, device
         self.generator = torch.Generator(device)
+        self.run_info = RunInfo(torch.zeros((), dtype=torch.int64, device=device))
+
+    @classmethod
+    def located_kwargs(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
+        """`task.kwargs` as a run saves them, so with paths that hold from any folder."""
+        return kwargs
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
         """[N, *shape] from the task's own generator."""
@@ -75,6 +108,10 @@ class Task:
     def reset(self, mask: Tensor) -> None:
         """Start the worlds in `mask` ([N] bool) anew."""
         raise NotImplementedError
+
+    def reset_every_world(self) -> None:
+        """Start all worlds, at the start of a run or an evaluation. No episode has ended."""
+        self.reset(torch.ones(self.num_envs, dtype=torch.bool, device=self.device))
 
     def step(self, action: Tensor) -> Outcome:
         """Apply `action`, [N, action_dim] in the task's own units."""
@@ -100,12 +137,18 @@ class MujocoTask(Task):
 
     mjcf: ClassVar[Path | str]
     substeps: ClassVar[int] = 1
+    varied_fields: ClassVar[tuple[str, ...]] = ()
+
+    @classmethod
+    def build_scene(cls, **kwargs: Any) -> Scene:
+        """Is given `task.kwargs`, before the task is made."""
+        return Scene(cls.mjcf, cls.substeps, cls.varied_fields)
 
     def __init__(self, physics: Physics) -> None:
         super().__init__(physics.num_envs, physics.device)
         self.physics = physics
         model = physics.model
-        self.dt = float(model.opt.timestep) * self.substeps
+        self.dt = float(model.opt.timestep) * physics.substeps
         limits = list(zip(model.actuator_ctrllimited, model.actuator_ctrlrange.tolist()))
         self.action_low = [low if limited else -torch.inf for limited, (low, _) in limits]
         self.action_high = [high if limited else torch.inf for limited, (_, high) in limits]
@@ -118,3 +161,14 @@ class MujocoTask(Task):
         """[N, dim]: the readings of one of the model's sensors."""
         sensor = self.physics.model.sensor(name)
         return self.physics.sensordata[:, sensor.adr[0] : sensor.adr[0] + sensor.dim[0]]
+
+    def sensor_columns(self, prefix: str) -> slice:
+        """The columns of `sensordata` from the first to the last sensor whose name starts so."""
+        model = self.physics.model
+        ids = [i for i in range(model.nsensor) if model.sensor(i).name.startswith(prefix)]
+        end = model.sensor_adr[ids[-1]] + model.sensor_dim[ids[-1]]
+        return slice(int(model.sensor_adr[ids[0]]), int(end))
+
+    def video_arrows(self) -> list[tuple[Tensor, Tensor, Sequence[float]]]:
+        """For video: the start, the end and the RGBA colour of each arrow in world 0."""
+        return []

@@ -13,6 +13,7 @@ from tqdm import tqdm
 from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
 from pql_hydra.runs.folder import RunFolder
+from pql_hydra.runs.metrics import TERM
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.timers import Every
 
@@ -63,6 +64,10 @@ class Console(Hook):
             self.say(f"{tqdm.format_interval(row['seconds'])}  " + ", ".join(parts))
         else:
             self._bar.set_description_str(", ".join(parts))
+        terms = [f"{k[len(TERM) :]} {x:.3g}" for k, x in row.items() if k.startswith(TERM)]
+        if terms:
+            ended = f"{row['eval/terminated_share']:.0%} terminated"
+            self.say(f"Evaluation: {row['eval/return']:,.1f}, {ended}. Terms: {', '.join(terms)}")
 
     def on_end(self, summary: Mapping[str, Any]) -> None:
         if self._bar is not None:

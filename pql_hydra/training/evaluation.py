@@ -69,7 +69,8 @@ def evaluate(
     returns = torch.zeros(env.num_envs, dtype=torch.float64, device=env.device)
     lengths, bad, terminated = (torch.zeros_like(returns) for _ in range(3))
     running = torch.ones_like(returns, dtype=torch.bool)
-    final: dict[str, Tensor] = {}
+    names: list[str] = []
+    terms: list[Tensor] = []  # [terms, N] twice: each one's last value, and its sum
 
     def advance() -> None:
         step = env.step(policy(obs))
@@ -78,9 +79,12 @@ def evaluate(
         lengths.add_(counted)
         bad.add_(running & step.bad)
         terminated.add_(running & step.terminated)
-        for name, value in step.info.items():
-            last = final.setdefault(name, torch.zeros_like(value))
-            last.copy_(torch.where(counted, value, last))
+        if step.info:
+            names.extend([] if names else step.info)
+            values = torch.stack([step.info[name].double() for name in names])
+            terms.extend([] if terms else [torch.zeros_like(values) for _ in range(2)])
+            terms[0].copy_(torch.where(counted, values, terms[0]))
+            terms[1].add_(values * counted)
         running.logical_and_(~(step.terminated | step.truncated | step.bad))
         obs.copy_(step.obs)
 
@@ -97,6 +101,8 @@ def evaluate(
         if (index + 1) % CHECK_EVERY == 0 and not running.any():
             break
     env.check()
+    last, sums = terms or torch.zeros(2, 0, env.num_envs, device=env.device)
+    means = {"final": last.mean(1), "mean": (sums / lengths.clamp(min=1)).mean(1)}
     return {
         "return_mean": float(returns.mean()),
         "return_std": float(returns.std(correction=0)),
@@ -105,5 +111,5 @@ def evaluate(
         "terminated_share": float(terminated.mean()),
         "bad_worlds": int(bad.sum()),
         **({"cut_share": float(running.float().mean())} if running.any() else {}),
-        **{f"final_{name}": float(value.mean()) for name, value in final.items()},
+        **{f"{kind}_{k}": x for kind in means for k, x in zip(names, means[kind].tolist())},
     }

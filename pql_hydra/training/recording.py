@@ -5,6 +5,7 @@ MuJoCo picks its OpenGL backend when it is imported, and a broken driver can cra
 
 from __future__ import annotations
 
+import json
 import logging
 import subprocess
 import sys
@@ -26,11 +27,12 @@ class Recording:
     def __init__(self, checkpoint: Path, out: Path, seed: int, backend: Backend) -> None:
         self.out, command = out, [sys.executable, "-m", "pql_hydra.viewer.video"]
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `wait`)
+        task = json.dumps(backend.task.model_dump(mode="json", include={"kwargs", "randomize"}))
         with tempfile.TemporaryFile() as handover:
             handover.write(backend.handover())
             handover.seek(0)
             self._process = subprocess.Popen(
-                [*command, str(checkpoint), str(out), str(seed)],
+                [*command, str(checkpoint), str(out), str(seed), task],
                 env=child_environment(),
                 stdin=handover,
                 stdout=subprocess.DEVNULL,

@@ -19,7 +19,9 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
     """Follows the model's first moving body. A model with no lights gets a plain stage."""
     import mujoco
 
-    spec = mujoco.MjSpec.from_file(str(task.mjcf))
+    source = task.physics.source
+    is_spec = isinstance(source, mujoco.MjSpec)
+    spec = source.copy() if is_spec else mujoco.MjSpec.from_file(str(source))
     if not spec.lights:
         spec.worldbody.add_light(
             type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=[0.2, 0.3, -1], castshadow=False
@@ -37,7 +39,8 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
         material = spec.add_material(name="stage", texuniform=True, texrepeat=[0.5, 0.5])
         material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "stage"
         for geom in spec.geoms:
-            if geom.type == mujoco.mjtGeom.mjGEOM_PLANE and not geom.material:
+            ground = geom.type in (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
+            if ground and not geom.material:
                 geom.material, geom.rgba = "stage", [1, 1, 1, 1]
     model = spec.compile()
     model.vis.global_.offwidth, model.vis.global_.offheight = width, height
@@ -45,13 +48,26 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
     renderer = mujoco.Renderer(model, height, width)
     camera.distance, camera.azimuth, camera.elevation = 1.6 * model.stat.extent, 110, -18
     body = model.jnt_bodyid[0]
+    on_terrain = bool(model.nhfield)
 
     def shoot() -> np.ndarray:
         data.qpos[:] = task.physics.qpos[0].numpy()
+        data.mocap_pos[:] = task.physics.mocap_pos[0].numpy()
+        data.mocap_quat[:] = task.physics.mocap_quat[0].numpy()
         mujoco.mj_forward(model, data)
         camera.lookat[:] = data.subtree_com[body]
-        camera.lookat[2] = model.stat.center[2]  # so that the view does not bounce
+        if not on_terrain:
+            camera.lookat[2] = model.stat.center[2]  # so that the view does not bounce
         renderer.update_scene(data, camera)
+        scene, arrow = renderer.scene, mujoco.mjtGeom.mjGEOM_ARROW
+        for start, end, colour in task.video_arrows():
+            geom = scene.geoms[scene.ngeom]
+            scene.ngeom += 1
+            mujoco.mjv_initGeom(
+                geom, arrow, np.zeros(3), np.zeros(3), np.zeros(9), np.array(colour, np.float32)
+            )
+            ends = start.double().numpy(), end.double().numpy()
+            mujoco.mjv_connector(geom, arrow, model.stat.extent / 90, *ends)
         return renderer.render()
 
     return shoot

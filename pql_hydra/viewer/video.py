@@ -1,8 +1,10 @@
-"""The recording process: CHECKPOINT OUT SEED, and the backend's handover on standard input."""
+"""The recording process: CHECKPOINT OUT SEED TASK, with the task's changeable keys as JSON, and
+the backend's handover on standard input."""
 
 from __future__ import annotations
 
 import contextlib
+import json
 import pickle
 import sys
 from itertools import chain
@@ -24,7 +26,9 @@ from pql_hydra.viewer.cameras import choose_gl_backend, mujoco_camera, sketch_ca
 FORMATS = {".mp4": (640, 480, 30, 20), ".gif": (320, 208, 20, 4)}
 
 
-def frames(checkpoint: str, seed: int, suffix: str) -> tuple[Iterator[Image.Image], float]:
+def frames(
+    checkpoint: str, seed: int, suffix: str, task: str = "{}"
+) -> tuple[Iterator[Image.Image], float]:
     """The pictures of one episode, and how many of them make a second."""
     width, height, rate, seconds = FORMATS[suffix]
     has_gl = installed("mujoco") and choose_gl_backend()
@@ -34,7 +38,9 @@ def frames(checkpoint: str, seed: int, suffix: str) -> tuple[Iterator[Image.Imag
 
     if handover := sys.stdin.buffer.read():
         pickle.loads(handover)()
+    content["config"]["task"] = {**content["config"]["task"], **json.loads(task)}
     backend = saved_backend(content, "cpu", "auto")
+    backend.evaluating = True
     env = guarded(backend, backend.make_drawn, seed)
     shoot, dt = env.render, env.dt
     if isinstance(env, TaskEnv):
@@ -59,7 +65,7 @@ def frames(checkpoint: str, seed: int, suffix: str) -> tuple[Iterator[Image.Imag
 def main(arguments: list[str]) -> None:
     checkpoint, out, seed = arguments[0], Path(arguments[1]).resolve(), int(arguments[2])
     suffix = out.suffix.lower()
-    pictures, rate = frames(checkpoint, seed, suffix)
+    pictures, rate = frames(checkpoint, seed, suffix, *arguments[3:])
     first = next(pictures)
     with replacing(out) as partial:
         if suffix == ".gif":

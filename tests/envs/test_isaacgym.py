@@ -67,7 +67,7 @@ def test_when_missing_the_message_says_how_to_get_it_or_use_the_port():
     with pytest.raises(InputError, match=r"developer.nvidia.com.*sim=mujoco"):
         config_of("task=Ant", "sim=isaacgym")
     with pytest.raises(InputError, match=r"developer\.nvidia\.com") as error:
-        config_of("task=ShadowHand")
+        config_of("task=isaacgym", "task.id=BallBalance")
     assert "sim=mujoco" not in str(error.value)
 
 

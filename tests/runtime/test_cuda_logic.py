@@ -5,10 +5,9 @@ import importlib
 
 import pytest
 import torch
-from support.fake_cuda import FakeCuda, address, tensors_in
+from support.fake_cuda import FakeCuda
 from support.runs import ALGOS, config_of, differing, small, trained_weights, trainer_of
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from support.trace import Trace
 
 from pql_hydra import Agent, get_algorithm_spec
 from pql_hydra.core.capture import capture, outside_capture
@@ -171,27 +170,6 @@ def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, task, monkeyp
     assert engine.counters.value_updates == 4
     with pytest.raises((RuntimeError, NotImplementedError)):  # as any read in a tick would have
         engine.collect()
-
-
-class Trace(TorchDispatchMode):
-    """Each operation with its scalars, and the addresses of tensors that it did not see made."""
-
-    def __init__(self):
-        super().__init__()
-        self.operations, self.made, self.alive = [], set(), []
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        def describe(leaf):
-            if not isinstance(leaf, torch.Tensor):
-                return "generator" if isinstance(leaf, torch.Generator) else leaf
-            return leaf.shape, "new" if address(leaf) in self.made else leaf.data_ptr()
-
-        self.operations.append((func, [describe(leaf) for leaf in tree_leaves((args, kwargs))]))
-        result = func(*args, **(kwargs or {}))
-        inputs = {address(tensor) for tensor in tensors_in((args, kwargs))}
-        self.made |= {address(tensor) for tensor in tensors_in(result)} - inputs
-        self.alive.append((args, result))
-        return result
 
 
 @pytest.mark.parametrize("algo", ALGOS)

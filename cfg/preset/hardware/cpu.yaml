@@ -32,6 +32,9 @@ algo:
   top_quantiles_to_drop_per_net: 1
 task:
   reward_scale: auto
+sim:
+  max_contacts: 32
+  max_constraints: 128
 topology:
   replay_capacity: 1000000
   transitions_per_tick: 1024

@@ -16,6 +16,9 @@ algo:
   max_grad_norm: 0.5
   actor_hidden: [512, 256, 128]
   critic_hidden: [512, 256, 128]
+sim:
+  max_contacts: 32
+  max_constraints: 128
 topology:
   replay_capacity: 5000000
   transitions_per_tick: 4096

@@ -1,0 +1,33 @@
+"""A saved run's task under other conditions."""
+
+from __future__ import annotations
+
+from typing import Any, Mapping, Sequence
+
+from hydra.core.override_parser.overrides_parser import OverridesParser
+
+from pql_hydra.config.overrides import key_of, tidy
+from pql_hydra.core.errors import InputError
+
+
+def changed_task(task: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
+    """The `task` node, with `overrides` merged in as the train command would."""
+    result = dict(task)
+    for override in [overrides] if isinstance(overrides, str) else overrides:
+        key = key_of(override)
+        if key != "task.randomize" and not key.startswith("task.kwargs."):
+            raise InputError(f"{key} cannot change here: only task.kwargs.* and task.randomize.")
+        parsed = OverridesParser.create().parse_override(tidy(override, lambda _group: ()))
+        if parsed.is_sweep_override():
+            raise InputError(f"{override}: give one value, or a list in brackets.")
+        change = parsed.value()
+        for name in reversed(key.split(".")[1:]):
+            change = {name: change}
+        result = _merged(result, change)
+    return result
+
+
+def _merged(old: Any, new: Any) -> Any:
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return new
+    return {**old, **{key: _merged(old.get(key), value) for key, value in new.items()}}

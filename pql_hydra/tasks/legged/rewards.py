@@ -1,0 +1,109 @@
+"""Rewards, terminations and metrics of legged tasks. Lengths are in heights of the robot, torques
+in its weight times its height, and most sums over joints or feet are means, so that one set of
+weights suits robots of any size and with any number of legs."""
+
+from __future__ import annotations
+
+import math
+
+import torch
+from torch import Tensor
+
+from pql_hydra.tasks.legged.robot import LeggedTask
+
+
+def _moving(task: LeggedTask) -> Tensor:
+    return task.command.norm(dim=1) > 0.1
+
+
+def tracking_error(task: LeggedTask) -> Tensor:
+    """m/s between the commanded and the actual planar velocity."""
+    return (task.command[:, :2] - task.velocity[:, :2]).norm(dim=1)
+
+
+def turning_error(task: LeggedTask) -> Tensor:
+    return (task.command[:, 2] - task.spin[:, 2]).abs()
+
+
+def track_velocity(task: LeggedTask, width: float = 0.5) -> Tensor:
+    return (-(tracking_error(task) / width).square()).exp()
+
+
+def track_turning(task: LeggedTask, width: float = 0.5) -> Tensor:
+    return (-(turning_error(task) / width).square()).exp()
+
+
+def alive(task: LeggedTask) -> Tensor:
+    return torch.ones_like(task.delay)
+
+
+def bouncing(task: LeggedTask) -> Tensor:
+    return task.velocity[:, 2].square()
+
+
+def rocking(task: LeggedTask) -> Tensor:
+    return task.spin[:, :2].square().sum(1)
+
+
+def tilt(task: LeggedTask) -> Tensor:
+    return task.gravity[:, :2].square().sum(1)
+
+
+def crouch(task: LeggedTask) -> Tensor:
+    return (task.clearance / task.height).square()
+
+
+def posture(task: LeggedTask, standing: float = 4.0) -> Tensor:
+    """The distance from the default pose. It counts `standing` times without a command."""
+    distance = (task.joint_angles - task.default_pose).square().mean(1)
+    return torch.where(_moving(task), distance, standing * distance)
+
+
+def joint_limits(task: LeggedTask, margin: float = 0.05) -> Tensor:
+    """Radians within `margin` of a limit, beyond where the default pose is."""
+    low = torch.minimum(task.joint_low + margin, task.default_pose)
+    high = torch.maximum(task.joint_high - margin, task.default_pose)
+    return (task.joint_angles - task.joint_angles.clamp(low, high)).abs().sum(1)
+
+
+def action_rate(task: LeggedTask) -> Tensor:
+    return (task.action - task.last_action).square().mean(1)
+
+
+def torque(task: LeggedTask) -> Tensor:
+    return (task.torques / task.weight_moment).square().mean(1)
+
+
+def squared_torques(task: LeggedTask) -> Tensor:
+    """In N²m², summed."""
+    return task.torques.square().sum(1)
+
+
+def foot_slip(task: LeggedTask) -> Tensor:
+    speeds = task.foot_velocities[..., :2].norm(dim=2)
+    return (speeds * task.foot_contacts).mean(1)
+
+
+def foot_drag(task: LeggedTask, clearance: float = 0.2) -> Tensor:
+    """Each foot's speed along the ground, by how far short of `clearance` it is."""
+    short = (1 - task.foot_heights / (clearance * task.height)).clamp(0, 1)
+    return (task.foot_velocities[..., :2].norm(dim=2) * short).mean(1)
+
+
+def stride(task: LeggedTask, swing: float = 1.2) -> Tensor:
+    """With a command, how long each foot's last flight was, up to `swing` pendulum times (0.2 s
+    for a robot 0.27 m high). A foot that stays up or down three times as long counts nothing.
+    Without a command, the share of feet on the ground."""
+    seconds = swing * math.sqrt(task.height / 9.81)
+    stepping = (task.air_time < 2 * seconds) & (task.contact_time < 3 * seconds)
+    flights = (task.last_flight / seconds).clamp(max=1) * stepping
+    return torch.where(_moving(task)[:, None], flights, task.foot_contacts.float()).mean(1)
+
+
+def collision(task: LeggedTask) -> Tensor:
+    return task.other_contacts
+
+
+def fell(task: LeggedTask, angle: float = 1.0, sunk: float = 0.55) -> Tensor:
+    """Tilted by `angle` radians, or lower than when standing by `sunk` of its height."""
+    return (-task.gravity[:, 2] < math.cos(angle)) | (task.clearance < -sunk * task.height)

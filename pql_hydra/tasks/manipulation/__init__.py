@@ -1,0 +1,1 @@
+"""Isaac Gym's hands and arm."""

@@ -1,0 +1,151 @@
+"""The kinds of term, and changing their settings from `task.kwargs.terms`."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+import math
+from typing import Any, Callable, Mapping
+
+from pql_hydra.core.errors import InputError, suggest
+
+KEY = "task.kwargs.terms"
+
+
+class Term:
+    """A plain function of the task. Its keyword arguments are settings, as are the term's own."""
+
+    def __init__(self, function: Callable[..., Any], **arguments: Any) -> None:
+        self.function = function
+        parameters = inspect.signature(function).parameters.values()
+        defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
+        self.arguments = {**defaults, **arguments}
+
+    def __call__(self, *given: Any) -> Any:
+        return self.function(*given, **self.arguments)
+
+    def changed(self, key: str, changes: Mapping[str, Any]) -> Term:
+        term = copy.copy(self)
+        term.arguments = dict(self.arguments)
+        own = {k: x for k, x in vars(self).items() if k not in ("function", "arguments")}
+        for name, value in changes.items():
+            if name not in own and name not in self.arguments:
+                known = [*own, *self.arguments]
+                hint = suggest(name, known) if known else "It has none, but can be set to null."
+                raise InputError(f"{key} has no setting {name}. {hint}")
+            table = vars(term) if name in own else term.arguments
+            table[name] = _like(f"{key}.{name}", table[name], value)
+        term.check(key)
+        return term
+
+    def check(self, key: str) -> None:
+        pass
+
+
+class Observation(Term):
+    """`function(task)` gives [N, width]. The policy sees it with uniform noise of ±`noise`, unless
+    it is `privileged`: then only the critics see it."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        noise: float = 0.0,
+        privileged: bool = False,
+        **arguments: Any,
+    ) -> None:
+        super().__init__(function, **arguments)
+        self.noise, self.privileged = noise, privileged
+
+
+class Reward(Term):
+    """`function(task)` gives [N], which is multiplied by `weight`."""
+
+    def __init__(self, function: Callable[..., Any], weight: float, **arguments: Any) -> None:
+        super().__init__(function, **arguments)
+        self.weight = weight
+
+
+class Termination(Term):
+    """`function(task)` gives [N] bool: the worlds whose episodes end for good."""
+
+
+class Metric(Term):
+    """`function(task)` gives [N], which is only logged."""
+
+
+class Event(Term):
+    """`function(task, mask)` changes the worlds in `mask`: `at` the "start" of a run, at each
+    "reset", or on average `every` so many seconds. `task.randomize=false` leaves only those that
+    are `always` on. What it returns, if anything, is logged."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        at: str | None = None,
+        every: float | None = None,
+        always: bool = False,
+        **arguments: Any,
+    ) -> None:
+        super().__init__(function, **arguments)
+        self.at, self.every, self.always = at, every, always
+        self.check(f"The event {getattr(function, '__name__', function)}")
+
+    def check(self, key: str) -> None:
+        if self.at not in ("start", "reset", None):
+            raise InputError(f"{key}: at={self.at} must be start, reset or null.")
+        if self.every is not None and not (_is_number(self.every) and self.every > 0):
+            raise InputError(f"{key}: every={self.every} must be seconds above 0, or null.")
+        if self.at is None and self.every is None:
+            raise InputError(f"{key} never happens: give it `at` or `every`.")
+        if self.at == "start" and self.every is not None:
+            raise InputError(f"{key} happens once, at the start, so it takes no `every`.")
+
+
+class Curriculum(Term):
+    """`function(task, mask)` runs before each reset, with the worlds whose training episodes have
+    just ended. In evaluation there are none. What it returns is logged."""
+
+
+def configured(terms: Mapping[str, Term], changes: Any) -> dict[str, Term]:
+    """`changes` maps a term's name to new settings, or to None to leave the term out."""
+    if not isinstance(changes, (Mapping, type(None))):
+        raise InputError(f"{KEY}={changes}: write {KEY}.NAME.SETTING=VALUE.")
+    result = dict(terms)
+    for name, change in (changes or {}).items():
+        if name not in terms:
+            raise InputError(f"{KEY}.{name}: the task has no such term. {suggest(name, terms)}")
+        if change is None:
+            del result[name]
+        elif isinstance(change, Mapping):
+            result[name] = terms[name].changed(f"{KEY}.{name}", change)
+        else:
+            example = "weight" if isinstance(terms[name], Reward) else "SETTING"
+            raise InputError(
+                f"{KEY}.{name}={change}: write {KEY}.{name}.{example}=VALUE, or null to remove it."
+            )
+    return result
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, (int, float)) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _like(key: str, old: Any, new: Any) -> Any:
+    """`new`, if it is the same kind of value as `old`."""
+    if isinstance(old, bool):
+        if not isinstance(new, bool):
+            raise InputError(f"{key}={new}: must be true or false.")
+    elif _is_number(old):
+        if not _is_number(new) and not (new is None and key.endswith(".every")):
+            raise InputError(f"{key}={new}: must be a number.")
+    elif isinstance(old, (tuple, list)) and all(map(_is_number, old)):
+        is_range = key.endswith("range") and len(old) == 2
+        new = (new, new) if is_range and _is_number(new) else new
+        if not (isinstance(new, (tuple, list)) and len(new) == len(old)) or not all(
+            map(_is_number, new)
+        ):
+            raise InputError(f"{key}={new}: must be {len(old)} numbers, such as {list(old)}.")
+        if is_range and new[0] > new[1]:
+            raise InputError(f"{key}={new}: the lower end must come first.")
+        return tuple(new)
+    return new

@@ -1,0 +1,168 @@
+"""Each world's own physics, and terrain. Warp runs here on a CPU."""
+
+import numpy as np
+import pytest
+import torch
+from support.robots import idle, robot, velocity
+from support.runs import differing, latest, needs, resume, rows, train
+
+from pql_hydra import InputError
+from pql_hydra.tasks.legged.terrain import LEVELS
+
+pytestmark = needs("mujoco")
+EVENTS = ("start_pose", "friction", "masses", "centre_of_mass", "gains", "delay", "push")
+TERRAIN = "task.kwargs.terrain=all"
+
+
+def only(*kept):
+    return [f"task.kwargs.terms.{name}=null" for name in EVENTS if name not in kept]
+
+
+def spread(env, steps=25):
+    """How far worlds that take the same actions drift apart."""
+    for index in range(steps):
+        env.step(torch.full((env.num_envs, 8), 0.6 * (-1) ** (index // 4)))
+    return float(env.physics.qpos.std(0).max())
+
+
+@pytest.mark.parametrize("event", EVENTS)
+def test_each_event_alone_parts_the_worlds(event):
+    often = ["task.kwargs.terms.push.every=0.1"] * (event == "push")
+    assert spread(velocity(*robot(), *only(event), *often)) > 1e-4
+
+
+def test_randomize_false_leaves_only_the_commands_to_differ():
+    env = velocity(*robot(), "task.randomize=false", "task.kwargs.terms.push.every=0.1")
+    assert spread(env) < 1e-7
+    obs, groups = idle(env, 1).obs, env.spec.groups
+    command = groups["policy"]["command"]
+    assert obs[:, command].std(0).min() > 0
+    obs[:, command] = 0
+    assert (obs == obs[0]).all()
+
+
+def test_the_policy_sees_noise_and_the_critics_the_truth():
+    env = velocity(*robot(), count=64)
+    step, groups = idle(env, 1), env.spec.groups
+    true = step.obs[:, groups["privileged"]["base_state"]][:, :3]
+    noise = step.obs[:, groups["policy"]["velocity"]] - true
+    torch.testing.assert_close(true, env.task.velocity)
+    assert 0.09 < noise.abs().max() <= 0.1001
+    parameters = step.obs[:, groups["privileged"]["true_parameters"]]
+    torch.testing.assert_close(parameters[:, 0], step.info["friction"])
+    torch.testing.assert_close(parameters[:, 1], step.info["masses"] * env.task.mass)
+
+
+def test_a_delay_of_a_step_is_the_same_motion_one_step_later():
+    keys = [*robot(), *only("delay")]
+    late, prompt = (velocity(*keys, f"task.kwargs.terms.delay.range={x}") for x in (0.02, 0))
+    actions = torch.cat([torch.zeros(1, 4, 8), torch.rand(10, 4, 8)])
+    for before, now in zip(actions, actions[1:]):
+        late.step(now), prompt.step(before)
+    torch.testing.assert_close(late.physics.qpos, prompt.physics.qpos)
+
+
+BLOCK = """<mujoco><option integrator="implicitfast"/><worldbody>
+<geom type="plane" size="0 0 1" priority="1"/>
+<body pos="0 0 0.05"><joint name="x" type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/>
+<geom size="0.05" mass="{mass}" /></body></worldbody>
+<actuator><position joint="x" kp="{kp}"/></actuator></mujoco>"""
+
+
+@pytest.mark.parametrize("sim", ["mujoco", pytest.param("warp", marks=needs("mujoco_warp"))])
+def test_a_varied_world_moves_as_a_model_written_with_its_values(sim):
+    import mujoco
+
+    from pql_hydra.physics.mujoco_threads import MujocoPhysics
+
+    cases = [(1.0, 30.0, 1.0), (3.0, 30.0, 0.2), (1.0, 60.0, 0.5)]
+    fields = ("body_mass", "actuator_gainprm", "actuator_biasprm", "geom_friction")
+    models = [mujoco.MjModel.from_xml_string(BLOCK.format(mass=m, kp=k)) for m, k, _ in cases]
+    for model, (*_, friction) in zip(models, cases):
+        model.geom_friction[0, 0] = friction
+    spec = mujoco.MjSpec.from_string(BLOCK.format(mass=1, kp=1))
+    if sim == "warp":
+        from pql_hydra.physics.warp import WarpPhysics
+
+        physics = WarpPhysics(spec, 3, 100, torch.device("cpu"), 8, 16, fields)
+    else:
+        physics = MujocoPhysics(spec, 3, 100, 1, fields)
+    for field in fields:
+        physics.vary(field, torch.tensor(np.stack([getattr(x, field) for x in models])))
+    physics.step(torch.ones(3, 1))
+    for world, model in enumerate(models):
+        data = mujoco.MjData(model)
+        data.ctrl[:] = 1
+        mujoco.mj_step(model, data, 100)
+        np.testing.assert_allclose(physics.qpos[world], data.qpos, atol=2e-4)
+    with pytest.raises(InputError, match="varied_fields"):
+        physics.vary("dof_damping", torch.ones(3, 2))
+
+
+def test_the_grounds_height_is_where_a_ray_meets_it():
+    import mujoco
+
+    env = velocity(*robot(), TERRAIN)
+    model, ground = env.physics.model, env.task.ground
+    data, hit = mujoco.MjData(model), np.zeros(1, np.int32)
+    data.qpos[:3] = -50
+    mujoco.mj_forward(model, data)
+    cells = torch.randint(6 * 64, (300, 2)) + torch.tensor([0, 4 * 64]) + 1e-3
+    points = ground.cell * cells
+    down = np.array([0, 0, -1.0])
+    rays = [9 - mujoco.mj_ray(model, data, [x, y, 9], down, None, 1, -1, hit) for x, y in points]
+    np.testing.assert_allclose(ground.height(points), rays, atol=1e-3)
+    assert np.ptp(rays) > 2 * env.task.height
+
+
+def test_a_robot_stands_on_every_tile_and_stays_on_its_own():
+    env = velocity(*robot(), TERRAIN, "task.randomize=false", count=60)
+    task = env.task
+    task.level = torch.arange(60) % LEVELS
+    env.reset(0)
+    idle(env, 40)
+    assert (env.age == 40).all() and task.clearance.abs().max() < 0.3 * task.height
+    tiles = (env.physics.qpos[:, :2] / task.ground.tile).floor()
+    assert len(tiles.unique(dim=0)) == 60
+    env.physics.qpos[:, 0] += 0.52 * task.ground.tile
+    env.physics.qpos[:, 2] = task.base_height
+    idle(env, 1)
+    assert (env.physics.qpos[:, :2] / task.ground.tile).floor().equal(tiles)
+
+
+def test_levels_follow_the_distance_covered_and_falls():
+    env = velocity(*robot(), TERRAIN)
+    task = env.task
+    task.level = torch.tensor([3, 3, 3, 3])
+    task.travel = torch.tensor([[9.0, 10], [5, 10], [1, 10], [9, 10]])
+    task.terminated = torch.tensor([False, False, False, True])
+    task.reset(torch.ones(4, dtype=torch.bool))
+    assert task.level.tolist() == [4, 3, 2, 2]
+    assert idle(env, 1).info["terrain_level"].tolist() == [4, 3, 2, 2]
+
+
+@pytest.fixture
+def short_episodes(monkeypatch):
+    monkeypatch.setattr("pql_hydra.tasks.legged.velocity.Velocity.max_episode_steps", 6)
+
+
+def test_levels_survive_a_default_resume_and_evaluation_keeps_its_own(short_episodes, monkeypatch):
+    from pql_hydra.tasks.legged.velocity import Velocity
+
+    timers = Velocity.timers  # every episode counts as well walked
+    monkeypatch.setattr(
+        Velocity, "timers", lambda t: (*timers(t)[:3], torch.full((t.num_envs, 2), 9.0))
+    )
+    train("run", "task=Velocity", *robot(), TERRAIN, "eval.episodes=10")
+    before = latest("run")["engine"]["lasting"]["level"]
+    resume("run", "max_steps=168")
+    after = latest("run")["engine"]["lasting"]["level"]
+    assert before.min() >= 2 and set((after - before).tolist()) <= {0, 1}
+    assert {row["eval/mean_terrain_level"] for row in rows("run") if "eval/return" in row} == {4.5}
+
+
+def test_a_resume_with_replay_is_exact(short_episodes):
+    keys = ["task=Velocity", *robot(), TERRAIN, "checkpoint.replay=true"]
+    keys.append("task.kwargs.terms.push.every=0.1")
+    resume(train("parts", *keys, "max_steps=80"), "max_steps=160")
+    assert not differing(latest("parts")["agent"], latest(train("whole", *keys))["agent"])
