@@ -153,7 +153,9 @@ class Mujoco(Shipped):
         cls, keys = self.task_class, self.task
         arguments: tuple[Any, ...] = num_envs, torch.device(device)
         if self.has_physics:
-            arguments = (self.physics(cls.build_scene(**keys.kwargs), *arguments),)
+            scene = cls.build_scene(**keys.kwargs)
+            arguments = (physics := self.physics(scene, *arguments),)
+            physics.source = scene.drawn or scene.model
         task = cls(*arguments, **keys.kwargs)
         return TaskEnv(task, keys.value_limit, self.evaluating, keys.randomize)
 

@@ -32,6 +32,7 @@ class Scene(NamedTuple):
     model: Any  # the path of an MJCF file, or a mujoco.MjSpec
     substeps: int
     varied: tuple[str, ...] = ()  # the model's fields that `Physics.vary` may set
+    drawn: Any = None  # the model for video, if it has more to see
 
 
 class Physics(Protocol):
@@ -39,7 +40,7 @@ class Physics(Protocol):
     writes to `qpos`, `qvel` or a mocap tensor takes effect at the next step."""
 
     model: Any  # mujoco.MjModel
-    source: Any  # the path or the MjSpec that it was compiled from
+    source: Any  # the path or the MjSpec to draw it from
     substeps: int
     num_envs: int
     device: torch.device

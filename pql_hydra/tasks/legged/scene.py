@@ -96,6 +96,8 @@ def prepare(
     option = spec.option
     option.timestep, option.integrator = timestep, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     option.solver, option.iterations, option.ls_iterations = mujoco.mjtSolver.mjSOL_NEWTON, 10, 20
+    option.impratio = max(option.impratio, 10)  # or a standing robot's feet creep apart
+    option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value  # there is only the robot
     option.disableflags &= ~mujoco.mjtDisableBit.mjDSBL_SENSOR.value
     if not posed and not _stands(spec.compile(), height):
         joints = survey.listing(motor.joint for motor in motors)

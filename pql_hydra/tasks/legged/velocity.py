@@ -96,7 +96,9 @@ class Velocity(LeggedTask):
             load(keys.model), keys.feet, keys.control_dt / keys.substeps, keys.pose,
             kinds_of(keys.terrain), keys.stiffness, keys.damping,
         )  # fmt: skip
-        return Scene(spec, keys.substeps, cls.varied_fields)
+        lean = spec.copy()
+        lean.discard_visual()
+        return Scene(lean, keys.substeps, cls.varied_fields, drawn=spec)
 
     def __init__(self, physics: Physics, **kwargs: Any) -> None:
         self.keys = keys = _keys(kwargs)
