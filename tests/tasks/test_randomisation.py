@@ -37,7 +37,7 @@ def test_randomize_false_leaves_only_the_commands_to_differ():
     obs, groups = idle(env, 1).obs, env.spec.groups
     command = groups["policy"]["command"]
     assert obs[:, command].std(0).min() > 0
-    obs[:, command] = 0
+    obs[:, command] = obs[:, groups["policy"]["clock"]] = 0
     assert (obs == obs[0]).all()
 
 

@@ -92,6 +92,14 @@ def test_heights_scales_and_limits_come_from_the_model():
     assert torqued.physics.model.actuator_forcerange.tolist() == [[-6, 6]] * 8
 
 
+def test_neighbouring_feet_step_in_turn():
+    task = velocity(*robot(legs=6)).task  # left and right, from the back
+    task.command[:], task.phase[:] = 1, 0.25
+    assert task.swing[0].round().tolist() == [0, 1, 1, 0, 0, 1]
+    task.command[:] = 0
+    assert not task.swing.any()
+
+
 def test_velocities_are_in_the_frame_of_the_default_pose():
     env = velocity(*robot(key=None, placing='euler="0 0 1"'), PLAIN, count=1)
     physics, task = env.physics, env.task

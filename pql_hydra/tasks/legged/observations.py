@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -26,6 +28,12 @@ def command(task: LeggedTask, scale: tuple[float, float, float] = (1.0, 1.0, 1.0
     return torch.stack([factor * task.command[:, i] for i, factor in enumerate(scale)], 1)
 
 
+def clock(task: LeggedTask) -> Tensor:
+    """The gait's phase as a sine and a cosine, which are zero without a command."""
+    angle = 2 * math.pi * task.phase
+    return torch.stack([angle.sin(), angle.cos()], 1) * task.moving[:, None]
+
+
 def joint_angles(task: LeggedTask) -> Tensor:
     """From the default pose."""
     return task.joint_angles - task.default_pose
@@ -44,8 +52,7 @@ def base_state(task: LeggedTask) -> Tensor:
 
 
 def feet_state(task: LeggedTask) -> Tensor:
-    timers = [x.clamp(max=1) for x in (task.air_time, task.contact_time, task.last_flight)]
-    return torch.cat([task.foot_heights, *timers], 1)
+    return torch.cat([task.foot_heights, task.foot_contacts], 1)
 
 
 def height_scan(task: LeggedTask) -> Tensor:

@@ -12,10 +12,6 @@ from torch import Tensor
 from pql_hydra.tasks.legged.robot import LeggedTask
 
 
-def _moving(task: LeggedTask) -> Tensor:
-    return task.command.norm(dim=1) > 0.1
-
-
 def tracking_error(task: LeggedTask) -> Tensor:
     """m/s between the commanded and the actual planar velocity."""
     return (task.command[:, :2] - task.velocity[:, :2]).norm(dim=1)
@@ -56,7 +52,7 @@ def crouch(task: LeggedTask) -> Tensor:
 def posture(task: LeggedTask, standing: float = 4.0) -> Tensor:
     """The distance from the default pose. It counts `standing` times without a command."""
     distance = (task.joint_angles - task.default_pose).square().mean(1)
-    return torch.where(_moving(task), distance, standing * distance)
+    return torch.where(task.moving, distance, standing * distance)
 
 
 def joint_limits(task: LeggedTask, margin: float = 0.05) -> Tensor:
@@ -84,20 +80,15 @@ def foot_slip(task: LeggedTask) -> Tensor:
     return (speeds * task.foot_contacts).mean(1)
 
 
-def foot_drag(task: LeggedTask, clearance: float = 0.2) -> Tensor:
-    """Each foot's speed along the ground, by how far short of `clearance` it is."""
-    short = (1 - task.foot_heights / (clearance * task.height)).clamp(0, 1)
-    return (task.foot_velocities[..., :2].norm(dim=2) * short).mean(1)
+def foot_lift(task: LeggedTask, clearance: float = 0.22) -> Tensor:
+    """How far the feet are from the gait's arcs, which peak at `clearance`."""
+    error = task.foot_heights / (clearance * task.height) - task.swing
+    return error.abs().clamp(max=2).mean(1)
 
 
-def stride(task: LeggedTask, swing: float = 1.2) -> Tensor:
-    """With a command, how long each foot's last flight was, up to `swing` pendulum times (0.2 s
-    for a robot 0.27 m high). A foot that stays up or down three times as long counts nothing.
-    Without a command, the share of feet on the ground."""
-    seconds = swing * math.sqrt(task.height / 9.81)
-    stepping = (task.air_time < 2 * seconds) & (task.contact_time < 3 * seconds)
-    flights = (task.last_flight / seconds).clamp(max=1) * stepping
-    return torch.where(_moving(task)[:, None], flights, task.foot_contacts.float()).mean(1)
+def stride(task: LeggedTask) -> Tensor:
+    """The share of feet that are on the ground or off it, as the gait wants."""
+    return (task.foot_contacts == (task.swing < 0.2)).float().mean(1)
 
 
 def collision(task: LeggedTask) -> Tensor:

@@ -16,6 +16,7 @@ from pql_hydra.tasks.term_task import TermTask
 
 REMEMBERED = 5  # actions, for delays
 MAX_SPIN = 15.0  # rad/s, as for Ant
+PERIOD = 2.6  # of the gait, in units of √(height / g)
 WIDEST_ACTION = 0.7  # radians from the default pose
 
 
@@ -51,14 +52,17 @@ class LeggedTask(TermTask):
         owners = [int(name[2]) for name in names if name[:2] == ["foot", "contact"]]
         self.num_feet = 1 + max(owners)
         self._foot_of = self.tensor(np.eye(self.num_feet)[owners])
-        self._foot_rest = self._standing_feet()
+        stance = self._standing_feet()
+        self._foot_rest = self.tensor(stance[:, 2])
+        self._foot_phase = self.tensor(_alternating(stance, self.height))
+        self.gait_period = PERIOD * math.sqrt(self.height / 9.81)
 
         def zeros(*shape: int) -> Tensor:
             return torch.zeros(worlds, *shape, device=self.device)
 
         self.command = zeros(3)  # forward and left in m/s, and turning in rad/s
         self.air_time, self.contact_time = zeros(self.num_feet), zeros(self.num_feet)
-        self.last_flight = zeros(self.num_feet)  # seconds, of each foot's last finished flight
+        self.phase = zeros()  # of the gait, from 0 to 1
         self.travel = zeros(2)  # metres in this episode: along the command, and commanded
         self.delay = zeros()  # seconds
         self.parameters = zeros(0)  # of each world's own physics, for the critics
@@ -120,6 +124,17 @@ class LeggedTask(TermTask):
         return self._sensed("foot_framelinvel").unflatten(1, (-1, 3))
 
     @property
+    def moving(self) -> Tensor:
+        """[N] bool: there is a command to follow."""
+        return self.command.norm(dim=1) > 0.1
+
+    @property
+    def swing(self) -> Tensor:
+        """[N, feet]: how far up the gait wants each foot, from 0 to 1."""
+        wave = (2 * math.pi * (self.phase[:, None] + self._foot_phase)).sin()
+        return wave.clamp(min=0) * self.moving[:, None]
+
+    @property
     def clearance(self) -> Tensor:
         """[N]: the base's height above the ground, less what it is when standing."""
         qpos = self.physics.qpos
@@ -132,7 +147,7 @@ class LeggedTask(TermTask):
         self.physics.limit_speed(slice(3, 6), MAX_SPIN)
         targets, self._past = self.targets(action)
         self.physics.step(targets)
-        self.air_time, self.contact_time, self.last_flight, self.travel = self.timers()
+        self.air_time, self.contact_time, self.phase, self.travel = self.timers()
         if self.ground is not None:  # a tile's rim is flat, so its two sides can be joined
             xy, corner = self.physics.qpos[:, :2], self._corners()
             xy -= self.ground.tile * ((xy - corner) / self.ground.tile).floor()
@@ -151,7 +166,7 @@ class LeggedTask(TermTask):
         return (
             (self.air_time + self.dt) * ~down,
             (self.contact_time + self.dt) * down,
-            torch.where(down & (self.air_time > 0), self.air_time, self.last_flight),
+            (self.phase + self.dt / self.gait_period) % 1,
             self.travel + self.dt * torch.stack([along, speed], 1),
         )
 
@@ -168,8 +183,9 @@ class LeggedTask(TermTask):
 
     def clear(self, mask: Tensor) -> None:
         super().clear(mask)
-        for name in ("air_time", "contact_time", "last_flight", "travel"):
+        for name in ("air_time", "contact_time", "travel"):
             setattr(self, name, getattr(self, name).masked_fill(mask[:, None], 0.0))
+        self.phase = self.phase.masked_fill(mask, 0.0)
         self._past = self._past.masked_fill(mask[:, None, None], 0.0)
 
     def video_arrows(self) -> list[Any]:
@@ -188,10 +204,21 @@ class LeggedTask(TermTask):
     def _sensed(self, prefix: str) -> Tensor:
         return self.physics.sensordata[:, self._at[prefix]]
 
-    def _standing_feet(self) -> Tensor:
+    def _standing_feet(self) -> np.ndarray:
         import mujoco
 
         data = mujoco.MjData(self.physics.model)
         mujoco.mj_resetDataKeyframe(self.physics.model, data, 0)
         mujoco.mj_forward(self.physics.model, data)
-        return self.tensor(data.sensordata[self._at["foot_framepos"]][2::3])
+        return data.sensordata[self._at["foot_framepos"]].reshape(-1, 3)
+
+
+def _alternating(feet: np.ndarray, height: float) -> np.ndarray:
+    """Each foot's phase, half a cycle from the one across and the one behind: a walk on two legs,
+    a trot on four and a tripod on six. A heel and a toe are near enough to count as one."""
+    phases, left = np.zeros(len(feet)), feet[:, 1] > feet[:, 1].mean()
+    for side in (False, True):
+        order = [foot for foot in np.argsort(-feet[:, 0]) if left[foot] == side]
+        gaps = -np.diff(feet[order, 0], prepend=feet[order[:1], 0])
+        phases[order] = (side + np.cumsum(gaps > 0.35 * height)) % 2 / 2
+    return phases

@@ -34,6 +34,7 @@ class VelocityKeys(Settings):
     stiffness: Optional[Annotated[float, real(0, above=True)]] = None
     damping: Optional[Annotated[float, real(0)]] = None
     action_scale: Optional[Annotated[float, real(0, 10, above=True)]] = None
+    gait_period: Optional[Annotated[float, real(0.05, 10)]] = None
     control_dt: Annotated[float, real(0.001, 0.1)] = 0.02
     substeps: Annotated[int, whole_number(1, 100)] = 4
     terms: Optional[Dict[str, Any]] = None
@@ -47,6 +48,7 @@ class Velocity(LeggedTask):
         "spin": Observation(observations.spin, noise=0.2),
         "gravity": Observation(observations.gravity, noise=0.05),
         "command": Observation(observations.command),
+        "clock": Observation(observations.clock),
         "joint_angles": Observation(observations.joint_angles, noise=0.01),
         "joint_speeds": Observation(observations.joint_speeds, noise=1.0),
         "action": Observation(observations.action),
@@ -58,18 +60,18 @@ class Velocity(LeggedTask):
         "turning_error": Metric(rewards.turning_error),
         "track_velocity": Reward(rewards.track_velocity, 1.5),
         "track_turning": Reward(rewards.track_turning, 0.75),
-        "stride": Reward(rewards.stride, 0.5),
-        "alive": Reward(rewards.alive, 0.5),
+        "stride": Reward(rewards.stride, 1.0),
+        "alive": Reward(rewards.alive, 1.0),
         "bouncing": Reward(rewards.bouncing, -1.0),
         "rocking": Reward(rewards.rocking, -0.03),
         "tilt": Reward(rewards.tilt, -3.0),
         "crouch": Reward(rewards.crouch, -3.0),
         "posture": Reward(rewards.posture, -1.0),
         "joint_limits": Reward(rewards.joint_limits, -1.0),
-        "action_rate": Reward(rewards.action_rate, -1.0),
+        "action_rate": Reward(rewards.action_rate, -2.5),
         "torque": Reward(rewards.torque, -1.0),
         "foot_slip": Reward(rewards.foot_slip, -0.5),
-        "foot_drag": Reward(rewards.foot_drag, -0.5),
+        "foot_lift": Reward(rewards.foot_lift, -1.0),
         "collision": Reward(rewards.collision, -0.5),
         "fell": Termination(rewards.fell),
         "commands": Event(events.commands, at="reset", every=8.0, always=True),
@@ -105,6 +107,7 @@ class Velocity(LeggedTask):
         super().__init__(physics, keys.terms)
         if keys.action_scale:
             self.action_scale.fill_(keys.action_scale)
+        self.gait_period = keys.gait_period or self.gait_period
         self.parameters = observations.read_parameters(self)
 
     def default_terms(self) -> Mapping[str, Term]:
