@@ -29,7 +29,6 @@ def load(path: Any) -> Any:
                 part.name = part.name or f"_{kind}_{number}"
         spec.compile()
     except ValueError as error:
-        # A robot's file may refer to a floor that only its scene has.
         raise InputError(f"Cannot load task.kwargs.model={path}: {error}".strip()) from None
     return spec
 
