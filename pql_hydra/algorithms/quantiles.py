@@ -12,7 +12,8 @@ def lowest(atoms: Tensor, keep: int) -> Tensor:
     Counting compiles to vector code, and a sort does not. Of equal atoms, the first is lower.
     """
     index = torch.arange(len(atoms), device=atoms.device, dtype=atoms.dtype)
-    earlier = (index[:, None] - index).clamp(0, 1)[:, :, None]
+    # Without `sign`, torch 2.4 writes C++ for this that does not compile.
+    earlier = (index[:, None] - index).sign().clamp(min=0)[:, :, None]
     own, other = atoms[:, None], atoms
     below = torch.where(other == own, earlier, torch.where(other < own, 1.0, 0.0))
     return (keep - below.sum(1)).clamp(0, 1)

@@ -67,9 +67,9 @@ def hardware_preset(values: Any) -> str:
         return "gpu" if device.startswith("cuda") else "cpu"
     with contextlib.suppress(InputError, OmegaConfBaseException):  # as asking may import torch
         task = {key: values["task"].get(key) for key in ("name", "target", "library", "id")}
-        backend_of(
-            TaskSettings.model_construct(**task), OpenSimSettings.parse(values["sim"])
-        ).prepare()
+        room = dict.fromkeys(("max_contacts", "max_constraints"), 1)  # which follow the preset
+        sim = {key: room.get(key) or values["sim"][key] for key in values["sim"]}
+        backend_of(TaskSettings.model_construct(**task), OpenSimSettings.parse(sim)).prepare()
     return "gpu" if has_cuda() else "cpu"
 
 

@@ -36,6 +36,17 @@ def test_train_resume_and_evaluate_with_privileged_states(fake):
     )
 
 
+def test_isaac_gym_is_imported_before_torch_is_asked_for_a_gpu(fake):
+    python(
+        "-c",
+        "import importlib.metadata, sys, pql_hydra.train\n"
+        "real = importlib.metadata.version  # a CPU build would be known by its version alone\n"
+        "importlib.metadata.version = lambda name: real(name).replace('+cpu', '')\n"
+        "pql_hydra.train.main(['task=Ant', '--cfg', 'job'])\n"
+        "assert {'isaacgym', 'torch'} <= set(sys.modules)",
+    )
+
+
 def test_two_agents_in_one_program_and_auto_takes_isaac_gym(fake):
     python(
         "-c",

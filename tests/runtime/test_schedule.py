@@ -200,6 +200,6 @@ def test_composing_a_config_and_the_topology_command_import_no_torch():
         "-c",
         "import sys, pql_hydra.train, pql_hydra.topology, pql_hydra.evaluate, pql_hydra.doctor\n"
         "from pql_hydra import TQC, evaluate_checkpoint, get_algorithm_spec\n"
-        "pql_hydra.topology.main([]); pql_hydra.train.main(['algo=sac', '--cfg', 'job'])\n"
+        "pql_hydra.topology.main([]); pql_hydra.train.main(['device=cpu', '--cfg', 'job'])\n"
         "assert 'torch' not in sys.modules",
     )
