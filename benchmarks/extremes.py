@@ -36,7 +36,7 @@ class Stress:
 
 def reward_range(task: Any) -> tuple[float, float]:
     """What the formula can give with the joints in their ranges, and speeds within the limits."""
-    if not isinstance(task, Locomotion):  # the others' formulas are bounded at any speed
+    if not isinstance(task, Locomotion):
         return -math.inf, math.inf
     ends = torch.ones(1, len(task.effort))
     energy = 0.05 * task.joint_speed_scale * MAX_JOINT_SPEED * task.effort.sum()
@@ -83,6 +83,8 @@ def main() -> None:
             build_env(backend_of(config.task, config.sim), args.worlds, "cpu"), args.steps
         )
         table.append([task, *(f"{round(value, 1):,}" for value in astuple(found))])
+        if task not in ("Ant", "Humanoid"):
+            table[-1][3] = "not checked"
     header = ["Task", "Steps", "Exploded", "Impossible rewards", "Top speed, m/s"]
     print_table([*header, "Lowest reward", "Highest"], table)
 
