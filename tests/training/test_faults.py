@@ -144,7 +144,8 @@ def test_a_disk_that_is_full_at_the_start_gives_one_message():
         resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
 
     process = launch("-B", "-m", "pql_hydra.train", *small("hydra.run.dir=run"), preexec_fn=limit)
-    (line,) = finish(process, 1)[1].splitlines()
+    lines = finish(process, 1)[1].splitlines()
+    (line,) = (x for x in lines if not x.startswith("OMP:"))  # conda's OpenMP has files of its own
     assert line.startswith("error: File too large") and "run.json" in line
 
 
