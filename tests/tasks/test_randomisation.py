@@ -62,10 +62,11 @@ def test_a_delay_of_a_step_is_the_same_motion_one_step_later():
     torch.testing.assert_close(late.physics.qpos, prompt.physics.qpos)
 
 
+# The hinge is there as the engines weigh the contacts of a body with only slides differently.
 BLOCK = """<mujoco><option integrator="implicitfast"/><worldbody>
 <geom type="plane" size="0 0 1" priority="1"/>
 <body pos="0 0 0.05"><joint name="x" type="slide" axis="1 0 0"/><joint type="slide" axis="0 0 1"/>
-<geom size="0.05" mass="{mass}" /></body></worldbody>
+<joint axis="0 0 1"/><geom size="0.05" mass="{mass}" /></body></worldbody>
 <actuator><position joint="x" kp="{kp}"/></actuator></mujoco>"""
 
 
@@ -75,26 +76,25 @@ def test_a_varied_world_moves_as_a_model_written_with_its_values(sim):
 
     from pql_hydra.physics.mujoco_threads import MujocoPhysics
 
-    cases = [(1.0, 30.0, 1.0), (3.0, 30.0, 0.2), (1.0, 60.0, 0.5)]
-    fields = ("body_mass", "actuator_gainprm", "actuator_biasprm", "geom_friction")
-    models = [mujoco.MjModel.from_xml_string(BLOCK.format(mass=m, kp=k)) for m, k, _ in cases]
-    for model, (*_, friction) in zip(models, cases):
-        model.geom_friction[0, 0] = friction
-    spec = mujoco.MjSpec.from_string(BLOCK.format(mass=1, kp=1))
-    if sim == "warp":
+    def engine(count, mass, kp, friction, fields=()):
+        spec = mujoco.MjSpec.from_string(BLOCK.format(mass=mass, kp=kp))
+        spec.geoms[0].friction[0] = friction
+        if sim == "mujoco":
+            return MujocoPhysics(spec, count, 60, 1, fields)
         from pql_hydra.physics.warp import WarpPhysics
 
-        physics = WarpPhysics(spec, 3, 100, torch.device("cpu"), 8, 16, fields)
-    else:
-        physics = MujocoPhysics(spec, 3, 100, 1, fields)
+        return WarpPhysics(spec, count, 60, torch.device("cpu"), 8, 16, fields)
+
+    fields = ("body_mass", "actuator_gainprm", "actuator_biasprm", "geom_friction")
+    written = [engine(1, *case) for case in ((1, 30, 1.0), (3, 30, 0.2), (1, 60, 0.5))]
+    physics = engine(3, 1, 1, 1.0, fields)
     for field in fields:
-        physics.vary(field, torch.tensor(np.stack([getattr(x, field) for x in models])))
-    physics.step(torch.ones(3, 1))
-    for world, model in enumerate(models):
-        data = mujoco.MjData(model)
-        data.ctrl[:] = 1
-        mujoco.mj_step(model, data, 100)
-        np.testing.assert_allclose(physics.qpos[world], data.qpos, atol=2e-4)
+        physics.vary(field, torch.tensor(np.stack([getattr(x.model, field) for x in written])))
+    for each in (physics, *written):
+        each.step(torch.ones(each.num_envs, 1))
+    expected = torch.cat([each.qpos for each in written])
+    torch.testing.assert_close(physics.qpos, expected, atol=1e-5, rtol=0)
+    assert expected[:, 0].diff().abs().min() > 0.01
     with pytest.raises(InputError, match="varied_fields"):
         physics.vary("dof_damping", torch.ones(3, 2))
 
