@@ -3,7 +3,7 @@
     python -m benchmarks.learning
     python -m benchmarks.learning --task Humanoid --goals 3000 --limit 900 --whole
     python -m benchmarks.learning --task Velocity --goals 0.2 --task-keys task.kwargs.model=...
-    python -m benchmarks.learning --only ppo --seeds 0 --peer num_envs=512 minibatches=2
+    python -m benchmarks.learning --only rsl_rl --seeds 0 --peer num_envs=512 minibatches=2
 
 All use the same compiled task code, cores and evaluation: 64 deterministic episodes after every
 4 s of training (later, every tenth of the time so far, and past the last goal every third), with
@@ -50,7 +50,7 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
             "buffer_size": 250_000, "learning_starts": 16_384, "ent_coef": "auto_0.003",
         },
     ),
-    "ppo": (
+    "rsl_rl": (
         rsl_ppo,
         {
             "num_envs": 512, "threads": 1, "reward_scale": 0.01, "hidden": [64, 64],
@@ -60,8 +60,8 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
     ),
 }  # fmt: skip
 FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
-    ("ppo", "Humanoid"): {"num_envs": 256, "horizon": 32, "minibatches": 4},
-    ("ppo", "Velocity"): {"hidden": [128, 128], "horizon": 24, "minibatches": 4, "kl": 0.02},
+    ("rsl_rl", "Humanoid"): {"num_envs": 256, "horizon": 32, "minibatches": 4},
+    ("rsl_rl", "Velocity"): {"hidden": [128, 128], "horizon": 24, "minibatches": 4, "kl": 0.02},
 }
 # Trains a little, given the seconds so far, and says how many of its own went on compiling.
 Advance = Callable[[float], float]
@@ -95,7 +95,7 @@ def peer(name: str, config: Config, changes: dict[str, Any]) -> Training:
     start = time.perf_counter()
     env.compile(COMPILER)
     torch.set_num_threads(settings.pop("threads"))
-    with torch.inference_mode(name == "ppo"):  # as the peer will step it
+    with torch.inference_mode(name == "rsl_rl"):  # as the peer will step it
         for _ in range(2):
             env.step(torch.zeros(env.num_envs, env.spec.action_dim))
     with contextlib.redirect_stdout(io.StringIO()):
@@ -143,8 +143,8 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
 
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
-    trainers = ["tqc", "sac", "td3", "ddpg", *PEERS]
-    parser.add_argument("--only", nargs="+", default=["tqc", "ppo"], choices=trainers)
+    trainers = ["tqc", "sac", "td3", "ddpg", "ppo", *PEERS]
+    parser.add_argument("--only", nargs="+", default=["tqc", "rsl_rl"], choices=trainers)
     parser.add_argument("--task", default="Ant")
     parser.add_argument("--task-keys", nargs="*", default=[], metavar="KEY=VALUE", help="for all")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])

@@ -14,6 +14,7 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor
 
 from pql_hydra.core.env import Env
+from pql_hydra.envs.rsl_rl import RslRlEnv
 
 SB3 = {"sac": SAC, "td3": TD3, "tqc": TQC}
 Policy = Callable[[Tensor], Tensor]
@@ -88,29 +89,8 @@ def sb3_tqc(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
 def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[], None], Policy]:
     """As `sb3_tqc`. All but `settings` is as in IsaacGymEnvs' PPO config for Ant."""
     from rsl_rl.runners import OnPolicyRunner
-    from tensordict import TensorDict
 
-    def grouped(obs: Tensor) -> Any:
-        groups = {"policy": obs[:, : env.spec.obs_dim], "critic": obs}
-        return TensorDict(groups, batch_size=[len(obs)])
-
-    class Worlds:
-        num_envs, num_actions, device, cfg = env.num_envs, env.spec.action_dim, "cpu", None
-        obs = grouped(env.reset(seed, stagger=True))
-
-        def get_observations(self) -> Any:
-            return self.obs
-
-        def step(self, actions: Tensor) -> tuple[Any, ...]:
-            step = env.step(actions.clamp(-1, 1))
-            self.obs, done = grouped(step.obs), step.terminated | step.truncated | step.bad
-            return (
-                self.obs,
-                settings["reward_scale"] * step.reward,
-                done,
-                {"time_outs": step.truncated},
-            )
-
+    worlds = RslRlEnv(env, seed, settings["reward_scale"])
     torch.manual_seed(seed)
     network = {
         "class_name": "MLPModel",
@@ -125,7 +105,7 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
         "use_mixed_precision": settings["bfloat16"],
     }  # fmt: skip
     runner = OnPolicyRunner(
-        Worlds(),
+        worlds,
         {
             "num_steps_per_env": settings["horizon"],
             "torch_compile_mode": settings["compile"],
@@ -136,6 +116,8 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
             "algorithm": algorithm,
         },
     )
-    return lambda: runner.learn(1), lambda obs: runner.get_inference_policy()(grouped(obs)).clamp(
-        -1, 1
-    )
+
+    def policy(obs: Tensor) -> Tensor:
+        return worlds.to_task_units(runner.get_inference_policy()(worlds.grouped(obs)))
+
+    return lambda: runner.learn(1), policy

@@ -22,7 +22,10 @@ compile: true
 mixed_precision: true
 max_steps: null
 max_seconds: ${presets.max_seconds}
+stop_at_return: null
+name: null
 resume: null
+init_from: null
 log_every_seconds: 5
 hang_seconds: 600
 
@@ -59,6 +62,7 @@ task:
   id: null
   kwargs: {}
   randomize: true
+  history: 1
   reward_scale: ${presets.task.reward_scale}
   action_low: null
   action_high: null
@@ -105,6 +109,7 @@ eval:
 checkpoint:
   every_seconds: 60
   replay: false
+  keep_every_steps: null
 
 hydra:
   output_subdir: null

@@ -12,7 +12,11 @@ from typing import Any
 __version__ = "0.1.0"
 
 _EXPORTS = {
-    "api": ("SAC", "TD3", "TQC", "train_sac", "train_td3", "train_tqc", "make_env"),
+    "api": (
+        *("PPO", "SAC", "Student", "TD3", "TQC"),
+        *("train_ppo", "train_sac", "train_td3", "train_tqc", "make_env"),
+    ),
+    "envs.rsl_rl": ("RslRlEnv",),
     "evaluate": ("evaluate_checkpoint",),
     "algorithms.registry": ("get_algorithm_spec",),
     "algorithms.tqc": ("tqc_loss",),

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Sequence, TypeVar
+from typing import TYPE_CHECKING, Any, Callable, ClassVar, Mapping, Sequence, TypeVar, Union
 
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.overrides import GROUPS, key_of, literal
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
-from pql_hydra.config.yaml_file import read_yaml
+from pql_hydra.config.yaml_file import escaped, read_yaml
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.imports import target_of
 from pql_hydra.core.settings import flatten
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runs.folder import RunFolder
@@ -26,13 +28,14 @@ if TYPE_CHECKING:
     from pql_hydra.training.trainer import Trainer
 
 M = TypeVar("M", bound="ManagedAgent")
+Overrides = Union[Sequence[str], Mapping[str, Any]]
 
 
 class ManagedAgent:
     """An agent with its task and its run folder.
 
     `keys` are the command line's top-level keys and groups, such as `task="Pendulum"` and
-    `seed=0`. Dotted ones go in `overrides`, such as `["algo.gamma=0.98"]`. `config` and
+    `seed=0`. Dotted ones go in `overrides`, such as `{"algo.gamma": 0.98}`. `config` and
     `config_dir` are `--config` and `--config-dir`, and `run_dir` is `hydra.run.dir`.
     """
 
@@ -40,18 +43,18 @@ class ManagedAgent:
 
     def __init__(
         self,
-        task: str | None = None,
+        task: str | type | None = None,
         *,
-        overrides: Sequence[str] = (),
+        overrides: Overrides = (),
         config: str | Path | None = None,
         config_dir: str | Path | None = None,
         run_dir: str | Path | None = None,
         **keys: Any,
     ) -> None:
-        named = {"task": task, "hydra.run.dir": run_dir}
-        keys.update({key: value for key, value in named.items() if value is not None})
-        arguments = _arguments(keys, overrides)
+        if run_dir is not None:
+            keys["hydra.run.dir"] = run_dir
         from_file = read_yaml(Path(config).expanduser()) if config is not None else {}
+        arguments, from_file = _arguments(task, keys, overrides, from_file)
         picked = [key for key, _ in flatten(from_file)] + [key_of(item) for item in arguments]
         if not {"algo", "algo.name"} & set(picked):
             arguments.insert(0, f"algo={self.algo_names[0]}")
@@ -92,8 +95,19 @@ class ManagedAgent:
         """The Agent layer, with `algorithm` and `algorithm.model` below it."""
         return self._loaded[0] if self._loaded else self._built().agent
 
-    def learn(self: M, max_steps: float | None = None, max_seconds: float | None = None) -> M:
-        """Train for this much more, or for the configured budget if neither is given."""
+    def learn(
+        self: M,
+        max_steps: float | None = None,
+        max_seconds: float | None = None,
+        callbacks: Sequence[Callable[[M, dict[str, float]], object]] = (),
+    ) -> M:
+        """Train for this much more, or for the configured budget if neither is given. After each
+        evaluation, each callback gets this agent and the metrics. A true result ends the run."""
+        if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
+            raise InputError("callbacks must be a list of functions, each as f(agent, metrics).")
+        if callbacks and not self.config.get("eval", {}).get("episodes", 1):
+            raise InputError("callbacks follow each evaluation, but eval.episodes=0.")
+        calls = [functools.partial(callback, self) for callback in callbacks]
         started, folder = time.perf_counter(), RunFolder(self.run_dir)
         budget = {"max_steps": max_steps, "max_seconds": max_seconds}
         if max_steps is None and max_seconds is None:
@@ -119,7 +133,7 @@ class ManagedAgent:
             self._owns_folder = True
             trainer.engine.adopt_changes()
             try:
-                self.summary = train_in(folder, trainer, time.perf_counter() - started)
+                self.summary = train_in(folder, trainer, time.perf_counter() - started, calls)
             except BaseException as error:
                 if isinstance(error, Exception) or trainer.engine.in_simulator:
                     self.close()  # the worlds may be half stepped, so the next call builds others
@@ -149,6 +163,8 @@ class ManagedAgent:
     def _built(self) -> Trainer:
         if self._trainer is None:
             content = self._loaded and {**self._loaded[1], **self.agent.checkpoint()}
+            if content and "lineage" in content:
+                raise InputError("A step_*.pt is too small to go on from. Use init_from=PATH.")
             if content and "engine" not in content:
                 raise InputError("This checkpoint was saved by Agent.save, so it names no task.")
             config = resolve(self.config)
@@ -158,24 +174,52 @@ class ManagedAgent:
         return self._trainer
 
 
-def _arguments(keys: dict[str, Any], overrides: Sequence[str]) -> list[str]:
+def _arguments(
+    task: Any, keys: dict[str, Any], overrides: Overrides, from_file: dict[str, Any]
+) -> tuple[list[str], dict[str, Any]]:
+    """The command line, and the config file, that these stand for."""
     if isinstance(overrides, str):
-        raise InputError(f"overrides must be a list, such as [{overrides!r}].")
-    return [*(f"{k}={x if k in GROUPS else literal(x)}" for k, x in flatten(keys)), *overrides]
+        raise InputError(f"overrides must be a list or a dict, such as [{overrides!r}].")
+    values = dict(flatten(keys))
+    if isinstance(overrides, Mapping):
+        values, overrides = {**values, **dict(flatten(overrides))}, ()
+    task = values.pop("task", task)
+    if isinstance(task, type):
+        own = {"name": task.__name__, "target": target_of(task), "library": None, "id": None}
+        others = {key: value for key, value in flatten(from_file) if key != "task"}
+        from_file = {**others, **dict(flatten(own, "task."))}
+    elif isinstance(task, str):
+        values = {"task": task, **values}
+    elif task is not None:
+        raise InputError(f"task must be a name or a Task class, not a {type(task).__name__}.")
+    if values.get("name") is not None:
+        values["name"] = escaped(str(values["name"]))
+
+    def text(key: str, value: Any) -> str:
+        is_choice = key.lstrip("+") in (*GROUPS, "experiment") or key in (
+            f"{x}.name" for x in GROUPS
+        )
+        return (
+            value if is_choice else literal(value.tolist() if hasattr(value, "tolist") else value)
+        )
+
+    return [*(f"{key}={text(key, x)}" for key, x in values.items()), *overrides], from_file
 
 
 def make_env(
-    task: str,
+    task: str | type,
     num_envs: int,
     *,
     seed: int = 0,
-    overrides: Sequence[str] = (),
+    overrides: Overrides = (),
     config_dir: str | Path | None = None,
 ) -> Env:
     """Any task as batched worlds, already reset with `seed`, for a loop of your own."""
-    keys = {"task": task, "num_envs": num_envs, "seed": seed, "topology.replay_capacity": 10**10}
+    keys = {"num_envs": num_envs, "seed": seed, "topology.replay_capacity": 10**10}
     composer = Composer(config_dir)
-    config = resolve(composer.request(composer.overrides(_arguments(keys, overrides))).values)
+    config = resolve(
+        composer.request(composer.overrides(*_arguments(task, keys, overrides, {}))).values
+    )
     from pql_hydra.envs.factory import build_env
 
     env = build_env(backend_of(config.task, config.sim), config.num_envs, config.device, seed=seed)
@@ -195,16 +239,29 @@ class TQC(ManagedAgent):
     algo_names = ("tqc",)
 
 
-def train_sac(task: str | None = None, **keys: Any) -> SAC:
+class PPO(ManagedAgent):
+    algo_names = ("ppo",)
+
+
+class Student(ManagedAgent):
+    algo_names = ("distill",)
+
+
+def train_ppo(task: str | type | None = None, **keys: Any) -> PPO:
+    """`PPO(task, **keys).learn()`."""
+    return PPO(task, **keys).learn()
+
+
+def train_sac(task: str | type | None = None, **keys: Any) -> SAC:
     """`SAC(task, **keys).learn()`."""
     return SAC(task, **keys).learn()
 
 
-def train_td3(task: str | None = None, **keys: Any) -> TD3:
+def train_td3(task: str | type | None = None, **keys: Any) -> TD3:
     """`TD3(task, **keys).learn()`."""
     return TD3(task, **keys).learn()
 
 
-def train_tqc(task: str | None = None, **keys: Any) -> TQC:
+def train_tqc(task: str | type | None = None, **keys: Any) -> TQC:
     """`TQC(task, **keys).learn()`."""
     return TQC(task, **keys).learn()

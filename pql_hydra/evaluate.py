@@ -8,28 +8,37 @@ sim         Another simulator than the one it was trained on (auto)
 max_episode_steps  Where to cut episodes that still run (the run's eval.max_episode_steps)
 video       An .mp4 or .gif file to record one more episode to
 task.kwargs.KEY, task.randomize  Other conditions than the run's
+-m          Sweep: with values such as KEY=1,2,3, print one table of every combination
+out         With -m, a .csv file for that table
 
 The last line printed is JSON, with return_mean, return_std, episodes, terminated_share, and
-mean_NAME for each of the task's named terms.
+mean_NAME for each of the task's named terms. With -m it is a list of those.
 """
 
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import logging
+import math
 from pathlib import Path
-from typing import Optional, Sequence
+from typing import Any, Optional, Sequence
 
-from pql_hydra.config.conditions import changed_task
+from pql_hydra.config.conditions import changed_task, choices
 from pql_hydra.config.hardware import resolve_device
 from pql_hydra.config.schema import Device, Episodes, EpisodeSteps, Seed
 from pql_hydra.core.command import parse_arguments, run_command
 from pql_hydra.core.errors import InputError, TrainingError, known_failures
 from pql_hydra.core.imports import require
 from pql_hydra.core.settings import Settings
+from pql_hydra.core.storage import write_text
+from pql_hydra.reports.tables import csv_table, text_table
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import load_saved, saved_backend
+
+MAX_CONDITIONS = 1000
+HIDDEN = ("final_", "episodes", "bad_worlds")  # from the printed table
 
 
 class EvaluateKeys(Settings):
@@ -93,10 +102,48 @@ def evaluate_checkpoint(
     return result
 
 
-def main(arguments: list[str]) -> None:
+def _evaluated(arguments: Sequence[str]) -> dict[str, float]:
     overrides = [x for x in arguments if x.lstrip("+").startswith("task.")]
     keys = parse_arguments(EvaluateKeys, [x for x in arguments if x not in overrides], __doc__)
-    print(json.dumps(evaluate_checkpoint(**keys.model_dump(), overrides=overrides)))
+    return evaluate_checkpoint(**keys.model_dump(), overrides=overrides)
+
+
+def sweep(arguments: list[str]) -> None:
+    """Every combination of the values given, as a table and then as one line of JSON."""
+    out = next((x[4:] for x in arguments if x.startswith("out=")), None)
+    if out is not None and Path(out).suffix.lower() != ".csv":
+        raise InputError(f"out={out}: must end in .csv.")
+    if any(x.startswith("video=") for x in arguments):
+        raise InputError("video= films one condition, so it does not go with -m.")
+    options = [choices(x) for x in arguments if not x.startswith("out=")]
+    if (count := math.prod(map(len, options))) > MAX_CONDITIONS:
+        raise InputError(f"That makes {count:,} conditions, and the limit is {MAX_CONDITIONS:,}.")
+    results: list[dict[str, Any]] = []
+    try:
+        for picked in itertools.product(*options):
+            varied = dict(x.split("=", 1) for x, among in zip(picked, options) if len(among) > 1)
+            results.append({**varied, **_evaluated(picked)})
+    finally:  # a bad condition loses none of those before it
+        columns = list(dict.fromkeys(key for result in results for key in result))
+        rows = [columns, *([result.get(key, "") for key in columns] for result in results)]
+        if results:
+            shown = [i for i, key in enumerate(columns) if not key.startswith(HIDDEN)]
+            cells = [[f"{x:.4g}" if isinstance(x, float) else str(x) for x in row] for row in rows]
+            print(text_table([[row[i] for i in shown] for row in cells]))
+            print(json.dumps(results))
+        if results and out is not None:
+            try:
+                write_text(Path(out).expanduser(), csv_table(rows))
+            except OSError as error:
+                raise InputError(f"out={out}: cannot write there ({error.strerror}).") from None
+
+
+def main(arguments: list[str]) -> None:
+    others = [x for x in arguments if x not in ("-m", "--multirun")]
+    if others != arguments and not {"-h", "--help"} & set(others):
+        sweep(others)
+    else:
+        print(json.dumps(_evaluated(others)))
 
 
 if __name__ == "__main__":

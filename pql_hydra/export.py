@@ -4,12 +4,13 @@ checkpoint  A checkpoint, or a run folder for its latest one
 out         The ONNX file to write (policy.onnx)
 
 The input `obs` is [batch, observations], raw. The output `action` is [batch, actions], in the
-task's own units. Both are float32.
+task's own units. Both are float32. The file's metadata describes them, and has a test vector.
 """
 
 from __future__ import annotations
 
 import io
+import json
 import logging
 import warnings
 from pathlib import Path
@@ -50,17 +51,40 @@ def to_onnx(agent: Agent) -> bytes:
                 dynamic_shapes=({0: "batch"},), dynamo=True, verbose=False, opset_version=OPSET,
             )  # fmt: skip
             assert program is not None
-            return _portable(program.model_proto)
+            return _finished(program.model_proto, agent)
         buffer = io.BytesIO()
         axes = {name: {0: "batch"} for name in inputs + outputs}
         torch.onnx.export(
             agent, example, buffer,  # type: ignore[arg-type]
             input_names=inputs, output_names=outputs, dynamic_axes=axes,
         )  # fmt: skip
-        return _portable(require("onnx", "export").load_from_string(buffer.getvalue()))
+        return _finished(require("onnx", "export").load_from_string(buffer.getvalue()), agent)
 
 
-def _portable(model: Any) -> bytes:
+def metadata(agent: Agent) -> dict[str, Any]:
+    """What docs/deployment.md lists."""
+    import torch
+
+    spec, normalizer, layout = agent.spec, agent.normalizer, []
+    for term, columns in spec.groups["policy"].items():
+        name, _, age = term.rstrip("]").partition("[t-") if spec.history > 1 else (term, "", "")
+        size = columns.stop - columns.start
+        layout.append({"name": name, "start": columns.start, "size": size, "age": int(age or 0)})
+    noise = torch.randn(spec.critic_dim, generator=torch.Generator().manual_seed(0))
+    obs = (normalizer.shift + 0.5 * noise / normalizer.scale)[None, : spec.obs_dim]
+    return {
+        **spec.facts,
+        "observation_layout": layout,
+        "history": spec.history,
+        "history_order": "oldest first; an episode's first observation fills every slot",
+        "action_low": spec.action_low,
+        "action_high": spec.action_high,
+        "test_obs": obs.tolist(),
+        "test_action": agent(obs).tolist(),
+    }
+
+
+def _finished(model: Any, agent: Agent) -> bytes:
     """Without the exporter's notes, which hold this machine's paths and need a newer runtime."""
     graph = model.graph
     for part in (
@@ -74,6 +98,8 @@ def _portable(model: Any) -> bytes:
         for field in {"doc_string", "metadata_props"} & set(part.DESCRIPTOR.fields_by_name):
             part.ClearField(field)
     model.ir_version = IR_VERSION
+    for key, value in metadata(agent).items():
+        model.metadata_props.add(key=key, value=json.dumps(value))
     return model.SerializeToString()
 
 

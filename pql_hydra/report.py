@@ -11,11 +11,14 @@ from html import escape
 from pathlib import Path
 
 from pql_hydra.core.command import run_command
-from pql_hydra.core.errors import InputError
+from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.imports import require
 from pql_hydra.core.storage import atomic_write, write_text
-from pql_hydra.reports.study import Run, find_runs, group_runs, table, terms_table
+from pql_hydra.reports.study import AXES, RETURN, Run, find_runs, group_runs
+from pql_hydra.reports.tables import csv_table, html_table, latex_table, text_table
 
+PICTURES = ("png", "pdf", "svg")
+FORMATS = (*PICTURES, "csv", "tex", "html")
 PAGE = """<!doctype html>
 <html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <title>pql_hydra report</title>
@@ -27,25 +30,12 @@ th, td {{ padding: .3rem .8rem; border-bottom: 1px solid #ddd; text-align: right
 th:first-child, td:first-child {{ text-align: left }}
 </style>
 <h1>pql_hydra report</h1>
-<p>A thick line is a group's mean, and its band runs from the lowest seed to the highest.
+<p>A thick line is the interquartile mean (IQM) of a group's seeds, and its band is a 95% bootstrap
+interval.
 Wall-clock includes evaluation, and leaves out start-up and compile time.</p>
 {sections}
 </html>
 """
-
-
-def html_table(rows: list[list[str]]) -> str:
-    lines = [
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for row, tag in zip(rows, ["th"] + ["td"] * len(rows))
-    ]
-    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
-
-
-def text_table(rows: list[list[str]]) -> str:
-    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
 def file_stems(tasks: list[str]) -> dict[str, str]:
@@ -60,26 +50,41 @@ def file_stems(tasks: list[str]) -> dict[str, str]:
     return stems
 
 
-def task_section(task: str, runs: list[Run], threshold: float | None, stem: Path) -> str:
-    """Writes one task's pictures and prints its table. Returns its part of the page."""
+def task_section(task: str, runs: list[Run], args: argparse.Namespace, stem: Path) -> str:
+    """Writes one task's files and prints its table. Returns its part of the page."""
     from pql_hydra.reports.plots import AXES, learning_curves
+    from pql_hydra.reports.summary import points_table, summarize, table, terms_table
 
-    groups = group_runs(runs)
+    groups, threshold, metric = group_runs(runs), args.threshold, args.metric
     if threshold is None:
-        threshold = math.floor(min(run.returns.max() for run in runs if len(run.returns)))
-    rows = table(groups, threshold)
+        sign = -1 if args.lower_is_better else 1
+        threshold = float(sign * min((sign * x.values).max() for x in runs if len(x.values)))
+        threshold = math.floor(threshold) if metric == RETURN and sign > 0 else threshold
+    records = summarize(groups, threshold, args.lower_is_better)
+    rows, files = table(records, metric), {}
     print(f"{text_table([[task]])}\n{text_table(rows)}\n")
     parts = [f"<h2>{escape(task)}</h2>"]
-    for axis, name in AXES.items():
-        image = learning_curves(task, groups, axis)
-        with atomic_write(stem.with_name(f"{stem.name}_return_vs_{axis}.png")) as file:
-            file.write(image)
-        source = "data:image/png;base64," + base64.b64encode(image).decode()
-        parts.append(f'<img alt="Return against: {name}" src="{source}">')
-    listing = [["Run", "Seed", "Status", "Last return"]]
+    for axis in [args.x] if args.x else AXES:
+        images = learning_curves(task, groups, axis, metric, {"png", *args.format} & {*PICTURES})
+        files.update({f"vs_{axis}.{suffix}": image for suffix, image in images.items()})
+        source = "data:image/png;base64," + base64.b64encode(images["png"]).decode()
+        parts.append(f'<img alt="{escape(metric)} against: {AXES[axis]}" src="{source}">')
+    files["points.csv"] = csv_table(points_table(groups, metric)).encode()
+    files["table.csv"] = csv_table([[*records[0]], *([*x.values()] for x in records)]).encode()
+    if "tex" in args.format:
+        files["table.tex"] = latex_table(rows).encode()
+    name = "return" if metric == RETURN else re.sub(r"[^\w-]+", "_", metric)[:80]
+    for ending, content in files.items():
+        if ending.rpartition(".")[2] in args.format:
+            with atomic_write(path := stem.with_name(f"{stem.name}_{name}_{ending}")) as file:
+                file.write(content)
+            print(f"Wrote {path}")
+    listing = [["Run", "Name", "Seed", "Status", f"Last {metric}"]]
     for run in runs:
-        last = f"{run.returns[-1]:,.1f}" if len(run.returns) else "none"
-        listing.append([str(run.path), str(run.config.get("seed")), run.status, last])
+        last, keys = f"{run.values[-1]:,.6g}" if len(run.values) else "none", run.config
+        listing.append(
+            [str(run.path), str(keys.get("name") or ""), str(keys.get("seed")), run.status, last]
+        )
     parts.append(html_table(rows))
     if len(terms := terms_table(groups)) > 1:
         print(text_table(terms) + "\n")
@@ -96,27 +101,42 @@ def main(arguments: list[str]) -> None:
     parser.add_argument(
         "--threshold",
         type=float,
-        help="the return to time (default: the highest that every run reached)",
+        help="the value to time (default: the best that every run reached)",
     )
+    parser.add_argument("--metric", default=RETURN, help="a key of metrics.jsonl (%(default)s)")
+    parser.add_argument("--lower-is-better", action="store_true", help="as for an error")
+    parser.add_argument("--x", choices=AXES, help="the one axis to plot against (default: both)")
+    parser.add_argument("--format", default="png", help=f"any of {','.join(FORMATS)} (%(default)s)")
     parser.add_argument("--out", type=Path, help="where to write (default: the first FOLDER)")
     args = parser.parse_intermixed_args(arguments)
-    require("matplotlib", "report")
-    require("scipy", "report")
+    args.format = [name.strip().lower() for name in args.format.split(",")]
+    for name in set(args.format) - {*FORMATS}:
+        raise InputError(f"--format {name} is not known. {suggest(name, FORMATS)}")
+    for module in ("matplotlib", "scipy", *["pylatexenc"] * ("tex" in args.format)):
+        require(module, "report")
     absent: list[str] = []
-    runs = find_runs(args.folders, absent)
-    tasks = sorted({run.task for run in runs if len(run.returns)})
+    runs = find_runs(args.folders, absent, args.metric)
+    tasks = sorted({run.task for run in runs if len(run.values)})
+    logged = {key for run in runs for key in run.logged}
+    if not tasks and logged and args.metric != RETURN:
+        raise InputError(f"No run has logged {args.metric}. {suggest(args.metric, logged)}")
     if not tasks:
         raise InputError("\n".join(["None of these runs has an evaluation.", *absent]))
     out = args.out or args.folders[0]
     try:
         sections = [
-            task_section(
-                task, [run for run in runs if run.task == task], args.threshold, out / stem
-            )
+            task_section(task, [run for run in runs if run.task == task], args, out / stem)
             for task, stem in file_stems(tasks).items()
         ]
         if absent:
-            rows = [["Runs with no final return"], *([line] for line in absent)]
+            rows = [
+                [
+                    "Runs with no final return"
+                    if args.metric == RETURN
+                    else "Runs with no final value"
+                ],
+                *([line] for line in absent),
+            ]
             print(text_table(rows) + "\n")
             sections.insert(0, html_table(rows))
         write_text(out / "report.html", PAGE.format(sections="\n".join(sections)))

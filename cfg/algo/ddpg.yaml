@@ -13,3 +13,6 @@ exploration_min: 0.05
 exploration_max: 0.8
 target_policy: false
 policy_critic: min
+critic_head: scalar # or categorical
+num_atoms: 51
+value_range: auto

@@ -6,3 +6,6 @@ alpha: auto # or a number, for a fixed temperature
 initial_alpha: ${presets.algo.initial_alpha}
 alpha_lr: ${presets.algo.alpha_lr}
 target_entropy_per_action: ${presets.algo.target_entropy_per_action}
+critic_head: scalar # or categorical
+num_atoms: 51
+value_range: auto

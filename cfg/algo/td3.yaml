@@ -5,3 +5,6 @@ exploration_min: 0.05
 exploration_max: 0.4
 target_policy: true
 policy_critic: first
+critic_head: scalar # or categorical
+num_atoms: 51
+value_range: auto

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any, Mapping
 
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.imports import import_target
+from pql_hydra.core.migration import HEAD_KEYS
 
 if TYPE_CHECKING:
-    from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings
+    from pql_hydra.core.algorithm import Algorithm
     from pql_hydra.core.spec import EnvSpec
 
 
@@ -25,8 +26,13 @@ class AlgorithmSpec:
 
         return import_target("algo.target", self.target, Algorithm)
 
-    def settings(self, values: Mapping[str, Any]) -> AlgorithmSettings:
-        return self.algorithm_class.Settings.parse({**self.defaults, **values}, prefix="algo.")
+    def settings(self, values: Mapping[str, Any]) -> Any:
+        settings, values = self.algorithm_class.Settings, {**self.defaults, **values}
+        # A user's own class may lack these, while its YAML file builds on a shipped one.
+        for key in HEAD_KEYS.keys() - settings.model_fields.keys() if values.get("target") else ():
+            if values.get(key) == HEAD_KEYS[key]:
+                del values[key]
+        return settings.parse(values, prefix="algo.")
 
     def build(self, env_spec: EnvSpec, **values: Any) -> Algorithm:
         """A new algorithm with a new model. `values` are `algo.*` keys."""
@@ -44,6 +50,8 @@ _SPECS = {
     "td3": AlgorithmSpec("td3", "pql_hydra.algorithms.td3:TD3Algorithm"),
     "tqc": AlgorithmSpec("tqc", "pql_hydra.algorithms.tqc:TQCAlgorithm"),
     "ddpg": AlgorithmSpec("ddpg", "pql_hydra.algorithms.td3:TD3Algorithm", _PQL_PAPER),
+    "ppo": AlgorithmSpec("ppo", "pql_hydra.algorithms.ppo:PPOAlgorithm"),
+    "distill": AlgorithmSpec("distill", "pql_hydra.algorithms.distill:DistillAlgorithm"),
 }
 
 

@@ -3,30 +3,35 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal, Union
+from typing import Any, ClassVar, Literal, Union
 
 import torch
 from torch import Tensor, nn
 from typing_extensions import Annotated
 
+from pql_hydra.algorithms.categorical import HeadSettings, categorical_loss
 from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings, Loss, saturation
 from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.optimizer import Adam
 from pql_hydra.core.parts import POLICY, VALUE, Part
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.networks.actor_critic import MLPSACModel
+from pql_hydra.networks.actor_critic import MLPSACModel, is_categorical
 
 
-class SACSettings(AlgorithmSettings):
+class EntropySettings(AlgorithmSettings):
     alpha: Annotated[Union[Literal["auto"], float], real(0, also=("auto",))] = "auto"
     initial_alpha: Annotated[float, real(0, above=True)] = 1.0
     alpha_lr: Annotated[float, real(0, above=True)] = 3e-4
     target_entropy_per_action: Annotated[float, real(-100, math.log(2))] = -1.0
 
 
+class SACSettings(EntropySettings, HeadSettings):
+    pass
+
+
 class SACAlgorithm(Algorithm):
-    Settings = SACSettings
+    Settings: ClassVar[type[EntropySettings]] = SACSettings
     model: MLPSACModel
     parts = {"log_alpha": Part(POLICY, (VALUE,), "policy_weights"), "alpha_optimizer": Part(POLICY)}
 
@@ -53,6 +58,10 @@ class SACAlgorithm(Algorithm):
         """Equations 3 and 5."""
         with torch.no_grad():
             action, log_prob = self.model.policy.sample(batch.next_obs, noise)
+        if is_categorical(self.settings):
+            bonus = -self.alpha() * log_prob
+            return categorical_loss(self.model.critic, self.target_critic, batch, action, bonus)
+        with torch.no_grad():
             next_q = self.target_critic(batch.next_obs, action).amin(0).squeeze(-1)
             target = batch.reward + batch.discount * (next_q - self.alpha() * log_prob)
         q = self.model.critic(batch.obs, batch.action).squeeze(-1)  # [critics, B]

@@ -12,16 +12,17 @@ from pydantic import model_validator
 from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings, Loss, frozen_copy, saturation
+from pql_hydra.algorithms.categorical import HeadSettings, categorical_loss
+from pql_hydra.core.algorithm import Algorithm, Loss, frozen_copy, saturation
 from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.model import track
 from pql_hydra.core.parts import POLICY, VALUE, Part
 from pql_hydra.core.settings import one_of, real
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.networks.actor_critic import MLPTD3Model
+from pql_hydra.networks.actor_critic import MLPTD3Model, is_categorical
 
 
-class TD3Settings(AlgorithmSettings):
+class TD3Settings(HeadSettings):
     target_noise: Annotated[float, real(0, 10)] = 0.2
     target_noise_clip: Annotated[float, real(0, 10)] = 0.5
     exploration_min: Annotated[float, real(0, 10)] = 0.1
@@ -64,6 +65,9 @@ class TD3Algorithm(Algorithm):
             clip = self.settings.target_noise_clip
             smoothing = (self.settings.target_noise * noise).clamp(-clip, clip)
             action = (self.target_policy(batch.next_obs) + smoothing).clamp(-1, 1)
+        if is_categorical(self.settings):
+            return categorical_loss(self.model.critic, self.target_critic, batch, action)
+        with torch.no_grad():
             next_q = self.target_critic(batch.next_obs, action).amin(0).squeeze(-1)
             target = batch.reward + batch.discount * next_q
         q = self.model.critic(batch.obs, batch.action).squeeze(-1)  # [critics, B]

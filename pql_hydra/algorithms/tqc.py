@@ -10,7 +10,7 @@ from torch import Tensor
 from typing_extensions import Annotated
 
 from pql_hydra.algorithms.quantiles import batch_last_loss
-from pql_hydra.algorithms.sac import SACAlgorithm, SACSettings
+from pql_hydra.algorithms.sac import EntropySettings, SACAlgorithm
 from pql_hydra.core.algorithm import Loss, Metrics
 from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.settings import real, whole_number
@@ -18,7 +18,7 @@ from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPTQCModel
 
 
-class TQCSettings(SACSettings):
+class TQCSettings(EntropySettings):
     num_quantiles: Annotated[int, whole_number(1, 1024)] = 25
     top_quantiles_to_drop_per_net: Annotated[int, whole_number(0, 1023)] = 2
     huber_threshold: Annotated[

@@ -14,6 +14,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.config import overrides as typed
+from pql_hydra.config.inheritance import with_inherited
 from pql_hydra.config.loader import Loader, as_current
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import escaped
@@ -58,7 +59,8 @@ class Composer:
         """Overrides from a config file's `values`, then the user's `arguments`."""
         options = self.loader.get_group_options
         given = [typed.tidy(argument, options) for argument in arguments]
-        from_file = typed.from_mapping(upgraded_config(values or {}), options, given)
+        values = with_inherited(upgraded_config(values or {}), given)
+        from_file = typed.from_mapping(values, options, given)
         return [typed.tidy(override, options) for override in from_file] + given
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:

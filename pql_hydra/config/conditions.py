@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
@@ -19,12 +20,31 @@ def changed_task(task: Mapping[str, Any], overrides: Sequence[str]) -> dict[str,
             raise InputError(f"{key} cannot change here: only task.kwargs.* and task.randomize.")
         parsed = OverridesParser.create().parse_override(tidy(override, lambda _group: ()))
         if parsed.is_sweep_override():
-            raise InputError(f"{override}: give one value, or a list in brackets.")
+            raise InputError(f"{override}: give one value or a list in brackets, or add -m.")
         change = parsed.value()
         for name in reversed(key.split(".")[1:]):
             change = {name: change}
         result = _merged(result, change)
     return result
+
+
+def choices(argument: str) -> list[str]:
+    """`KEY=a,b` as `KEY=a` and `KEY=b`. It takes Hydra's lists, quotes and `range(...)`."""
+    head, _, value = argument.partition("=")
+    if not key_of(argument).startswith("task."):  # as typed, like every path
+        return [argument] if Path(value).exists() else [f"{head}={x}" for x in _split(argument)]
+    parsed = OverridesParser.create().parse_override(tidy(argument, lambda _group: ()))
+    if not parsed.is_sweep_override():
+        return [argument]
+    if not parsed.is_discrete_sweep():
+        raise InputError(f"{argument}: give the values, such as 0.1,0.2 or range(1,4).")
+    return [f"{head}={text}" for text in parsed.sweep_string_iterator()]
+
+
+def _split(argument: str) -> list[str]:
+    if "=" not in argument:
+        raise InputError(f"Cannot read {argument!r}: write KEY=VALUE. --help lists the keys.")
+    return argument.partition("=")[2].split(",")
 
 
 def _merged(old: Any, new: Any) -> Any:

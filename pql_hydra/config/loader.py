@@ -14,7 +14,7 @@ from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.config.overrides import check_keys, forced, is_choice, key_of
-from pql_hydra.config.presets import fill_in
+from pql_hydra.config.presets import drop_unused, fill_in
 from pql_hydra.config.references import check_references
 from pql_hydra.config.resolve import hardware_preset
 from pql_hydra.core.errors import InputError
@@ -45,10 +45,13 @@ class Loader(ConfigLoader):
         cfg.hydra.job.override_dirname = unresolved["override_dirname"]
         with open_dict(cfg), open_dict(cfg.task), as_current(cfg):
             shipped: Any = self.repository.load_config("preset/hardware/cpu.yaml")
+            root: Any = self.repository.load_config("config.yaml")
+            drop_unused(cfg, root.config, [key_of(x) for x in overrides])
             fill_in(cfg, dict(flatten(shipped.config)))
             with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
-                sizes = {"num_envs": cfg.num_envs, "topology": plain(cfg.topology)}
-                cfg.topology = with_counts(sizes)["topology"]
+                if "sync_interval" in cfg.topology:
+                    sizes = {"num_envs": cfg.num_envs, "topology": plain(cfg.topology)}
+                    cfg.topology = with_counts(sizes)["topology"]
         return cfg
 
     def as_written(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:

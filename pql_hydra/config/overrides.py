@@ -15,7 +15,7 @@ from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.settings import flatten
 
 GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
-PATH_KEYS = ("resume", "hydra.run.dir", "hydra.sweep.dir")
+PATH_KEYS = ("resume", "init_from", "algo.teacher", "hydra.run.dir", "hydra.sweep.dir")
 OPEN_PREFIXES = ("task.kwargs.", "task.presets.")  # below these, any key may be added
 Options = Callable[[str], Sequence[str]]
 
@@ -54,7 +54,7 @@ def tidy(override: str, options: Options) -> str:
     if not equals and not head.startswith("~"):
         raise InputError(f"Cannot read {override!r}: write KEY=VALUE, with no spaces around '='.")
     if head == "logger.name" and value.lower() not in options("logger"):
-        raise InputError(f"{override}: must be wandb or none. WANDB_NAME names a W&B run.")
+        raise InputError(f"{override}: must be wandb, tensorboard or none. name=TEXT names a run.")
     if head.lstrip("+") == "experiment":
         names = ",".join(_option("experiment", name, options) for name in value.split(","))
         return f"+experiment={names}"
@@ -62,6 +62,8 @@ def tidy(override: str, options: Options) -> str:
         head = head.partition(".")[0]  # a name alone would mislabel another option's settings
     if head in GROUPS and "(" not in value:
         return f"{head}=" + ",".join(_option(head, v.strip(), options) for v in value.split(","))
+    if head == "name" and value != "null" and value[:1] not in "'\"" and "," not in value:
+        return f"name={literal(value)}"  # 007 and [draft] are text
     if head.startswith(OPEN_PREFIXES):
         head = f"++{head}"
     is_path = head in PATH_KEYS and value not in ("", "null") and value[0] not in "'\""

@@ -2,15 +2,29 @@
 
 from __future__ import annotations
 
-from typing import Any, Collection, Mapping
+from typing import Any, Collection, Mapping, cast
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.settings import flatten
 
 WORD = "preset"  # a value that stands for ${presets.KEY}
 FEWEST_TRANSITIONS_PER_UPDATE = 4
+
+
+def drop_unused(cfg: DictConfig, root: DictConfig, typed: Collection[str]) -> None:
+    """Removes the keys of `root` that the algorithm lists as `without`, unless one was set."""
+    values, defaults = (dict(flatten(cast(Any, OmegaConf.to_container(x)))) for x in (cfg, root))
+    for key in values.get("algo.without", ()):
+        if key in typed or values.get(key) != defaults.get(key):
+            raise InputError(f"{key} does not apply to algo={cfg.algo.name}.")
+        group, _, leaf = key.partition(".")
+        with open_dict(cfg[group]):
+            cfg[group].pop(leaf, None)
+    if "algo.without" in values:
+        with open_dict(cfg.algo):
+            del cfg.algo["without"]
 
 
 def fill_in(cfg: DictConfig, shipped: Collection[str]) -> None:

@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import contextlib
+from pathlib import Path
 from typing import Any, Mapping
 
 from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.config.hardware import core_count, has_cuda, resolve_device
-from pql_hydra.config.schema import Config, OpenSimSettings
+from pql_hydra.config.schema import Config, OnPolicyConfig, OpenSimSettings
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.settings import TaskSettings
-from pql_hydra.runtime.schedule import Topology, with_counts
+from pql_hydra.runtime.schedule import Placement, with_counts
 
 ROLE_DEVICES = ("actor_device", "value_device", "policy_device")
 
@@ -23,10 +24,24 @@ def resolve(values: Mapping[str, Any]) -> Config:
     """Raises InputError for all that can be refused without building a simulator."""
     config = Config.parse(with_counts(values))  # most mistakes show before torch loads
     backend_of(config.task, config.sim).prepare()
+    on_policy = isinstance(config, OnPolicyConfig)
+    if on_policy and config.topology.name == "multi_gpu":
+        raise InputError(f"topology=multi_gpu does not apply to algo={config.algo['name']}.")
     placement = _placement(config.topology, config.device)
     device = placement["actor_device"] or resolve_device("device", config.device)
     algo = spec_of(config.algo).settings(config.algo)
-    config.topology.check(config.num_envs, algo.n_step)
+    if on_policy:
+        algo.check(config.num_envs)
+    else:
+        config.topology.check(config.num_envs, algo.n_step)
+    if "teacher" in config.algo and on_policy:
+        if not algo.teacher:
+            raise InputError("algo=distill needs algo.teacher=RUN, a trained run or checkpoint.")
+        algo = algo.model_copy(update={"teacher": _located(algo.teacher)})
+    if config.stop_at_return is not None and not config.eval.episodes:
+        raise InputError("stop_at_return waits for an evaluation, but eval.episodes=0.")
+    if config.logger.name == "tensorboard":
+        require("tensorboard", "tensorboard")
     if config.logger.video:
         if not config.eval.episodes:
             raise InputError("logger.video=true films the best evaluation, but eval.episodes=0.")
@@ -45,6 +60,7 @@ def resolve(values: Mapping[str, Any]) -> Config:
         update={
             "device": device,
             "threads": threads,
+            "init_from": config.init_from and _located(config.init_from),
             "algo": algo.model_dump(),
             "task": backend.located_task(),
             "sim": OpenSimSettings.parse(sim),
@@ -73,7 +89,11 @@ def hardware_preset(values: Any) -> str:
     return "gpu" if has_cuda() else "cpu"
 
 
-def _placement(topology: Topology, device: str) -> dict[str, str | None]:
+def _located(path: str) -> str:
+    return str(Path(path).expanduser().resolve())
+
+
+def _placement(topology: Placement, device: str) -> dict[str, str | None]:
     """Each role's own device, which only `topology=multi_gpu` has."""
     placement: dict[str, str | None] = {}
     for key in ROLE_DEVICES:

@@ -21,7 +21,8 @@ CHANGEABLE = (
     *("sim.threads", "sim.max_contacts", "sim.max_constraints", "logger.mode", "logger.video"),
     *("topology.actor_device", "topology.value_device", "topology.policy_device"),
     *("eval.episodes", "eval.every_seconds", "checkpoint.every_seconds", "checkpoint.replay"),
-    *("eval.max_episode_steps", "hang_seconds"),
+    *("eval.max_episode_steps", "hang_seconds", "name", "stop_at_return"),
+    "checkpoint.keep_every_steps",
 )
 
 

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 import re
-from typing import Any, Dict, Literal, Optional, Union
+from typing import Any, Dict, Literal, Mapping, Optional, Union
 
-from pydantic import BeforeValidator, ConfigDict
+from pydantic import BeforeValidator, ConfigDict, Field
 from typing_extensions import Annotated
 
+from pql_hydra.core.migration import uses_replay
 from pql_hydra.core.settings import Names, Settings, Threads, one_of, real, whole_number
 from pql_hydra.envs.settings import SimSettings, TaskSettings
-from pql_hydra.runtime.schedule import MAX_ENVS, Topology
+from pql_hydra.runtime.schedule import MAX_ENVS, Placement, Topology
 
 
 def _device(value: Any) -> str:
@@ -31,7 +32,7 @@ class OpenSimSettings(SimSettings):
 
 
 class LoggerSettings(Settings):
-    name: Annotated[str, one_of("wandb", "none")]
+    name: Annotated[str, one_of("wandb", "tensorboard", "none")]
     mode: Annotated[str, one_of("auto", "online", "offline")]
     project: str
     entity: Optional[str]
@@ -49,6 +50,7 @@ class EvalSettings(Settings):
 class CheckpointSettings(Settings):
     every_seconds: Annotated[float, real(0)]
     replay: bool
+    keep_every_steps: Annotated[Optional[int], whole_number(1, 10**15, also=(None,))] = None
 
 
 class Config(Settings):
@@ -61,7 +63,10 @@ class Config(Settings):
     mixed_precision: bool
     max_steps: Annotated[Optional[int], whole_number(1, 10**15, also=(None,))]
     max_seconds: Annotated[Optional[float], real(0, above=True, also=(None,))]
+    stop_at_return: Annotated[Optional[float], real(-1e12, also=(None,))] = None
+    name: Optional[Annotated[str, Field(min_length=1, max_length=128)]] = None
     resume: Optional[str]
+    init_from: Optional[str] = None
     log_every_seconds: Annotated[float, real(0)]
     hang_seconds: Annotated[Optional[float], real(0, above=True, also=(None,))]
     algo: Dict[str, Any]  # validated by the algorithm's own Settings
@@ -72,8 +77,18 @@ class Config(Settings):
     eval: EvalSettings
     checkpoint: CheckpointSettings
 
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Config:
+        if cls is Config and not uses_replay(values.get("algo")):
+            return OnPolicyConfig.parse(values, prefix)
+        return super().parse(values, prefix)
+
     def budget_used(self, env_steps: int, seconds: float) -> float:
         """The larger share of `max_steps` and `max_seconds` that is spent."""
         return max(
             env_steps / (self.max_steps or math.inf), seconds / (self.max_seconds or math.inf)
         )
+
+
+class OnPolicyConfig(Config):
+    topology: Placement  # type: ignore[assignment]

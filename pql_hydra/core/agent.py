@@ -16,6 +16,7 @@ from pql_hydra.core.errors import InputError
 from pql_hydra.core.layout import as_rows
 from pql_hydra.core.model import Model
 from pql_hydra.core.normalizer import Normalizer
+from pql_hydra.core.optimizer import Adam
 from pql_hydra.core.spec import EnvSpec
 
 log = logging.getLogger(__name__)
@@ -71,6 +72,11 @@ class Agent(Model):
         dtype = np.float16 if spec.action_dtype == "float16" else np.float32
         return action.reshape((*rows.shape[:-1], *shape)).astype(dtype, copy=False)
 
+    def optimizer_state(self) -> dict[str, Tensor]:
+        """The entries of the state dict that only training needs."""
+        paths = tuple(f"{name}." for name, x in self.named_modules() if isinstance(x, Adam))
+        return {name: x for name, x in self.state_dict().items() if name.startswith(paths)}
+
     def checkpoint(self) -> dict[str, Any]:
         """What is needed to build this agent again."""
         return {
@@ -110,11 +116,11 @@ class Agent(Model):
                     f"not {self.spec.describe()}."
                 )
             for key in ("activation", "layer_norm", "normalize_obs"):  # which change no shape
-                if content["algo"][key] != getattr(self.algorithm.settings, key):
-                    raise InputError(
-                        f"{source} is for other networks: it has algo.{key}={content['algo'][key]}."
-                    )
+                if (was := content["algo"].get(key)) != getattr(self.algorithm.settings, key, None):
+                    raise InputError(f"{source} is for other networks: it has algo.{key}={was}.")
             target, weights = model or self, content["agent"]
+            if content.get("without_optimizers"):
+                weights = {**self.optimizer_state(), **weights}
             if model is not None:
                 names = (name for name, part in self.named_modules() if part is model)
                 prefix = next(names, "algorithm.model") + "."

@@ -21,26 +21,17 @@ Metrics = Dict[str, Tensor]
 Loss = Tuple[Tensor, Metrics]
 MAX_BATCH_SIZE = 2**20
 REFRESH_EVERY = 32  # value updates between refreshes of the optimisers
+RAMP_UPDATES = 500
 
 
-class AlgorithmSettings(Settings):
+class SharedSettings(Settings):
     """The `algo.*` keys that every algorithm has. The defaults serve direct use of the
     Algorithm layer; a managed run takes its values from `cfg/`."""
 
     name: str = ""
     target: Optional[str] = None
-    gamma: Annotated[float, real(0, 1)] = 0.99
-    horizon_growth_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
-    tau: Annotated[float, real(0, 1, above=True)] = 0.005
-    n_step: Annotated[int, whole_number(1, 64)] = 1
-    batch_size: Annotated[int, whole_number(1, MAX_BATCH_SIZE)] = 256
-    replay_recency: Annotated[float, real(1, 10)] = 1.0
-    warmup_steps: Annotated[int, whole_number(0, 10**12)] = 0
-    noise_correlation: Annotated[float, real(0, 0.99)] = 0.0
     optimizer: Annotated[str, one_of("adam", "soap")] = "adam"
     actor_lr: Annotated[float, real(0, above=True)] = 3e-4
-    critic_lr: Annotated[float, real(0, above=True)] = 3e-4
-    lr_halving_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
     lr_decay_updates: Annotated[
         Union[int, Literal["auto"]], whole_number(1, 10**12, also=("auto",))
     ] = 1
@@ -49,11 +40,29 @@ class AlgorithmSettings(Settings):
     max_grad_norm: Annotated[Optional[float], real(0, above=True, also=(None,))] = None
     average_tau: Annotated[float, real(0, 1, above=True)] = 1.0
     actor_hidden: Widths = [256, 256]
-    critic_hidden: Widths = [256, 256]
     activation: Annotated[str, one_of("relu", "elu", "silu")] = "relu"
-    layer_norm: bool = False
     quiet_start: bool = False
     normalize_obs: bool = True
+
+
+class CriticSettings(SharedSettings):
+    gamma: Annotated[float, real(0, 1)] = 0.99
+    critic_lr: Annotated[float, real(0, above=True)] = 3e-4
+    critic_hidden: Widths = [256, 256]
+    layer_norm: bool = False
+
+
+class AlgorithmSettings(CriticSettings):
+    """The keys of an algorithm that learns from replay."""
+
+    horizon_growth_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
+    tau: Annotated[float, real(0, 1, above=True)] = 0.005
+    n_step: Annotated[int, whole_number(1, 64)] = 1
+    batch_size: Annotated[int, whole_number(1, MAX_BATCH_SIZE)] = 256
+    replay_recency: Annotated[float, real(1, 10)] = 1.0
+    warmup_steps: Annotated[int, whole_number(0, 10**12)] = 0
+    noise_correlation: Annotated[float, real(0, 0.99)] = 0.0
+    lr_halving_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
     num_critics: Annotated[int, whole_number(1, 64)] = 2
 
     def gamma_after(self, value_updates: int) -> float:
@@ -87,7 +96,7 @@ class Algorithm(nn.Module):
     which learner writes each attribute, and who reads it. A subclass lists only what it adds.
     """
 
-    Settings: ClassVar[type[AlgorithmSettings]] = AlgorithmSettings
+    Settings: ClassVar[type[SharedSettings]] = AlgorithmSettings
     value_state: ClassVar[tuple[str, ...]] = ("model.critic", "target_critic", "critic_optimizer")
     parts: ClassVar[Mapping[str, Part]] = ACTOR_CRITIC
 
@@ -96,11 +105,16 @@ class Algorithm(nn.Module):
         self.model = model
         cfg = settings or self.Settings()
         self.settings: Any = cfg  # an instance of the subclass's own Settings
-        self.target_critic = frozen_copy(model.critic)
+        self._prepare_critics(cfg)
+        self.policy_optimizer = optimizer_of(model.policy, cfg.actor_lr, cfg, plain_head=False)
+        # The engine sets these two.
+        self.budget_used = 0.0  # the share of the run that has passed
+        self.prior_updates = 0  # of the run that this one started from
+
+    def _prepare_critics(self, cfg: Any) -> None:
+        self.target_critic = frozen_copy(self.model.critic)
         # Under SOAP, a head of many quantiles reaches lower returns than under Adam.
-        self.critic_optimizer = _optimizer(model.critic, cfg.critic_lr, cfg, plain_head=True)
-        self.policy_optimizer = _optimizer(model.policy, cfg.actor_lr, cfg, plain_head=False)
-        self.budget_used = 0.0  # the share of the run that has passed, which the engine sets
+        self.critic_optimizer = optimizer_of(self.model.critic, cfg.critic_lr, cfg, plain_head=True)
 
     @classmethod
     def build_model(cls, spec: EnvSpec, settings: Any) -> ActorCritic:
@@ -134,16 +148,21 @@ class Algorithm(nn.Module):
 
     def schedule(self, value_updates: int) -> None:
         """Lower the learning rates along a line, times an inverse square root of the updates."""
-        cfg = self.settings
-        if cfg.lr_decay_updates == "auto":
-            done = self.budget_used
-        else:
-            done = value_updates / cfg.lr_decay_updates
-        scale = 1.0 - min(1.0, done) * (1.0 - cfg.lr_final_scale)
-        if cfg.lr_halving_updates is not None:
-            scale *= (1 + 3 * value_updates / cfg.lr_halving_updates) ** -0.5
-        for optimizer in (self.critic_optimizer, self.policy_optimizer):
-            optimizer.scale_lr(scale)
+        scale, halving = self.decay(value_updates), self.settings.lr_halving_updates
+        if halving is not None:
+            scale *= (1 + 3 * (self.prior_updates + value_updates) / halving) ** -0.5
+        self.critic_optimizer.scale_lr(scale)
+        self.policy_optimizer.scale_lr(scale * self.ramp(value_updates))
+
+    def decay(self, updates: int) -> float:
+        """From 1 to `lr_final_scale`."""
+        length = self.settings.lr_decay_updates
+        done = self.budget_used if length == "auto" else updates / length
+        return 1.0 - min(1.0, done) * (1.0 - self.settings.lr_final_scale)
+
+    def ramp(self, updates: int) -> float:
+        """A trained policy barely moves until its critics have seen the new task."""
+        return min(1.0, (updates + 1) / RAMP_UPDATES) ** 2 if self.prior_updates else 1.0
 
     def scheduled(self) -> dict[str, float]:
         """What `schedule` has set, for the logs."""
@@ -179,7 +198,7 @@ class Algorithm(nn.Module):
         return torch.randn(len(obs), self.model.spec.action_dim, device=obs.device)
 
 
-def _optimizer(network: Model, lr: float, cfg: AlgorithmSettings, plain_head: bool) -> Adam:
+def optimizer_of(network: Model, lr: float, cfg: SharedSettings, plain_head: bool) -> Adam:
     shared = list(network.parameters()), lr, cfg.weight_decay, cfg.max_grad_norm
     return Soap(*shared, plain_head) if cfg.optimizer == "soap" else Adam(*shared)
 

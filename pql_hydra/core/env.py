@@ -41,6 +41,8 @@ class Env:
     max_episode_steps: int | None = None
     dt = 1 / 30  # seconds in a step, for video
     compile_seconds = 0.0  # spent on its own kernels, while it was built
+    #: Whether a time-out's last observation is lost. Such a step is truncated, and not valid.
+    drops_time_outs = False
     guards_itself = False  # then nothing checks or copies what it takes and gives
     capturable_with: Sequence[Generator] = ()  # what `step` draws from, if it may be captured
 

@@ -10,6 +10,17 @@ from typing import Any
 
 from pql_hydra.core.errors import InputError
 
+_unnamed: dict[str, type] = {}  # classes that their module does not offer, such as a function's
+
+
+def target_of(cls: type) -> str:
+    """What `import_target` finds `cls` by, at least in this process."""
+    target = f"{cls.__module__}:{cls.__qualname__}"
+    if getattr(sys.modules.get(cls.__module__), cls.__qualname__, None) is not cls:
+        target += f"@{id(cls):x}"
+        _unnamed[target] = cls
+    return target
+
 
 def import_target(key: str, target: str, base: type) -> Any:
     """The subclass of `base` that `target`, written `package.module:Name`, names.
@@ -20,13 +31,24 @@ def import_target(key: str, target: str, base: type) -> Any:
     if not module_name or not name:
         raise InputError(f"{key}={target}: must look like package.module:ClassName.")
     try:
-        module = importlib.import_module(module_name)
+        module = None if target in _unnamed else importlib.import_module(module_name)
     except ModuleNotFoundError as error:
         raise InputError(f"{key}={target}: {error}. Install it, or add it to PYTHONPATH.") from None
-    found = getattr(module, name, None)
+    found = _unnamed.get(target) or getattr(module, name, None)
     if not (isinstance(found, type) and issubclass(found, base)):
         raise InputError(f"{key}={target}: {module_name} has no {base.__name__} class {name}.")
     return found
+
+
+def import_for(task_id: str) -> str:
+    """The id in `ID` or `MODULE:ID`, after importing the module that registers it."""
+    module, _, name = task_id.rpartition(":")
+    try:
+        if module:
+            importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(f"task.id={task_id}: {error}. Add it to PYTHONPATH.") from None
+    return name
 
 
 def require(module: str, extra: str) -> Any:

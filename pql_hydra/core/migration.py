@@ -19,10 +19,18 @@ TOPOLOGY_KEYS = {  # unused, as format 1 gives each count as a number
     "transitions_per_update": 1.0,
     "value_updates_per_policy_update": 1.0,
 }
+HEAD_KEYS = {"critic_head": "scalar", "num_atoms": 51, "value_range": "auto"}
 GROUPS = ("algo", "task", "sim", "topology", "logger", "eval", "checkpoint")
 
 
+def uses_replay(algo: Any) -> bool:
+    """Whether a whole `algo` node is that of an off-policy algorithm."""
+    return not isinstance(algo, Mapping) or "n_step" in algo or "epochs" not in algo
+
+
 def upgraded_algo(algo: Mapping[str, Any]) -> dict[str, Any]:
+    if not uses_replay(algo):
+        return dict(algo)
     shipped_tqc = algo.get("name") == "tqc" and not algo.get("target")
     return {**ALGO_KEYS, **({"huber_threshold": 1.0} if shipped_tqc else {}), **algo}
 
@@ -41,7 +49,12 @@ def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
     result = copy.deepcopy(dict(values))
     if not is_saved_config(values):
         return result
-    result.setdefault("hang_seconds", None)
+    for key in ("hang_seconds", "name", "init_from", "stop_at_return"):
+        result.setdefault(key, None)
+    result["checkpoint"].setdefault("keep_every_steps", None)
+    result["task"].setdefault("history", 1)
+    if result["algo"].get("name") in ("sac", "td3", "ddpg") and not result["algo"].get("target"):
+        result["algo"] = {**HEAD_KEYS, **result["algo"]}
     result["task"].setdefault("randomize", True)
     result["sim"].setdefault("target", None)
     result["algo"].setdefault("horizon_growth_updates", None)

@@ -31,6 +31,10 @@ class EnvSpec:
     leaves: tuple[Leaf, ...] = field(default=(), compare=False)
     action_shape: tuple[int, ...] | None = field(default=None, compare=False)
     action_dtype: str = field(default="float32", compare=False)
+    #: The policy's columns are this many observations, the oldest first.
+    history: int = field(default=1, compare=False)
+    #: What a robot's own program needs to run the policy, as plain values: see docs/deployment.md.
+    facts: dict[str, Any] = field(default_factory=dict, compare=False)
 
     @property
     def action_dim(self) -> int:

@@ -41,6 +41,7 @@ class Boundary(Env):
         self.env, self.limit, self.device = env, value_limit, torch.device(env.device)
         for name in ("spec", "num_envs", "max_episode_steps", "dt", "compile_seconds"):
             setattr(self, name, getattr(env, name))
+        self.drops_time_outs = env.drops_time_outs
         self._finite = FiniteActions(env.spec, env.num_envs, self.device)
         self._random, self._answered = GlobalRandom(), True
         # The worlds whose last observation was replaced by zeros. Their next step is bad.
@@ -60,7 +61,7 @@ class Boundary(Env):
         bad |= valid & (broken | self._blind)
         valid &= ~bad
         terminated &= valid
-        truncated &= valid & ~terminated
+        truncated &= (~bad if self.drops_time_outs else valid) & ~terminated
         info = {name: zero_where(~valid, self._copy(name, x)) for name, x in raw.info.items()}
         next_obs, reward = zero_where(broken, next_obs), zero_where(broken | bad, reward)
         return Step(self._shown(raw.obs), next_obs, reward, terminated, truncated, valid, bad, info)

@@ -70,7 +70,10 @@ def _problems(env: Env, step: Step) -> list[str]:
     going_on = step.valid & ~ended
     rules = {
         "an episode is both terminated and truncated": step.terminated & step.truncated,
-        "an episode ends on a step that is not valid": ended & ~step.valid,
+        "an episode ends on a step that is not valid": (
+            step.terminated if env.drops_time_outs else ended
+        )
+        & ~step.valid,
         "an exploded world is marked valid": step.bad & step.valid,
         "obs and next_obs differ within an episode": (step.obs != step.next_obs).any(1) & going_on,
     }

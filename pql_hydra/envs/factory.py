@@ -9,11 +9,12 @@ from typing import Any
 
 import torch
 
-from pql_hydra.core.env import Env, Step
+from pql_hydra.core.env import Env
 from pql_hydra.core.errors import InputError
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.boundary import guarded
 from pql_hydra.envs.remote import RemoteEnv
+from pql_hydra.envs.wrappers import History, OnDevice
 
 _made_here: set[type[Backend]] = set()
 
@@ -39,26 +40,16 @@ def build_env(
                 raise InputError(f"task.{key}={given}: must be one number, or {wanted}.")
             bounds[key] = tuple(given) * (wanted // len(given))
     env.spec, env.device = dataclasses.replace(env.spec, **bounds), torch.device(env.device)
-    return env if env.device == torch.device(device) else OnDevice(env, torch.device(device))
+    env = env if env.device == torch.device(device) else OnDevice(env, torch.device(device))
+    return with_history(env, backend)
 
 
-class OnDevice(Env):
-    """Lets CPU physics feed an actor on another device."""
+def drawn_env(backend: Backend, seed: int) -> Env:
+    """One world on the CPU, to look at."""
+    backend.evaluating = True
+    env = guarded(backend, backend.make_drawn, seed)
+    return with_history(env, backend)
 
-    def __init__(self, env: Env, device: torch.device) -> None:
-        shared = "spec num_envs max_episode_steps check state_dict load_state_dict close"
-        shared += " lasting_state load_lasting_state"
-        vars(self).update({name: getattr(env, name) for name in shared.split()})
-        self.env, self.device = env, device
 
-    def reset(self, seed: int, stagger: bool = False) -> torch.Tensor:
-        return self.env.reset(seed, stagger).to(self.device)
-
-    def step(self, action: torch.Tensor) -> Step:
-        # Fetching the action waits for the actor's stream only. The learners run on.
-        return self.env.step(torch.as_tensor(action, device=self.env.device)).map(
-            lambda x: x.to(self.device)
-        )
-
-    def compile(self, compiler: Any) -> None:
-        self.env.compile(functools.partial(compiler, device_type=self.env.device.type))
+def with_history(env: Env, backend: Backend) -> Env:
+    return History(env, backend.task.history) if backend.task.history > 1 else env

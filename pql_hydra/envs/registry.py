@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import functools
+import importlib.util
 import inspect
 import logging
 import sys
+from importlib.machinery import PathFinder
 from typing import Any
 
 from pql_hydra.core.env import Env
@@ -19,6 +21,13 @@ GET_ISAAC = (
     "Download Isaac Gym Preview 4 from https://developer.nvidia.com/isaac-gym and install it with "
     "IsaacGymEnvs 1.5.1 under Python 3.8, as docs/simulators.md describes."
 )
+GET_MUJOCO = 'needs MuJoCo 4.2, so Python 3.11 or later: pip install "mujoco>=4.2".'
+
+
+def has_mujoco() -> bool:
+    """One that steps batches. An older one may be there for mjlab or Gymnasium."""
+    found = importlib.util.find_spec("mujoco")
+    return bool(found and PathFinder.find_spec("batch", found.submodule_search_locations))
 
 
 class Shipped(Backend):
@@ -69,6 +78,33 @@ class IsaacGym(Shipped):
         return InputError(reason + " Or use sim=mujoco, which has a port." * bool(self.task.target))
 
 
+class IsaacLab(Shipped):
+    name, example_id = "isaaclab", "Isaac-Velocity-Flat-Unitree-Go1-v0"
+    requires = dict.fromkeys(
+        ("isaaclab", "isaaclab_tasks"), "Install pql_hydra into Isaac Lab's own environment."
+    )
+    one_per_process = default_stream = True
+
+    def make(self, num_envs: int, device: str) -> Env:
+        from pql_hydra.envs.isaaclab import IsaacLabEnv
+
+        return IsaacLabEnv(self.task, num_envs, device)
+
+    def describe(self) -> str:
+        return "Isaac Lab"
+
+
+class Mjlab(Shipped):
+    name, example_id = "mjlab", "Mjlab-Velocity-Flat-Unitree-Go1"
+    requires = {"mjlab": 'In an environment of its own, run: pip install ".[mjlab]"'}
+    default_stream = True
+
+    def make(self, num_envs: int, device: str) -> Env:
+        from pql_hydra.envs.mjlab import MjlabEnv
+
+        return MjlabEnv(self.task, num_envs, device)
+
+
 class Gymnasium(Shipped):
     name, aliases, example_id = "gym", ("mujoco",), "HalfCheetah-v5"
     requires = {"gymnasium": 'In the pql_hydra checkout, run: pip install ".[gym]"'}
@@ -112,7 +148,7 @@ class Mujoco(Shipped):
 
     @classmethod
     def status(cls) -> str:
-        return "installed" if installed("mujoco") else "missing. It needs Python 3.11 or later"
+        return "installed" if has_mujoco() else f"missing. It {GET_MUJOCO}"
 
     @property
     def task_class(self) -> Any:
@@ -139,9 +175,9 @@ class Mujoco(Shipped):
         except TypeError as error:
             name = self.task_class.__name__
             raise InputError(f"task.kwargs={task.kwargs} does not suit {name}: {error}.") from None
-        if self.has_physics and not installed("mujoco"):
+        if self.has_physics and not has_mujoco():
             other = f" {GET_ISAAC}" * IsaacGym.has(task)
-            raise InputError(f"task={task.name} needs MuJoCo 4.2, so Python 3.11 or later.{other}")
+            raise InputError(f"task={task.name} {GET_MUJOCO}{other}")
         if self.has_physics and device != "cpu" and not installed("mujoco_warp"):
             log.warning('Physics runs on the CPU. To run it on the GPU: pip install ".[warp]"')
 
@@ -193,7 +229,7 @@ class Warp(Mujoco):
         return "MuJoCo Warp" if self.has_physics else "pure torch"
 
 
-SHIPPED = (IsaacGym, Gymnasium, Warp, Mujoco)  # in the order that sim=auto prefers
+SHIPPED = (IsaacGym, IsaacLab, Mjlab, Gymnasium, Warp, Mujoco)  # in the order that sim=auto prefers
 
 
 def backend_of(task: TaskSettings, sim: SimSettings, device: str = "cpu") -> Backend:

@@ -27,6 +27,7 @@ class TaskSettings(Settings):
     privileged_keys: Names
     info_keys: Names
     randomize: bool = True
+    history: Annotated[int, whole_number(1, 256)] = 1
 
     @property
     def label(self) -> str:

@@ -43,7 +43,9 @@ class TaskEnv(Env):
         obs_dim, privileged_dim = (sum(x.shape[1] for x in group.values()) for group in groups)
         terms = tuple((name, x.shape[1]) for group in groups for name, x in group.items())
         low, high = (tuple(map(float, bound)) for bound in (task.action_low, task.action_high))
-        self.spec = EnvSpec(obs_dim, low, high, privileged_dim, terms)
+        self.spec = EnvSpec(
+            obs_dim, low, high, privileged_dim, terms, facts=task.deployment_facts()
+        )
         self._finite = FiniteActions(self.spec, self.num_envs, self.device)
         self._random, self._steps = GlobalRandom(), 0
 

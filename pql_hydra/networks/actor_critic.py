@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, Sequence
+import functools
+from typing import Any, Callable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -12,7 +13,11 @@ from pql_hydra.core.algorithm import ActorCritic
 from pql_hydra.core.model import Model
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.bodies import StackedMLP, mlp
-from pql_hydra.networks.heads import ActionHead, GaussianHead, ValueHead
+from pql_hydra.networks.heads import ActionHead, CategoricalHead, GaussianHead, ValueHead
+
+
+def is_categorical(cfg: Any) -> bool:
+    return getattr(cfg, "critic_head", None) == "categorical"
 
 
 class Policy(Model):
@@ -24,11 +29,14 @@ class Policy(Model):
         self.net: Any = nn.Sequential(*body, head)
 
     def forward(self, obs: Tensor) -> Tensor:
-        return self.net[-1].action(self.net(obs[..., : self.obs_dim]))
+        return self.net[-1].action(self.outputs(obs))
+
+    def outputs(self, obs: Tensor) -> Tensor:
+        return self.net(obs[..., : self.obs_dim])
 
     def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions [B, action_dim] and their log-probabilities [B], under a Gaussian head."""
-        return self.net[-1].sample(self.net(obs[..., : self.obs_dim]), noise)
+        return self.net[-1].sample(self.outputs(obs), noise)
 
 
 class Critics(Model):
@@ -38,8 +46,11 @@ class Critics(Model):
 
     def forward(self, obs: Tensor, action: Tensor, first_only: bool = False) -> Tensor:
         """[members, B, outputs], in float32 even under mixed precision."""
+        return self.head(self.features(obs, action, first_only))
+
+    def features(self, obs: Tensor, action: Tensor, first_only: bool = False) -> Tensor:
         x = torch.cat([obs, action], -1).expand(1 if first_only else self.members, -1, -1)
-        return self.head(self.hidden(x))
+        return self.hidden(x)
 
 
 class MLPModel(ActorCritic):
@@ -58,6 +69,7 @@ class MLPModel(ActorCritic):
         *,
         activation: str = "relu",
         quiet_start: bool = False,
+        value_head: Callable[[int, int, int, bool], ValueHead] = ValueHead,
     ) -> None:
         policy = Policy(
             spec.obs_dim,
@@ -67,14 +79,18 @@ class MLPModel(ActorCritic):
         inputs, outputs = spec.critic_dim + spec.action_dim, num_quantiles or self.default_quantiles
         critic = Critics(
             StackedMLP(num_critics, inputs, critic_hidden, activation, layer_norm),
-            ValueHead(num_critics, [inputs, *critic_hidden][-1], outputs, quiet_start),
+            value_head(num_critics, [inputs, *critic_hidden][-1], outputs, quiet_start),
         )
         super().__init__(spec, policy, critic)
 
     @classmethod
     def from_settings(cls, spec: EnvSpec, cfg: Any, num_quantiles: int = 1) -> Self:
+        keys = {"activation": cfg.activation, "quiet_start": cfg.quiet_start}
+        if is_categorical(cfg):
+            keys["value_head"] = functools.partial(CategoricalHead, limit=cfg.largest_value)
+            num_quantiles = cfg.num_atoms
         sizes = cfg.actor_hidden, cfg.critic_hidden, cfg.layer_norm, cfg.num_critics, num_quantiles
-        return cls(spec, *sizes, activation=cfg.activation, quiet_start=cfg.quiet_start)
+        return cls(spec, *sizes, **keys)
 
 
 class MLPTD3Model(MLPModel):

@@ -63,6 +63,39 @@ class ValueHead(StackedLinear):
         return exact_affine(x, *self.first(len(x)))
 
 
+class CategoricalHead(ValueHead):
+    """Probabilities of fixed returns (Bellemare et al. 2017). Calling it gives their mean.
+
+    The returns span ±`limit`: evenly near zero, and in equal ratios beyond a fiftieth of it. So
+    one support resolves both a new policy's small values and a good one's large ones.
+    """
+
+    support: Tensor
+
+    def __init__(self, members: int, inputs: int, atoms: int, quiet: bool, limit: float) -> None:
+        super().__init__(members, inputs, atoms, quiet)
+        shares = (math.asinh(50) * torch.linspace(-1, 1, atoms)).sinh() / 50
+        self.register_buffer("support", limit * shares)
+        self.bias.data -= 10 * shares.abs()  # or the far atoms would drown the first values
+
+    def logits(self, x: Tensor) -> Tensor:
+        return super().forward(x)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return (self.logits(x).softmax(-1) * self.support).sum(-1, keepdim=True)
+
+
+class ClippedGaussianHead(ActionHead):
+    """A diagonal Gaussian whose spread does not depend on the state. Draws are clipped later."""
+
+    def __init__(self, inputs: int, actions: int, quiet: bool, std: float) -> None:
+        super().__init__(inputs, actions, quiet)
+        self.log_std = nn.Parameter(torch.full((actions,), math.log(std)))
+
+    def action(self, outputs: Tensor) -> Tensor:
+        return outputs.clamp(-1, 1)
+
+
 def _quieten(layer: nn.Module) -> None:
     for param in layer.parameters():
         param.data.mul_(QUIET_SCALE)

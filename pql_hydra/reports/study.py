@@ -1,4 +1,4 @@
-"""Reads run folders, groups them by what was varied, and sums up each group over its seeds."""
+"""Reads run folders, and groups them by what was varied."""
 
 from __future__ import annotations
 
@@ -22,7 +22,9 @@ from pql_hydra.sweeps.sweep import SWEEP_FILE
 # Choosing one of these sets many other keys, which then need no mention.
 CHOICES = ("algo.name", "sim.name", "topology.name", "preset")
 IGNORED = ("seed", "resume", "log_every_seconds", "logger.", "checkpoint.", "eval.")
+MAX_POINTS = 300
 MARKS = ("metrics.jsonl", "run.json", JOB_FILE)  # any of which shows a run's folder
+RETURN = "eval/return"
 AXES = ("env_steps", "seconds")
 BY_MACHINE = ("threads", "sim.threads")  # which count only if a sweep set them
 
@@ -32,7 +34,9 @@ class Run:
     path: Path
     config: dict[str, Any]  # dotted keys
     status: str
-    curve: dict[str, np.ndarray]  # env_steps, seconds and eval/return at each evaluation
+    curve: dict[str, np.ndarray]  # env_steps and seconds, wherever the metric was logged
+    values: np.ndarray  # the metric there
+    logged: set[str]  # every key in its metrics
     given: tuple[str, ...] = ()  # the keys that its sweep set
     terms: dict[str, float] = field(default_factory=dict)  # their means in the last evaluation
 
@@ -41,17 +45,15 @@ class Run:
         name = self.config.get("task.name")
         return str(self.config["task.id"] if name == self.config.get("task.library") else name)
 
-    @property
-    def returns(self) -> np.ndarray:
-        return self.curve["eval/return"]
-
-    def first_reaching(self, threshold: float, axis: str) -> float:
-        """When an evaluation first reached `threshold`; infinity if none did."""
-        reached = self.curve[axis][self.returns >= threshold]
+    def first_reaching(self, threshold: float, axis: str, below: bool = False) -> float:
+        """When the metric first reached `threshold`; infinity if it never did."""
+        reached = self.curve[axis][self.values <= threshold if below else self.values >= threshold]
         return float(reached[0]) if len(reached) else np.inf
 
 
-def find_runs(folders: Iterable[Path], absent: list[str] | None = None) -> list[Run]:
+def find_runs(
+    folders: Iterable[Path], absent: list[str] | None = None, metric: str = RETURN
+) -> list[Run]:
     """`absent` gets a line for each run or job that failed, is unfinished or cannot be read."""
     absent = [] if absent is None else absent
     paths: dict[Path, None] = {}
@@ -66,11 +68,11 @@ def find_runs(folders: Iterable[Path], absent: list[str] | None = None) -> list[
             for number, keys in enumerate(read_json(file).get("jobs", [])):
                 if str(number) not in numbers:
                     absent.append(f"Job {number} of {file.parent} ({keys}): missing")
-    runs = [_read_run(RunFolder(path), absent) for path in paths]
+    runs = [_read_run(RunFolder(path), absent, metric) for path in paths]
     return [run for run in runs if run is not None]
 
 
-def _read_run(folder: RunFolder, absent: list[str]) -> Run | None:
+def _read_run(folder: RunFolder, absent: list[str], metric: str) -> Run | None:
     job, summary = read_json(folder.path / JOB_FILE), read_json(folder.summary, status=str)
     overrides, status = job.get("overrides", []), summary.get("status", "unfinished")
     seed = f" ({' '.join(x for x in overrides if key_of(x) in ('algo', 'task', 'seed'))})"
@@ -83,15 +85,21 @@ def _read_run(folder: RunFolder, absent: list[str]) -> Run | None:
     except InputError as error:
         absent.append(f"{name}: left out: {error}")
         return None
-    rows = [row for row in read_rows(folder.metrics) if "eval/return" in row]
+    every = read_rows(folder.metrics)
+    rows = [row for row in every if isinstance(row.get(metric), (int, float))]
     if status != "finished":
         absent.append(f"{name}: {status}" + f": {reason}" * bool(reason))
     elif not rows:
-        absent.append(f"{name}: {folder.metrics.name} holds no evaluation")
-    curve = {key: np.array([row[key] for row in rows]) for key in (*AXES, "eval/return")}
-    last = rows[-1].items() if rows else ()
+        absent.append(
+            f"{name}: {folder.metrics.name} holds no {'evaluation' if metric == RETURN else metric}"
+        )
+    curve = {key: np.array([row[key] for row in rows]) for key in AXES}
+    values, logged = np.array([row[metric] for row in rows]), {key for row in every for key in row}
+    last = next((row for row in reversed(every) if RETURN in row), {}).items()
     terms = {key[len(TERM) :]: value for key, value in last if key.startswith(TERM)}
-    return Run(folder.path, config, status, curve, tuple(map(key_of, overrides)), terms)
+    return Run(
+        folder.path, config, status, curve, values, logged, tuple(map(key_of, overrides)), terms
+    )
 
 
 def _config(folder: RunFolder) -> dict[str, Any]:
@@ -113,62 +121,29 @@ def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:
     choices = varied(runs, CHOICES)
     families = defaultdict(list)
     for run in runs:
-        families[tuple(run.config.get(key) for key in choices)].append(run)
+        families[tuple(run.config.get(key) for key in ("name", *choices))].append(run)
     keys = {key for run in runs for key in run.config if not key.startswith(IGNORED + BY_MACHINE)}
     keys |= {key for run in runs for key in run.given if key not in ("seed", *CHOICES)}
+    keys.discard("name")
     others = sorted({key for family in families.values() for key in varied(family, keys)})
     groups = defaultdict(list)
     for run in runs:
         shown = [key for key in choices + others or ["algo.name"] if key in run.config]
         label = ", ".join(f"{key.replace('.name', '')}={run.config[key]}" for key in shown)
-        groups[label].append(run)
-    return dict(groups)
+        groups[run.config.get("name"), label].append(run)
+    names = [name for name, _ in groups]  # one that picks out a group needs no keys beside it
+    return {
+        label if name is None else str(name) + f" ({label})" * (names.count(name) > 1): members
+        for (name, label), members in groups.items()
+    }
 
 
 def band(runs: Sequence[Run], axis: str) -> tuple[np.ndarray, np.ndarray]:
-    """Points on `axis` that all of `runs` span, and each run's return there: [P], [runs, P]."""
+    """Points on `axis` that all of `runs` span, and each run's value there: [P], [runs, P]."""
     start = max(run.curve[axis][0] for run in runs)
     end = min(run.curve[axis][-1] for run in runs)
     points = np.unique(np.concatenate([run.curve[axis] for run in runs]))
     points = points[(points >= start) & (points <= end)]
-    return points, np.stack([np.interp(points, run.curve[axis], run.returns) for run in runs])
-
-
-def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
-    """The mean, and the half-width of its 95% Student-t interval, which one value lacks."""
-    from scipy.stats import t
-
-    if len(values) < 2:
-        return float(values[0]), None
-    error = np.std(values, ddof=1) / np.sqrt(len(values))
-    return float(np.mean(values)), float(t.ppf(0.975, len(values) - 1) * error)
-
-
-def table(groups: dict[str, list[Run]], threshold: float) -> list[list[str]]:
-    """A header, then a row for each group. Only finished runs have a final return."""
-    goal = f"to {threshold:,.6g} (median)"
-    rows = [["Group", "Finished", "Final return (95% interval)", "Reached"]]
-    rows[0] += [f"Seconds {goal}", f"Steps {goal}"]
-    for label, runs in groups.items():
-        finals = [run.returns[-1] for run in runs if run.status == "finished" and len(run.returns)]
-        final = "none"
-        if finals:
-            mean, interval = mean_and_interval(finals)
-            final = f"{mean:,.1f}" + ("" if interval is None else f" ± {interval:,.1f}")
-        times = [[run.first_reaching(threshold, axis) for run in runs] for axis in AXES[::-1]]
-        medians = [f"{x:,.0f}" if np.isfinite(x) else "not reached" for x in np.median(times, 1)]
-        reached = f"{np.isfinite(times[0]).sum()} of {len(runs)}"
-        rows.append([label, f"{len(finals)} of {len(runs)}", final, reached, *medians])
-    return rows
-
-
-def terms_table(groups: dict[str, list[Run]]) -> list[list[str]]:
-    """A header, then a row for each of the task's named terms, with each group's mean."""
-    rows = [["Term, in the last evaluation", *groups]]
-    for name in dict.fromkeys(x for runs in groups.values() for run in runs for x in run.terms):
-        columns = (
-            [run.terms[name] for run in runs if run.terms.get(name) is not None]
-            for runs in groups.values()
-        )
-        rows.append([name, *(f"{np.mean(x):.4g}" if x else "none" for x in columns)])
-    return rows
+    if len(points) > MAX_POINTS:
+        points = np.linspace(start, end, MAX_POINTS)
+    return points, np.stack([np.interp(points, run.curve[axis], run.values) for run in runs])

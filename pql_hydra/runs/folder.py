@@ -18,7 +18,7 @@ from pql_hydra.core.errors import InputError
 from pql_hydra.core.storage import PARTIAL_SUFFIX, write_text
 
 log = logging.getLogger(__name__)
-PACKAGES = "torch numpy hydra-core wandb mujoco mujoco-warp gymnasium isaacgym"
+PACKAGES = "torch numpy hydra-core wandb mujoco mujoco-warp gymnasium isaacgym isaaclab mjlab"
 
 
 class RunFolder:
@@ -31,6 +31,9 @@ class RunFolder:
         self.summary = path / "summary.json"
         self.latest = path / "checkpoints" / "latest.pt"
         self.best = path / "checkpoints" / "best.pt"
+
+    def kept(self, env_steps: int) -> Path:
+        return self.latest.with_name(f"step_{env_steps:012d}.pt")
 
     @property
     def last_good(self) -> str:

@@ -18,25 +18,36 @@ if TYPE_CHECKING:
     from pql_hydra.core.agent import Agent
 
 
-def load_saved(path: str | Path, usage: str = "load the path ") -> tuple[Agent, dict[str, Any]]:
-    """The agent, on the CPU, and all else in a checkpoint or a run folder's latest one.
+def read_agent(path: str | Path, usage: str = "load the path ") -> dict[str, Any]:
+    """The content of a checkpoint that holds an agent, or of a run folder's latest one.
     `usage` is how the caller is given a path, for a message that offers another."""
     file = find_checkpoint(path)
     try:
         content = read_saved(file)
     except InputError as error:
         raise InputError(f"{error}{alternative(file, usage)}") from None
+    if "agent" not in content:
+        raise InputError(f"{file} holds one model's weights, not an agent. Use Agent.restore.")
+    return content
+
+
+def agent_of(content: Mapping[str, Any], source: str) -> Agent:
+    """On the CPU."""
     import torch
 
     from pql_hydra.core.agent import Agent
     from pql_hydra.core.spec import EnvSpec
 
-    if "agent" not in content:
-        raise InputError(f"{file} holds one model's weights, not an agent. Use Agent.restore.")
     with torch.random.fork_rng(devices=[]):
         agent = Agent(spec_of(content["algo"]).build(EnvSpec(**content["spec"]), **content["algo"]))
-    agent.load_checkpoint(content, str(file))
-    return agent, content
+    agent.load_checkpoint(content, source)
+    return agent
+
+
+def load_saved(path: str | Path, usage: str = "load the path ") -> tuple[Agent, dict[str, Any]]:
+    """The agent, and all else that `read_agent` gives."""
+    content = read_agent(path, usage)
+    return agent_of(content, str(find_checkpoint(path))), content
 
 
 def saved_backend(content: Mapping[str, Any], device: str, name: str) -> Backend:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any, ContextManager, Protocol
+from typing import Any, ContextManager, Mapping, Protocol
 
 import numpy as np
 
@@ -22,6 +22,7 @@ class Counters:
     env_steps: int = 0
     value_updates: int = 0
     policy_updates: int = 0
+    prior_updates: int = 0  # of the runs that this one started from
 
 
 class Engine(Protocol):
@@ -63,6 +64,10 @@ class Engine(Protocol):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """Go on from `state`. The engine must be new, and built on the restored agent."""
+
+    def start_from(self, updates: int, reward_scale: Mapping[str, Any] | None) -> None:
+        """The agent has another run's weights. That run made so many updates, and its values are
+        in the units of this state of `RewardScale`. The engine must be new."""
 
     def adopt_changes(self) -> None:
         """Train on from any weights that the caller has given the agent since the last pause."""

@@ -51,7 +51,7 @@ class ThreadExecutor(SerialExecutor):
         self._threads: dict[str, futures.ThreadPoolExecutor] = {}
 
     def tick(self, work: Jobs, exchange: Jobs, in_turn: bool = False) -> None:
-        if in_turn:
+        if in_turn or not work:
             return super().tick(work, exchange)
         # The last job, the actor's, stays on this thread: simulators may be tied to theirs.
         *others, last = work.items()

@@ -10,7 +10,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from dataclasses import asdict, dataclass
-from typing import Any, Callable, Iterator, Literal
+from typing import Any, Callable, Iterator, Literal, Mapping
 
 import torch
 
@@ -30,6 +30,7 @@ from pql_hydra.runtime.streams import StreamExecutor
 
 # When a budget grows, the learning rates climb back over at most this many value updates.
 REWIND_UPDATES = 2000
+FINE_TUNING_WARMUPS = 4  # trained critics would overfit the usual few rows
 
 
 @dataclass
@@ -237,6 +238,15 @@ class PQLEngine:
             count.learn_from_tick = count.ticks + self._ticks_to_collect(rows)
         self.executor.drain()
 
+    def start_from(self, updates: int, reward_scale: Mapping[str, Any] | None) -> None:
+        count, warmup = self.counters, self.agent.algorithm.settings.warmup_steps
+        count.prior_updates, count.random_until_tick = updates, 0
+        count.learn_from_tick = self._ticks_to_collect(FINE_TUNING_WARMUPS * warmup)
+        if reward_scale and self.actor.fixed_reward_scale is None:
+            self.actor.reward_scale.load_state_dict(reward_scale)
+        self._refresh_actor(syncing=False)
+        self.executor.drain()
+
     def _ticks_to_collect(self, transitions: int) -> int:
         """The first n - 1 steps complete no window, and learning needs at least one row."""
         per_tick = self.topology.actor_steps_per_tick
@@ -303,13 +313,14 @@ class PQLEngine:
 
     def _refresh_actor(self, syncing: bool) -> None:
         _refresh_all(self._to_actor if syncing else [])
-        gamma = self.agent.algorithm.settings.gamma_after(self.counters.value_updates)
-        self.actor.windows.gamma.fill_(gamma)
+        updates = self.counters.prior_updates + self.counters.value_updates
+        self.actor.windows.gamma.fill_(self.agent.algorithm.settings.gamma_after(updates))
 
     def _refresh(self, role: str, upkeep: bool) -> None:
         _refresh_all(self._to_learner[role])
         learner = self.learners[role]
         learner.algorithm.budget_used = self.counters.budget_used
+        learner.algorithm.prior_updates = self.counters.prior_updates
         learner.algorithm.schedule(self.counters.value_updates)
         for optimizer in learner.optimizers if upkeep and learner.updates else ():
             optimizer.refresh()

@@ -8,6 +8,7 @@ from typing import Any, Iterable, Mapping, NamedTuple, Optional
 from typing_extensions import Annotated
 
 from pql_hydra.core.errors import InputError
+from pql_hydra.core.migration import uses_replay
 from pql_hydra.core.parts import ACTOR, ACTOR_CRITIC, POLICY, ROLES, VALUE, Part
 from pql_hydra.core.settings import Settings, one_of, real, whole_number
 
@@ -36,10 +37,21 @@ def edges_of(parts: Iterable[Part]) -> list[Edge]:
     ]
 
 
-class Topology(Settings):
-    """The `topology.*` keys."""
+class Placement(Settings):
+    """The `topology.*` keys that apply without replay too."""
 
     name: Annotated[str, one_of("pql", "serial", "multi_gpu")] = "pql"
+    actor_device: Optional[str] = None
+    value_device: Optional[str] = None
+    policy_device: Optional[str] = None
+
+    def warn_of_skipped_roles(self) -> None:
+        pass
+
+
+class Topology(Placement):
+    """The `topology.*` keys."""
+
     replay_capacity: Annotated[int, whole_number(1, 10**10)]
     actor_steps_per_tick: Annotated[int, whole_number(1, MAX_PER_TICK)]
     policy_updates_per_tick: Annotated[int, whole_number(0, MAX_PER_TICK)]
@@ -49,9 +61,6 @@ class Topology(Settings):
     transitions_per_tick: Annotated[int, whole_number(1, 10**10)] = 1
     transitions_per_update: Annotated[float, real(0.001)] = 1.0
     value_updates_per_policy_update: Annotated[float, real(0.001)] = 1.0
-    actor_device: Optional[str] = None
-    value_device: Optional[str] = None
-    policy_device: Optional[str] = None
 
     def check(self, num_envs: int, n_step: int = 1) -> None:
         """Refuse a schedule that cannot work with this many worlds."""
@@ -106,7 +115,7 @@ class Sizes(Settings):
 def with_counts(values: Mapping[str, Any]) -> dict[str, Any]:
     """Works out the counts left at `auto`, so that updates follow transitions at any `num_envs`."""
     given = values.get("topology")
-    if not isinstance(given, Mapping):
+    if not isinstance(given, Mapping) or not uses_replay(values.get("algo")):
         return dict(values)
     auto = [key for key in COUNTS if given.get(key) == "auto"]
     worlds = Sizes.parse({"num_envs": values.get("num_envs")}).num_envs

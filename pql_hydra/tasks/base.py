@@ -126,6 +126,11 @@ class Task:
         """What the critics see besides, in either form."""
         return None
 
+    def deployment_facts(self) -> dict[str, Any]:
+        """Plain values for the exported file's metadata."""
+        dt = getattr(self, "dt", None)
+        return {"control_dt": dt} if isinstance(dt, float) else {}
+
     def sketch(self) -> list[tuple[float, float, float, float]]:
         """For video: world 0 as bars (x0, y0, x1, y1) in metres, with y up. The view is 4 m
         wide, and centred on the start of the first bar."""
@@ -169,6 +174,12 @@ class MujocoTask(Task):
         ids = [i for i in range(model.nsensor) if model.sensor(i).name.startswith(prefix)]
         end = model.sensor_adr[ids[-1]] + model.sensor_dim[ids[-1]]
         return slice(int(model.sensor_adr[ids[0]]), int(end))
+
+    def deployment_facts(self) -> dict[str, Any]:
+        model, facts = self.physics.model, super().deployment_facts()
+        if len(self.action_low) == model.nu and not model.actuator_trntype.any():  # all joints
+            facts["joint_names"] = [model.joint(i).name for i in model.actuator_trnid[:, 0]]
+        return facts
 
     def video_arrows(self) -> list[tuple[Tensor, Tensor, Sequence[float]]]:
         """For video: the start, the end and the RGBA colour of each arrow in world 0."""

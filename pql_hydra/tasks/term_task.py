@@ -28,6 +28,7 @@ class TermTask(MujocoTask):
 
     terms: ClassVar[Mapping[str, Term]] = {}
     max_episode_steps = 1000
+    muted: tuple[str, ...] = ()  # events that a viewer has taken over
 
     def __init__(self, physics: Physics, terms: Mapping[str, Any] | None = None) -> None:
         super().__init__(physics)
@@ -115,11 +116,24 @@ class TermTask(MujocoTask):
         terms = self._observations.items()
         return {name: self._columns(term(self)) for name, term in terms if term.privileged}
 
+    def observations_under(self, changes: Any) -> dict[str, Observation]:
+        """The observation terms as another `task.kwargs.terms` would make them."""
+        terms = {k: x for k, x in self.default_terms().items() if isinstance(x, Observation)}
+        return dict(configured(terms, {k: x for k, x in (changes or {}).items() if k in terms}))  # type: ignore[arg-type]
+
+    def deployment_facts(self) -> dict[str, Any]:
+        settings = {
+            name: {k: x for k, x in term.arguments.items() if _is_plain(x)}
+            for name, term in self._observations.items()
+        }
+        return {**super().deployment_facts(), "observation_settings": settings}
+
     def _of(self, kind: type[T]) -> dict[str, T]:
         return {name: term for name, term in self._terms.items() if isinstance(term, kind)}
 
     def _active_events(self) -> dict[str, Event]:
-        return {k: x for k, x in self._events.items() if x.always or self.run_info.randomize}
+        events = ((name, x) for name, x in self._events.items() if name not in self.muted)
+        return {name: x for name, x in events if x.always or self.run_info.randomize}
 
     def _restart(self, mask: Tensor, finished: Tensor) -> None:
         for name, curriculum in self._curricula.items():
@@ -152,3 +166,8 @@ class TermTask(MujocoTask):
 
     def _columns(self, value: Tensor) -> Tensor:
         return value.reshape(len(value), -1).float()
+
+
+def _is_plain(value: Any) -> bool:
+    items = value if type(value) in (list, tuple) else [value]
+    return all(type(item) in (bool, int, float, str) for item in items)

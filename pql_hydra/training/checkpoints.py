@@ -1,4 +1,4 @@
-"""The hook that writes latest.pt and best.pt."""
+"""The hook that writes latest.pt, best.pt and step_*.pt."""
 
 from __future__ import annotations
 
@@ -28,7 +28,11 @@ class Checkpoints(Hook):
         self.trainer, self.folder, self.keys = trainer, folder, trainer.config.checkpoint
         self.timer = Every(self.keys.every_seconds, trainer.progress.seconds)
         self._best: dict[str, Any] | None = None  # if it could not be written yet
-        self._failing = False
+        self._failing, self._kept_at = False, trainer.engine.counters.env_steps
+
+    def wants_row(self) -> bool:
+        every, steps = self.keys.keep_every_steps, self.trainer.engine.counters.env_steps
+        return bool(every and steps // every > self._kept_at // every)
 
     def before_tick(self, budget_used: float) -> None:
         if self.trainer.engine.compiles_next_tick and not self.folder.latest.exists():
@@ -41,6 +45,9 @@ class Checkpoints(Hook):
             progress.best_return = result
             self._best = copy.deepcopy(self.trainer.checkpoint(False))
         self._save_best()
+        if self.wants_row():
+            self._kept_at = self.trainer.engine.counters.env_steps
+            self._save(self.folder.kept(self._kept_at), self.trainer.small_checkpoint())
         if due:
             self._save(self.folder.latest, self.trainer.checkpoint(self.keys.replay))
 

@@ -81,7 +81,9 @@ class Console(Hook):
         )
         if summary["eval_return"] is not None:
             text += f" Evaluation return: {summary['eval_return']:,.1f}."
-        self.say(text)
+        self.say(
+            text + (f" Stopped by {summary['stopped_by']}." if "stopped_by" in summary else "")
+        )
         if summary["status"] != "finished" and self.folder.latest.exists():
             resume = shlex.quote(f"resume={self.folder.path}")
             self.say(f"To go on: python -m pql_hydra.train {resume}")

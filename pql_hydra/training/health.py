@@ -30,6 +30,10 @@ class Health(Hook):
                 f"{broken[0]} is not finite at step {row['env_steps']:,}. {self.folder.last_good} "
                 "A new run with lower learning rates or a lower task.reward_scale may do better."
             )
+        if row.get("value/clipped_share", 0) > 0.05:
+            self._warn(
+                "support", "Returns lie beyond the critics' support: raise algo.value_range."
+            )
         bad = row["sim/bad_worlds"]
         if bad > 0.5 * row["env_steps"]:
             raise TrainingError(

@@ -13,6 +13,10 @@ Row = Dict[str, float]
 class Hook:
     timer: Every | None = None  # when it wants a row, in training seconds
 
+    def wants_row(self) -> bool:
+        """Now, whatever its timer says."""
+        return False
+
     def before_tick(self, budget_used: float) -> None:
         pass
 

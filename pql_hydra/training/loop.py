@@ -22,6 +22,8 @@ from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.metrics_sink import MetricsSink
 from pql_hydra.training.recording import Videos
 from pql_hydra.training.signals import Interrupted, StopRequest, handling, raise_interrupted
+from pql_hydra.training.stopping import Callback, Stopping
+from pql_hydra.training.tensorboard_sink import TensorBoardSink
 from pql_hydra.training.trainer import Trainer
 from pql_hydra.training.wandb_sink import WandbSink
 from pql_hydra.training.watchdog import Watchdog
@@ -32,7 +34,9 @@ log = logging.getLogger(__name__)
 class Loop:
     """Trains until the budget is spent, in a folder that the caller holds."""
 
-    def __init__(self, trainer: Trainer, folder: RunFolder, run_id: str) -> None:
+    def __init__(
+        self, trainer: Trainer, folder: RunFolder, run_id: str, callbacks: Sequence[Callback] = ()
+    ) -> None:
         self.trainer, self.folder, config = trainer, folder, trainer.config
         self.engine, self.progress, self.stop = trainer.engine, trainer.progress, StopRequest()
         self.compile_seconds, trainer.compile_seconds = trainer.compile_seconds, 0.0
@@ -48,7 +52,10 @@ class Loop:
         self.console, wandb = Console(config, folder, seconds), WandbSink(config, folder, run_id)
         videos = [Videos(trainer, folder, wandb.video)] if config.logger.video else []
         self.hooks = [self.evaluation, self.health, metrics, self.console, self.checkpoints]
-        self.hooks += [*videos, wandb]
+        self.stopping = Stopping(config.stop_at_return, callbacks)
+        if config.logger.name == "tensorboard":
+            self.hooks.append(TensorBoardSink(folder.path / "tensorboard", steps))
+        self.hooks += [*videos, wandb, self.stopping]
         resumed = {"resumed at": f"{steps:,} steps"} if steps else {}
         self.console.start({**trainer.describe(), **resumed, "W&B": wandb.status})
 
@@ -76,10 +83,13 @@ class Loop:
             self.stop.check()
             # Here, not after the tick, so that the last tick leads to one row: the final one.
             now = self.progress.seconds
-            if due := [hook for hook in timers if ticked and timers[hook].due(now)]:
+            due = [hook for hook in timers if ticked and timers[hook].due(now)]
+            if due or any(hook.wants_row() for hook in self.hooks):
                 self._record(due)
                 for hook in due:
                     timers[hook].done(self.progress.seconds)
+                if self.stopping.reason:
+                    return
                 self.stop.check()
             for hook in self.hooks:
                 hook.before_tick(done)
@@ -88,7 +98,7 @@ class Loop:
         self._record([self.evaluation])
         if self.engine.counters.env_steps <= self.engine.first_update_step:
             log.warning(
-                "The budget ended while replay was still filling, so nothing was learned. "
+                "The budget ended before the first update, so nothing was learned. "
                 "Updates would have started at step %s.",
                 f"{self.engine.first_update_step:,}",
             )
@@ -157,6 +167,8 @@ class Loop:
             else:
                 error = second
         ending: dict[str, Any] = {"status": "finished"}
+        if self.stopping.reason:
+            ending["stopped_by"] = self.stopping.reason
         if isinstance(error, KeyboardInterrupt):
             ending = {"status": "interrupted", "signal": str(error) or "SIGINT"}
         elif error is not None:
@@ -193,6 +205,7 @@ class Loop:
     def _write_summary(self, ending: dict[str, Any]) -> dict[str, Any]:
         summary = {
             **ending,
+            **({"name": name} if (name := self.trainer.config.name) else {}),
             **self._spent(),
             "eval_return": self.eval_return,
             "best_eval_return": self.progress.best_return,

@@ -6,7 +6,7 @@ from typing import Sequence
 
 from pql_hydra.buffers.ring import replay_bytes, row_width
 from pql_hydra.config.hardware import free_memory
-from pql_hydra.config.schema import Config
+from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
 
@@ -14,8 +14,8 @@ SHARE = 0.8  # of free memory
 
 
 def require_room(config: Config, spec: EnvSpec, compiled: bool) -> None:
-    topology = config.topology
-    needed = replay_bytes(spec, topology.replay_capacity)
+    topology, on_policy = config.topology, isinstance(config, OnPolicyConfig)
+    needed = 0 if on_policy else replay_bytes(spec, topology.replay_capacity)
     for device in {x or config.device for x in (topology.value_device, topology.policy_device)}:
         room = SHARE * free_memory(device)
         has_room = f"{device} has room for {room / 1e9:,.1f} GB"
@@ -25,10 +25,21 @@ def require_room(config: Config, spec: EnvSpec, compiled: bool) -> None:
                 f"{needed / 1e9:,.1f} GB, but {has_room}. "
                 f"topology.replay_capacity={int(0.9 * room / replay_bytes(spec, 1))} would fit."
             )
-        needs = floats_needed(config, spec, compiled)
+        needs = rollout_floats(config, spec) if on_policy else floats_needed(config, spec, compiled)
         if (total := 4 * sum(needs.values())) > room:
             keys = max(needs, key=needs.__getitem__)
             raise InputError(f"{keys}: this needs about {total / 1e9:,.1f} GB, but {has_room}.")
+
+
+def rollout_floats(config: Config, spec: EnvSpec) -> dict[str, int]:
+    """As `floats_needed`, for an on-policy algorithm. A whole rollout goes through each network."""
+    algo, needs, widest = config.algo, {}, 0
+    for key in {"actor_hidden", "critic_hidden"} & algo.keys():
+        widths = [spec.critic_dim, *algo[key]]
+        needs[f"algo.{key}={algo[key]}"] = 8 * sum(a * b for a, b in zip(widths, widths[1:]))
+        widest = max(widest, *widths)
+    steps = f"num_envs={config.num_envs}, algo.horizon={algo['horizon']}"
+    return {**needs, steps: config.num_envs * algo["horizon"] * (3 * row_width(spec) + 4 * widest)}
 
 
 def floats_needed(config: Config, spec: EnvSpec, compiled: bool) -> dict[str, int]:
@@ -50,8 +61,10 @@ def floats_needed(config: Config, spec: EnvSpec, compiled: bool) -> dict[str, in
     # For each sample: both learners' rows and activations. Eager code pairs every two quantiles.
     sample = 4 * row_width(spec) + (3 if compiled else 8) * (critics * sum(critic) + sum(actor))
     pairs = 0 if compiled else 5 * (critics * outputs) ** 2
+    if algo.get("critic_head") == "categorical" and not compiled:
+        pairs = 5 * algo["num_atoms"] ** 2
     steps = algo["n_step"] + config.topology.actor_steps_per_tick + 2
-    shape = ("num_critics", "num_quantiles") if pairs > sample else ("critic_hidden",)
+    shape = ("num_critics", "num_quantiles", "num_atoms") if pairs > sample else ("critic_hidden",)
     return {
         keys("actor_hidden"): copies * weights(spec.obs_dim, *actor, spec.action_dim),
         keys("critic_hidden", "num_critics"): copies * critics * one_critic,

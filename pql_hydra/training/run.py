@@ -10,7 +10,7 @@ import shlex
 import time
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Sequence
 
 from pql_hydra.config.composer import Request
 from pql_hydra.config.resolve import resolve
@@ -60,6 +60,8 @@ def values_to_run(request: Request) -> dict[str, Any]:
 def _saved_run(request: Request) -> tuple[RunFolder, Path]:
     """The folder that `resume` names, or whose checkpoint it names, and that checkpoint."""
     path = Path(str(request.values["resume"])).expanduser().resolve()
+    if path.match("checkpoints/step_*.pt"):
+        raise InputError(f"{path} is too small to resume. Start a new run with init_from={path}")
     is_file = path.name in ("latest.pt", "best.pt")
     folder = RunFolder(path.parent.parent if is_file else path)
     if not folder.is_used:
@@ -76,7 +78,8 @@ def _checkpoint_to_resume(folder: RunFolder, file: Path, finished: bool) -> dict
         )
     try:
         if not file.exists() and file == folder.latest:
-            if finished or any(row.get("value_updates") for row in read_rows(folder.metrics)):
+            rows = read_rows(folder.metrics)
+            if finished or any(x.get("value_updates") or x.get("policy_updates") for x in rows):
                 raise InputError(f"{file} is missing, and starting again would erase the results.")
             return None
         content = read_saved(file)
@@ -106,6 +109,10 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
         config = resolve(resumed_values(saved, request))
         if checkpoint is not None and file == folder.latest:
             spent = checkpoint["engine"]["counters"]["env_steps"], checkpoint["progress"]["seconds"]
+            goal, reached = config.stop_at_return, summary.get("eval_return")
+            if finished and goal is not None and reached is not None and reached >= goal:
+                print(f"{folder.path} has reached stop_at_return={goal:g}. Raise it to go on.")
+                return summary
             if config.budget_used(*spent) >= 1:
                 if finished:
                     print(
@@ -139,7 +146,9 @@ def _best_return(folder: RunFolder) -> float | None:
     return None
 
 
-def train_in(folder: RunFolder, trainer: Trainer, startup_seconds: float) -> dict[str, Any]:
+def train_in(
+    folder: RunFolder, trainer: Trainer, startup_seconds: float, callbacks: Sequence[Any] = ()
+) -> dict[str, Any]:
     """Spend the trainer's budget in `folder`, which the caller holds."""
     from pql_hydra.training.loop import Loop
     from pql_hydra.training.wandb_sink import new_run_id
@@ -163,5 +172,5 @@ def train_in(folder: RunFolder, trainer: Trainer, startup_seconds: float) -> dic
     folder.summary.unlink(missing_ok=True)  # it described an earlier ending
     with folder.logging():
         config.topology.warn_of_skipped_roles()
-        loop = Loop(trainer, folder, about["id"])
+        loop = Loop(trainer, folder, about["id"], callbacks)
         return loop.run(startup_seconds + time.perf_counter() - started)

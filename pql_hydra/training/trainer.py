@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import copy
 import dataclasses
 from typing import Any, Mapping
 
@@ -11,17 +12,24 @@ import torch
 from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.buffers.ring import replay_bytes
 from pql_hydra.config.hardware import has_bfloat16
-from pql_hydra.config.schema import Config
+from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env
+from pql_hydra.core.errors import InputError
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
+from pql_hydra.runs.loading import read_agent
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import Engine, derive_seed
+from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.pql import PQLEngine
+from pql_hydra.training.fine_tuning import lineage, take_weights
 from pql_hydra.training.memory import require_room
+from pql_hydra.training.teacher import Taught
 from pql_hydra.training.timers import Progress
+
+KEPT = ("spec", "algo", "agent", "config", "without_optimizers")  # of a teacher's checkpoint
 
 
 class Trainer:
@@ -36,7 +44,13 @@ class Trainer:
             self._open = self._open.pop_all()
 
     def _build(self, config: Config, checkpoint: Mapping[str, Any] | None, source: str) -> None:
-        task, device = config.task, torch.device(config.device)
+        task, device, on_policy = config.task, torch.device(config.device), _on_policy(config)
+        start = _read("init_from", config.init_from) if checkpoint is None else None
+        # A student's checkpoints hold its teacher, so that they outlast the teacher's folder.
+        self.teacher = (checkpoint or {}).get("teacher")
+        if on_policy and self.teacher is None:
+            content = _read("algo.teacher", config.algo.get("teacher")) or {}
+            self.teacher = {key: copy.deepcopy(content[key]) for key in KEPT if key in content}
         keep_freed_memory()
         torch.set_num_threads(int(config.threads))
         # The few evaluation worlds come first, to learn the sizes before anything large is built.
@@ -57,22 +71,32 @@ class Trainer:
             self.agent = Agent(spec_of(config.algo).build(spec, **config.algo)).to(device)
         if checkpoint is not None:
             self.agent.load_checkpoint(checkpoint, source)
+        elif start is not None:
+            take_weights(self.agent, start, f"init_from={config.init_from}")
+        teacher = f"algo.teacher={config.algo.get('teacher')}"
+        if self.teacher:
+            Taught(first, self.teacher, teacher)  # which refuses one that does not fit
         self.env = build(config.num_envs) if self.eval_env else first
         self.spec = self.agent.spec
         #: What the simulators spent on their own kernels, until a loop counts it.
         self.compile_seconds = sum(env.compile_seconds for env in {first, self.env})
         if config.algo.get("target"):  # its `explore` and `predict` may depend on Python values
             self.env.capturable_with = first.capturable_with = ()
-        self.engine: Engine = PQLEngine(
-            self.agent,
-            self.env,
-            config.topology,
-            seed=config.seed,
-            reward_scale=task.reward_scale,
-            compile=config.compile,
-            mixed_precision=config.mixed_precision and self._gains_from_bfloat16(),
-            default_actor_stream=backend.default_stream,
-        )
+        keys: dict[str, Any] = {
+            "seed": config.seed,
+            "reward_scale": task.reward_scale,
+            "compile": config.compile,
+            "mixed_precision": config.mixed_precision and self._gains_from_bfloat16(),
+            "default_actor_stream": backend.default_stream,
+        }
+        self.engine: Engine
+        if on_policy:
+            worlds = Taught(self.env, self.teacher, teacher) if self.teacher else self.env
+            self.engine = OnPolicyEngine(self.agent, worlds, config.topology.name, **keys)
+        else:
+            self.engine = PQLEngine(self.agent, self.env, config.topology, **keys)
+        if start is not None:
+            self.engine.start_from(*lineage(start))
         if checkpoint is not None:
             state = checkpoint["engine"]
             if checkpoint["config"]["sim"]["name"] != config.sim.name:
@@ -91,13 +115,33 @@ class Trainer:
             "config": self.config.model_dump(),
             "progress": dataclasses.asdict(self.progress),
             "engine": self.engine.state_dict(with_replay),
+            **({"teacher": self.teacher} if self.teacher else {}),
         }
+
+    def small_checkpoint(self) -> dict[str, Any]:
+        """Enough to evaluate, export or start another run from. The engine must be paused."""
+        content, moments = self.checkpoint(False), self.agent.optimizer_state()
+        state = content.pop("engine")
+        content.pop("teacher", None)
+        content["agent"] = {k: x for k, x in content["agent"].items() if k not in moments}
+        origin = {key: state[key] for key in ("counters", "reward_scale")}
+        return {**content, "without_optimizers": True, "lineage": origin}
 
     def describe(self) -> dict[str, str]:
         """The start summary."""
         config, topology, spec = self.config, self.config.topology, self.agent.spec
-        samples = config.algo["batch_size"] * topology.value_updates_per_tick
-        samples /= topology.actor_steps_per_tick
+        if _on_policy(config):
+            data = {"rollout": f"{config.algo['horizon']} steps, {config.algo['epochs']} epochs"}
+        else:
+            samples = config.algo["batch_size"] * topology.value_updates_per_tick
+            samples /= topology.actor_steps_per_tick * config.num_envs
+            megabytes = replay_bytes(spec, topology.replay_capacity) / 1e6
+            data = {
+                "replay": f"{topology.replay_capacity:,} transitions, {megabytes:,.4g} MB",
+                "samples per transition": f"{samples:.3g}",
+            }
+        given = {"name": config.name, "starts from": config.init_from}
+        given["teacher"] = config.algo["teacher"] if self.teacher else None
         updates = "compiled" if self.engine.compiled else "eager"
         limits = [
             f"{limit:,.10g} {unit}"
@@ -105,14 +149,13 @@ class Trainer:
             if limit is not None
         ]
         return {
+            **{key: value for key, value in given.items() if value},
             "algorithm": f"{config.algo['name']}, seed {config.seed}",
             "task": f"{config.task.label}, {config.num_envs:,} worlds, {spec.describe()}",
             "device": f"{config.device}, {updates} updates, topology {topology.name}",
             "simulator": self.backend.describe(),
             "preset": config.preset,
-            "replay": f"{topology.replay_capacity:,} transitions, "
-            f"{replay_bytes(spec, topology.replay_capacity) / 1e6:,.4g} MB",
-            "samples per transition": f"{samples / config.num_envs:.3g}",
+            **data,
             "updates start at": f"step {self.engine.first_update_step:,}",
             "budget": " or ".join(limits) or "none: runs until stopped",
         }
@@ -126,3 +169,14 @@ class Trainer:
         config = self.config
         suits_cpu = config.compile and not config.algo.get("target") and can_compile("cpu")
         return has_bfloat16(config.device) and (config.device != "cpu" or suits_cpu)
+
+
+def _on_policy(config: Config) -> bool:
+    return isinstance(config, OnPolicyConfig)
+
+
+def _read(key: str, path: str | None) -> dict[str, Any] | None:
+    try:
+        return read_agent(path, f"give {key}=") if path else None
+    except InputError as error:
+        raise InputError(f"{key}: {error}") from None

@@ -92,7 +92,7 @@ class WandbSink(Hook):
                 entity=keys.entity,
                 group=keys.group,
                 tags=[*(keys.tags or tags), config.algo["name"], config.task.label[:64]],
-                name=os.environ.get("WANDB_NAME") or name,
+                name=config.name or os.environ.get("WANDB_NAME") or name,
                 dir=os.environ.get("WANDB_DIR") or str(folder),
                 config=config.model_dump(),
                 allow_val_change=True,

@@ -15,13 +15,28 @@ from pql_hydra.core.errors import InputError
 Camera = Callable[[], np.ndarray]
 
 
-def mujoco_camera(task: Any, width: int, height: int) -> Camera:
-    """Follows the model's first moving body. A model with no lights gets a plain stage."""
+def drawn_spec(task: Any) -> Any:
     import mujoco
 
     source = task.physics.source
     is_spec = isinstance(source, mujoco.MjSpec)
-    spec = source.copy() if is_spec else mujoco.MjSpec.from_file(str(source))
+    return source.copy() if is_spec else mujoco.MjSpec.from_file(str(source))
+
+
+def pose(model: Any, data: Any, task: Any) -> None:
+    """Put `data` in the state of the task's world 0."""
+    import mujoco
+
+    for name in ("qpos", "mocap_pos", "mocap_quat"):
+        getattr(data, name)[:] = getattr(task.physics, name)[0].numpy()
+    mujoco.mj_forward(model, data)
+
+
+def mujoco_camera(task: Any, width: int, height: int) -> Camera:
+    """Follows the model's first moving body. A model with no lights gets a plain stage."""
+    import mujoco
+
+    spec = drawn_spec(task)
     if not spec.lights:
         spec.worldbody.add_light(
             type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=[0.2, 0.3, -1], castshadow=False
@@ -51,10 +66,7 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
     on_terrain = bool(model.nhfield)
 
     def shoot() -> np.ndarray:
-        data.qpos[:] = task.physics.qpos[0].numpy()
-        data.mocap_pos[:] = task.physics.mocap_pos[0].numpy()
-        data.mocap_quat[:] = task.physics.mocap_quat[0].numpy()
-        mujoco.mj_forward(model, data)
+        pose(model, data, task)
         camera.lookat[:] = data.subtree_com[body]
         if not on_terrain:
             camera.lookat[2] = model.stat.center[2]  # so that the view does not bounce

@@ -33,20 +33,20 @@ def frames(
     width, height, rate, seconds = FORMATS[suffix]
     has_gl = installed("mujoco") and choose_gl_backend()
     agent, content = load_saved(checkpoint)
-    from pql_hydra.envs.boundary import guarded
+    from pql_hydra.envs.factory import drawn_env
     from pql_hydra.envs.task_env import TaskEnv
+    from pql_hydra.envs.wrappers import innermost
 
     if handover := sys.stdin.buffer.read():
         pickle.loads(handover)()
     content["config"]["task"] = {**content["config"]["task"], **json.loads(task)}
-    backend = saved_backend(content, "cpu", "auto")
-    backend.evaluating = True
-    env = guarded(backend, backend.make_drawn, seed)
+    env = drawn_env(saved_backend(content, "cpu", "auto"), seed)
     shoot, dt = env.render, env.dt
-    if isinstance(env, TaskEnv):
-        if env.physics is not None and not has_gl:
+    if isinstance(world := innermost(env), TaskEnv):
+        if world.physics is not None and not has_gl:
             raise InputError("there is no OpenGL. On Debian or Ubuntu: apt install libosmesa6")
-        shoot = (sketch_camera if env.physics is None else mujoco_camera)(env.task, width, height)
+        camera = sketch_camera if world.physics is None else mujoco_camera
+        shoot = camera(world.task, width, height)
     stride = max(1, round(1 / (rate * dt)))
 
     def episode() -> Iterator[Image.Image]:

@@ -30,6 +30,9 @@ algo:
   target_entropy_per_action: -0.5
   num_quantiles: 8
   top_quantiles_to_drop_per_net: 1
+  horizon: 16
+  epochs: 4
+  minibatches: 4
 task:
   reward_scale: auto
 sim:

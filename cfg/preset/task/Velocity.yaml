@@ -1,4 +1,7 @@
 # @package presets
+algo: # a gait needs little foresight, and it gets rougher as the horizon grows
+  gamma: 0.97
+  horizon_growth_updates: null
 sim:
   max_contacts: 64
   max_constraints: 320

@@ -188,6 +188,22 @@ class LeggedTask(TermTask):
         self.phase = self.phase.masked_fill(mask, 0.0)
         self._past = self._past.masked_fill(mask[:, None, None], 0.0)
 
+    def deployment_facts(self) -> dict[str, Any]:
+        model = self.physics.model
+        efforts = zip(model.actuator_forcelimited, model.actuator_forcerange[:, 1].tolist())
+        return {
+            **super().deployment_facts(),
+            "default_pose": self.default_pose.tolist(),
+            "action_scale": self.action_scale.tolist(),
+            "stiffness": model.actuator_gainprm[:, 0].tolist(),
+            "damping": (-model.actuator_biasprm[:, 2]).tolist(),
+            "torque_limit": [effort if limited else None for limited, effort in efforts],
+            "armature": model.dof_armature[self._speed_at.cpu().numpy()].tolist(),
+            "base_pose": self.default_qpos[:7].tolist(),
+            "physics_dt": float(model.opt.timestep),
+            "gait_period": self.gait_period,
+        }
+
     def video_arrows(self) -> list[Any]:
         """The command in green, and the velocity in blue."""
         start = self.physics.qpos[0, :3] - 0.9 * self.height * self._down

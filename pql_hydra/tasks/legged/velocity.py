@@ -124,6 +124,11 @@ class Velocity(LeggedTask):
         super().reset_every_world()
         self.parameters = observations.read_parameters(self)
 
+    def deployment_facts(self) -> dict[str, Any]:
+        commands = self._events.get("commands")
+        largest = commands.arguments.get("largest", ()) if commands else (0, 0, 0)
+        return {**super().deployment_facts(), "max_command": list(largest)}
+
     def total_reward(self, terms: Tensor) -> Tensor:
         """Never below zero, or falling would pay."""
         return terms.sum(0).clamp(min=0)

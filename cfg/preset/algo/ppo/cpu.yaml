@@ -1,0 +1,8 @@
+# @package presets
+num_envs: 256
+algo:
+  actor_lr: 5.0e-4
+  critic_lr: 2.0e-3
+  weight_decay: 0.0
+  max_grad_norm: 1.0
+  average_tau: 0.02

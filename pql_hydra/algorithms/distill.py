@@ -1,0 +1,52 @@
+"""A student copies a teacher's actions in the states that it reaches itself (Ross et al. 2011)."""
+
+from __future__ import annotations
+
+from typing import Any, Optional
+
+from torch import Tensor
+from typing_extensions import Annotated
+
+from pql_hydra.core.algorithm import ActorCritic, Loss, saturation
+from pql_hydra.core.model import Model
+from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings, valid_mean
+from pql_hydra.core.settings import real
+from pql_hydra.core.spec import EnvSpec
+from pql_hydra.networks.actor_critic import Policy
+from pql_hydra.networks.bodies import mlp
+from pql_hydra.networks.heads import ActionHead
+
+
+class DistillSettings(RolloutSettings):
+    teacher: Optional[str] = None
+    exploration: Annotated[float, real(0, 10)] = 0.0
+
+
+class DistillAlgorithm(OnPolicyAlgorithm):
+    Settings = DistillSettings
+    halves = ("policy",)
+
+    @classmethod
+    def build_model(cls, spec: EnvSpec, cfg: Any) -> ActorCritic:
+        head = ActionHead(cfg.actor_hidden[-1], spec.action_dim, cfg.quiet_start)
+        body = mlp(spec.obs_dim, cfg.actor_hidden, cfg.activation)
+        return ActorCritic(spec, Policy(spec.obs_dim, body, head), critic=Model())
+
+    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
+        return (self.model.policy(obs) + self.settings.exploration * noise).clamp(-1, 1)
+
+    def samples(self, rollout: Rollout) -> tuple[Tensor, ...]:
+        seen = rollout.obs[..., : self.model.spec.obs_dim]
+        return seen, rollout.label, rollout.valid[..., None].float()
+
+    def policy_loss(self, *columns: Tensor) -> Loss:
+        obs, label, valid = columns
+        action = self.model.policy(obs)
+        loss = valid_mean((action - label).square().mean(1, keepdim=True), valid)
+        return loss, {"policy/loss": loss, "policy/action_saturation": saturation(action)}
+
+    def schedule(self, value_updates: int) -> None:
+        self.policy_optimizer.scale_lr(self.decay(value_updates) * self.ramp(value_updates))
+
+    def scheduled(self) -> dict[str, float]:
+        return {"policy/lr": float(self.policy_optimizer.lr)}

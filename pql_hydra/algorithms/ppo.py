@@ -1,0 +1,167 @@
+"""Proximal Policy Optimization (Schulman et al. 2017), with generalised advantage estimation."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, NamedTuple, Optional
+
+import torch
+from torch import Tensor
+from typing_extensions import Annotated
+
+from pql_hydra.core.algorithm import ActorCritic, CriticSettings, Loss, optimizer_of, saturation
+from pql_hydra.core.batch import value_metrics
+from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings, valid_mean
+from pql_hydra.core.settings import real
+from pql_hydra.core.spec import EnvSpec
+from pql_hydra.networks.actor_critic import Critics, Policy
+from pql_hydra.networks.bodies import StackedMLP, mlp
+from pql_hydra.networks.heads import ClippedGaussianHead, ValueHead
+
+RATE_RANGE = (1e-5, 1e-2)
+LEAST_LOG_STD = -5.0
+
+
+class PPOSettings(RolloutSettings, CriticSettings):
+    gae_lambda: Annotated[float, real(0, 1)] = 0.95
+    clip_range: Annotated[float, real(0, 10, above=True)] = 0.2
+    target_kl: Annotated[Optional[float], real(0, 10, above=True, also=(None,))] = None
+    entropy_coef: Annotated[float, real(0, 100)] = 0.0
+    bounds_coef: Annotated[float, real(0, 100)] = 0.0
+    initial_std: Annotated[float, real(0.01, 10)] = 1.0
+
+
+class Samples(NamedTuple):
+    obs: Tensor
+    action: Tensor
+    mean: Tensor  # this and the next two are of the policy that acted
+    log_std: Tensor
+    log_prob: Tensor
+    advantage: Tensor
+    target: Tensor
+    valid: Tensor
+
+
+def advantages(
+    rollout: Rollout, values: Tensor, next_values: Tensor, gamma: float, gae_lambda: float
+) -> Tensor:
+    """[T, N]. A time-out bootstraps from its true last observation."""
+    errors = rollout.reward + gamma * ~rollout.terminated * next_values - values
+    result = errors * rollout.valid
+    carry = gamma * gae_lambda * (rollout.valid & ~rollout.terminated & ~rollout.truncated)
+    for step in reversed(range(len(result) - 1)):
+        result[step] += carry[step] * result[step + 1]
+    return result
+
+
+def log_density(action: Tensor, mean: Tensor, log_std: Tensor) -> Tensor:
+    terms = 0.5 * ((action - mean) * (-log_std).exp()).square() + log_std
+    return -(terms + 0.5 * math.log(2 * math.pi)).sum(-1, keepdim=True)
+
+
+class PPOAlgorithm(OnPolicyAlgorithm):
+    Settings = PPOSettings
+    model: Any
+    divergence: Tensor  # from the policy that acted, at the latest update
+
+    def __init__(self, model: ActorCritic, settings: Any = None) -> None:
+        super().__init__(model, settings)
+        cfg = self.settings
+        self.critic_optimizer = optimizer_of(model.critic, cfg.critic_lr, cfg, plain_head=True)
+        self.register_buffer("divergence", torch.zeros(()))
+
+    @classmethod
+    def build_model(cls, spec: EnvSpec, cfg: Any) -> ActorCritic:
+        head = ClippedGaussianHead(
+            cfg.actor_hidden[-1], spec.action_dim, cfg.quiet_start, cfg.initial_std
+        )
+        policy = Policy(spec.obs_dim, mlp(spec.obs_dim, cfg.actor_hidden, cfg.activation), head)
+        critic = Critics(
+            StackedMLP(1, spec.critic_dim, cfg.critic_hidden, cfg.activation, cfg.layer_norm),
+            ValueHead(1, cfg.critic_hidden[-1], 1, cfg.quiet_start),
+        )
+        return ActorCritic(spec, policy, critic)
+
+    def distribution(self, obs: Tensor) -> tuple[Tensor, Tensor]:
+        """In float32: with a narrow spread, bfloat16's rounding would pass for a policy change."""
+        with torch.autocast("cuda" if obs.is_cuda else "cpu", enabled=False):
+            mean = self.model.policy.outputs(obs)
+        return mean, self.model.policy.net[-1].log_std.clamp(min=LEAST_LOG_STD).expand_as(mean)
+
+    def value(self, obs: Tensor) -> Tensor:
+        """[B, 1]."""
+        return self.model.critic(obs, obs[:, :0])[0]
+
+    def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
+        mean, log_std = self.distribution(obs)
+        return mean + log_std.exp() * noise
+
+    def sample(self, obs: Tensor, noise: Tensor | None = None) -> Tensor:
+        return super().sample(obs, noise).clamp(-1, 1)
+
+    def samples(self, rollout: Rollout) -> Samples:
+        cfg, valid = self.settings, rollout.valid[..., None].float()
+        values, next_values = (
+            self.value(x.flatten(0, 1)).view_as(rollout.reward)
+            for x in (rollout.obs, rollout.next_obs)
+        )
+        advantage = advantages(rollout, values, next_values, cfg.gamma, cfg.gae_lambda)[..., None]
+        centred = advantage - valid_mean(advantage, valid)
+        spread = ((centred.square() * valid).sum() / (valid.sum() - 1).clamp(min=1)).sqrt()
+        mean, log_std = self.distribution(rollout.obs)
+        return Samples(
+            rollout.obs, rollout.action, mean, log_std, log_density(rollout.action, mean, log_std),
+            centred / (spread + 1e-8), advantage + values[..., None], valid,
+        )  # fmt: skip
+
+    def value_loss(self, *columns: Tensor) -> Loss:
+        batch = Samples(*columns)
+        values = self.value(batch.obs)
+        loss = valid_mean((values - batch.target).square(), batch.valid)
+        return loss, value_metrics(loss, values, batch.target)
+
+    def value_step(self, loss: Tensor) -> None:
+        params = list(self.model.critic.parameters())
+        self.critic_optimizer.step(params, torch.autograd.grad(loss, params))
+
+    def policy_loss(self, *columns: Tensor) -> Loss:
+        old, cfg = Samples(*columns), self.settings
+        mean, log_std = self.distribution(old.obs)
+        ratio = (log_density(old.action, mean, log_std) - old.log_prob).clamp(max=20).exp()
+        clipped = ratio.clamp(1 - cfg.clip_range, 1 + cfg.clip_range)
+        gain = torch.minimum(ratio * old.advantage, clipped * old.advantage)
+        surrogate = -valid_mean(gain, old.valid)
+        entropy = (log_std[0] + 0.5 * math.log(2 * math.pi * math.e)).sum()
+        # Far beyond a bound every draw gives the same action, and nothing would bring it back.
+        beyond = (mean.abs() - 1.1).clamp(min=0).square().sum(1, keepdim=True)
+        with torch.no_grad():
+            squares = (2 * old.log_std).exp() + (old.mean - mean).square()
+            terms = log_std - old.log_std + 0.5 * squares * (-2 * log_std).exp() - 0.5
+            divergence = valid_mean(terms.sum(1, keepdim=True), old.valid)
+            self.divergence.copy_(divergence)
+        penalty = cfg.bounds_coef * valid_mean(beyond, old.valid) - cfg.entropy_coef * entropy
+        return surrogate + penalty, {
+            "policy/loss": surrogate,
+            "policy/entropy": entropy,
+            "policy/kl": divergence,
+            "policy/clipped_share": (ratio != clipped).float().mean(),
+            "policy/action_saturation": saturation(old.action),
+        }
+
+    def schedule(self, value_updates: int) -> None:
+        """After each rollout. With `target_kl`, it is the target that falls along a line, and the
+        policy's rate moves to meet it."""
+        scale, target = self.decay(value_updates), self.settings.target_kl
+        self.critic_optimizer.scale_lr(scale)
+        if target is None:
+            self.policy_optimizer.scale_lr(scale * self.ramp(value_updates))
+        elif value_updates:
+            rate = self.policy_optimizer.lr
+            factor = (scale * target / self.divergence.clamp(min=1e-12)) ** 0.25
+            rate.copy_((rate * factor.clamp(0.5, 1.25)).clamp(*RATE_RANGE))
+
+    def start_gently(self) -> None:
+        self.policy_optimizer.lr.fill_(RATE_RANGE[0])
+
+    def scheduled(self) -> dict[str, float]:
+        return {**super().scheduled(), "policy/lr": float(self.policy_optimizer.lr)}

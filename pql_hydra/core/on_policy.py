@@ -1,0 +1,78 @@
+"""Algorithms that learn from each rollout once, and keep no replay."""
+
+from __future__ import annotations
+
+from typing import Any, ClassVar, NamedTuple, Sequence
+
+import torch
+from torch import Tensor
+from typing_extensions import Annotated
+
+from pql_hydra.core.algorithm import Algorithm, Loss, SharedSettings
+from pql_hydra.core.errors import InputError
+from pql_hydra.core.settings import whole_number
+
+
+class Rollout(NamedTuple):
+    """T steps of N worlds. Each field starts [T, N]."""
+
+    obs: Tensor
+    action: Tensor  # as it was drawn, so perhaps beyond ±1
+    reward: Tensor
+    next_obs: Tensor  # at an episode's end, its true last observation
+    terminated: Tensor
+    truncated: Tensor
+    valid: Tensor
+    label: Tensor  # a teacher's action for `obs`. It has no columns without a teacher
+
+
+class RolloutSettings(SharedSettings):
+    horizon: Annotated[int, whole_number(1, 10_000)] = 24
+    epochs: Annotated[int, whole_number(1, 100)] = 5
+    minibatches: Annotated[int, whole_number(1, 1000)] = 4
+
+    def check(self, num_envs: int) -> None:
+        if self.minibatches > num_envs * self.horizon:
+            raise InputError(
+                f"algo.minibatches={self.minibatches}: a rollout has only "
+                f"{num_envs * self.horizon} steps (num_envs x algo.horizon)."
+            )
+
+
+class OnPolicyAlgorithm(Algorithm):
+    """`samples` turns a rollout into columns, and each of the `halves` has a loss on minibatches
+    of them. The halves run at once, so neither may read what the other writes."""
+
+    halves: ClassVar[tuple[str, ...]] = ("value", "policy")
+
+    def _prepare_critics(self, cfg: Any) -> None:
+        pass
+
+    def samples(self, rollout: Rollout) -> Sequence[Tensor]:
+        """Each is [T, N, width]. Observations are normalised, and rewards scaled."""
+        raise NotImplementedError
+
+    def value_loss(self, *columns: Any) -> Loss:
+        raise NotImplementedError
+
+    def policy_loss(self, *columns: Any) -> Loss:
+        raise NotImplementedError
+
+    def start_gently(self) -> None:
+        """The weights have come from another run."""
+
+    @torch.enable_grad()
+    def update(self, batch: Any) -> dict[str, float]:
+        """One step of each half on a whole Rollout."""
+        with torch.no_grad():
+            columns, metrics = [x.flatten(0, 1) for x in self.samples(batch)], {}
+        for half in self.halves:
+            loss, more = getattr(self, f"{half}_loss")(*columns)
+            getattr(self, f"{half}_step")(loss)
+            metrics.update(more)
+        return {name: float(x.detach()) for name, x in metrics.items()}
+
+
+def valid_mean(values: Tensor, valid: Tensor) -> Tensor:
+    """The mean over the rows that are transitions. Both are [..., 1]."""
+    return (values * valid).sum() / valid.sum().clamp(min=1)

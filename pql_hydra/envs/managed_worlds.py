@@ -1,0 +1,126 @@
+"""What mjlab's and Isaac Lab's environments have in common."""
+
+from __future__ import annotations
+
+import math
+from typing import Any, Mapping, MutableMapping, Sequence
+
+import torch
+from torch import Tensor
+
+from pql_hydra.core.env import Env
+from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.settings import flatten
+from pql_hydra.core.spec import EnvSpec
+
+UNLIMITED = 1e3  # a joint with no limits is given huge ones
+
+
+def apply_settings(cfg: Any, settings: Mapping[str, Any]) -> None:
+    """Sets `task.kwargs.*` in a config made of objects and dicts. Null removes a dict's entry."""
+    for key, value in flatten(settings):
+        node, path = cfg, key.split(".")
+        for depth, name in enumerate(path, 1):
+            fields = node if isinstance(node, MutableMapping) else getattr(node, "__dict__", {})
+            if name not in fields:
+                hint = suggest(name, map(str, fields)) if fields else ""
+                raise InputError(f"task.kwargs.{key}: the task has no setting {name}. {hint}")
+            if depth < len(path):
+                node = fields[name]
+            elif value is None and fields is node:
+                del fields[name]
+            else:
+                fields[name] = tuple(value) if isinstance(value, list) else value
+
+
+class ManagedWorlds(Env):
+    """`worlds` gives groups of observations: the policy's, and perhaps `critic`."""
+
+    policy_group: str
+
+    def __init__(self, worlds: Any) -> None:
+        self.worlds, self.num_envs, self.device = worlds, worlds.num_envs, worlds.device
+        self.max_episode_steps, self.dt = int(worlds.max_episode_length), float(worlds.step_dt)
+        groups = worlds.reset()[0]
+        if self.policy_group not in groups:
+            found = ", ".join(groups)
+            raise InputError(
+                f"The task has no observation group {self.policy_group}: only {found}."
+            )
+        self._groups = [name for name in (self.policy_group, "critic") if name in groups]
+        for name in self._groups:
+            if not isinstance(groups[name], Tensor) or groups[name].dim() != 2:
+                raise InputError(f"The observation group {name} must be one vector for each world.")
+        seen, *hidden = (groups[name].shape[1] for name in self._groups)
+        terms = [*self._terms(seen), *(("critic", width) for width in hidden)]
+        low, high, facts = self._actions()
+        facts["control_dt"] = self.dt
+        self.spec = EnvSpec(seen, low, high, sum(hidden), tuple(terms), facts=facts)
+
+    def joint_limits(self, term: Any) -> tuple[Sequence[str], Tensor]:
+        """The joints of an action term that sets positions, and their limits, [joints, 2]."""
+        raise NotImplementedError
+
+    def reset(self, seed: int, stagger: bool = False) -> Tensor:
+        obs = self.rows(self.worlds.reset(seed=seed)[0])
+        if stagger:
+            self.worlds.episode_length_buf.random_(self.max_episode_steps)
+        return obs
+
+    def rows(self, groups: Mapping[str, Tensor]) -> Tensor:
+        return torch.cat([groups[name] for name in self._groups], 1)
+
+    def reward_terms(self) -> dict[str, Tensor]:
+        """Each one's weighted value for a second, which both libraries keep only privately."""
+        manager: Any = getattr(self.worlds, "reward_manager", None)
+        values = getattr(manager, "_step_reward", None)
+        return {} if values is None else dict(zip(manager.active_terms, values.clone().T))
+
+    def lasting_state(self) -> dict[str, Any]:
+        return {"steps": int(self.worlds.common_step_counter)}
+
+    def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
+        self.worlds.common_step_counter = state.get("steps", 0)  # which curricula go by
+
+    def close(self) -> None:
+        self.worlds.close()
+
+    def _terms(self, width: int) -> list[tuple[str, int]]:
+        manager = getattr(self.worlds, "observation_manager", None)
+        if manager is None:
+            return [("obs", width)]
+        names, shapes = manager.active_terms, manager.group_obs_term_dim
+        pairs = zip(names[self.policy_group], shapes[self.policy_group])
+        return [(name, int(math.prod(shape))) for name, shape in pairs]
+
+    def _actions(self) -> tuple[tuple[float, ...], tuple[float, ...], dict[str, Any]]:
+        """The bounds, and what is known of the joints. A position target's bounds are as far from
+        zero on both sides as its joint's farther limit. Others stay as the task has them."""
+        space, manager = (
+            self.worlds.single_action_space,
+            getattr(self.worlds, "action_manager", None),
+        )
+        low, high = (
+            torch.as_tensor(x).double().expand(*space.shape).clone()
+            for x in (space.low, space.high)
+        )
+        facts: dict[str, Any] = {"joint_names": [], "default_pose": [], "action_scale": []}
+        start = 0
+        for term in map(manager.get_term, manager.active_terms) if manager else ():
+            columns = slice(start, start := start + term.action_dim)
+            if type(term).__name__ != "JointPositionAction":
+                continue
+            names, limits = self.joint_limits(term)
+            if len(names) != term.action_dim:  # several targets for each joint
+                continue
+            scale, offset = (
+                torch.as_tensor(x).double().cpu().expand(self.num_envs, len(names)).mean(0)
+                for x in (term._scale, term._offset)
+            )
+            reach = (limits.cpu() - offset[:, None]).abs().amax(1)
+            reach = torch.where(reach < UNLIMITED, reach / scale.abs(), math.inf)
+            low[columns], high[columns] = low[columns].maximum(-reach), high[columns].minimum(reach)
+            for known, values in zip(facts.values(), (names, offset.tolist(), scale.tolist())):
+                known.extend(values)
+        whole = len(facts["joint_names"]) == len(low)
+        return tuple(low.tolist()), tuple(high.tolist()), facts if whole else {}

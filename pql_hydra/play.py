@@ -1,0 +1,90 @@
+"""python -m pql_hydra.play checkpoint=RUN [KEY=VALUE ...]
+python -m pql_hydra.play task=NAME [KEY=VALUE ...] [--config-dir DIR]
+
+Shows one world live in a browser.
+
+checkpoint  A checkpoint, or a run folder, whose newest weights are followed while it trains
+task        An untrained task, with any of the train command's keys
+task.kwargs.KEY, task.randomize  With a checkpoint, other conditions than the run's
+seed        Of the starting states (0)
+host        The address to listen on (127.0.0.1). Whoever can reach it can steer
+port        The first free one from here on is taken (8080)
+"""
+
+from __future__ import annotations
+
+import argparse
+import contextlib
+from pathlib import Path
+from typing import Optional
+
+from pydantic import Field
+from typing_extensions import Annotated
+
+from pql_hydra.config.composer import Composer
+from pql_hydra.config.conditions import changed_task
+from pql_hydra.config.overrides import key_of
+from pql_hydra.config.resolve import resolve
+from pql_hydra.config.schema import Seed
+from pql_hydra.core.command import parse_arguments, run_command
+from pql_hydra.core.errors import InputError, known_failures
+from pql_hydra.core.imports import installed, require
+from pql_hydra.core.settings import Settings, whole_number
+from pql_hydra.envs.backend import Backend
+from pql_hydra.envs.registry import backend_of
+from pql_hydra.runs.folder import find_checkpoint
+from pql_hydra.runs.loading import read_agent, saved_backend
+
+
+class PlayKeys(Settings):
+    checkpoint: Optional[str] = None
+    seed: Seed = 0
+    host: Annotated[str, Field(min_length=1)] = "127.0.0.1"  # an empty one would mean all
+    port: Annotated[int, whole_number(1024, 65000)] = 8080
+
+
+def _backend(checkpoint: Path | None, overrides: list[str], config_dir: str | None) -> Backend:
+    if checkpoint is not None:
+        content = read_agent(checkpoint, "python -m pql_hydra.play checkpoint=")
+        if "config" in content:
+            content["config"]["task"] = changed_task(content["config"]["task"], overrides)
+        return saved_backend(content, "cpu", "auto")
+    if "task" not in map(key_of, overrides):
+        raise InputError("Give checkpoint=RUN, or task=NAME for an untrained task.")
+    composer = Composer(config_dir)
+    config = resolve(composer.request(composer.overrides([*overrides, "device=cpu"])).values)
+    return backend_of(config.task, config.sim)
+
+
+def main(arguments: list[str]) -> None:
+    parser = argparse.ArgumentParser("python -m pql_hydra.play", usage=__doc__)
+    parser.add_argument("overrides", nargs="*")
+    parser.add_argument("--config-dir", "-cd")
+    args = parser.parse_intermixed_args(arguments)
+    own = [x for x in args.overrides if key_of(x) in PlayKeys.model_fields]
+    keys = parse_arguments(PlayKeys, own, __doc__)
+    if not installed("mjviser"):  # which is not imported yet, as that would load MuJoCo
+        require("mjviser", "play")
+    checkpoint = find_checkpoint(keys.checkpoint) if keys.checkpoint else None
+    backend = _backend(checkpoint, [x for x in args.overrides if x not in own], args.config_dir)
+    if not backend.draws:
+        raise InputError(
+            f"{backend.task.label} cannot be drawn: {backend.describe()} gives no picture."
+        )
+    import torch
+
+    from pql_hydra.envs.factory import drawn_env
+    from pql_hydra.viewer.cameras import choose_gl_backend
+    from pql_hydra.viewer.session import Session
+
+    if backend.family != "mujoco" and installed("mujoco"):  # it draws itself
+        choose_gl_backend()
+    from pql_hydra.viewer.browser import serve
+
+    torch.set_num_threads(1)  # a run may be training beside it
+    with known_failures(), contextlib.closing(drawn_env(backend, keys.seed)) as env:
+        serve(Session(env, checkpoint, keys.seed), backend.task.label, keys.host, keys.port)
+
+
+if __name__ == "__main__":
+    run_command(main)

@@ -1,0 +1,49 @@
+"""A header and rows, in each form. In all of them, users' text stays text."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from html import escape
+from typing import Any, Sequence
+
+
+def html_table(rows: list[list[str]]) -> str:
+    lines = [
+        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
+        for row, tag in zip(rows, ["th"] + ["td"] * len(rows))
+    ]
+    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+
+
+def text_table(rows: list[list[str]]) -> str:
+    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*rows)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def csv_table(rows: Sequence[Sequence[Any]]) -> str:
+    """Numbers keep every digit. Text that a spreadsheet would run gets an apostrophe."""
+
+    def inert(cell: Any) -> Any:
+        runs = isinstance(cell, str) and re.match(r"\s*[=+@]|[\t\r]|\s*-(?![\d.e+-]+$)", cell)
+        return f"'{cell}" if runs else cell
+
+    text = io.StringIO()
+    csv.writer(text).writerows([inert(cell) for cell in row] for row in rows)
+    return text.getvalue()
+
+
+def latex_table(rows: list[list[str]]) -> str:
+    """A `tabular` for `\\input`."""
+    from pylatexenc.latexencode import unicode_to_latex
+
+    def cell(text: str) -> str:
+        keys = {"unknown_char_policy": "unihex", "unknown_char_warning": False}
+        code = unicode_to_latex(" ".join(text.split()), **keys)
+        return "{" + code.replace("|", r"\textbar{}").replace("--", "-{}-") + "}"
+
+    header, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
+    start = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
+    return "\n".join([start, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""])

@@ -1,0 +1,87 @@
+"""Worlds whose observations end with a trained policy's action, for a student to copy."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Mapping
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from pql_hydra.core.env import Env, Step
+from pql_hydra.core.errors import InputError
+from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.wrappers import Frames, Remembering, innermost
+from pql_hydra.runs.loading import agent_of
+from pql_hydra.tasks.term_task import TermTask
+
+MEANING = ("joint_names", "control_dt", "default_pose", "action_scale")  # of an action
+
+
+def require_same_actions(source: str, theirs: EnvSpec, ours: EnvSpec) -> None:
+    if theirs.action_dim != ours.action_dim:
+        raise InputError(
+            f"{source} has {theirs.action_dim} actions, and this task has {ours.action_dim}."
+        )
+    pairs = {
+        key: (getattr(theirs, key), getattr(ours, key)) for key in ("action_low", "action_high")
+    }
+    known = [key for key in MEANING if key in theirs.facts and key in ours.facts]
+    pairs.update({key: (theirs.facts[key], ours.facts[key]) for key in known})
+    for key, (old, new) in pairs.items():
+        if not (
+            old == new
+            if key == "joint_names"
+            else np.allclose(old, new, atol=0.01 * (key != "control_dt"))
+        ):
+            raise InputError(f"{source} has other actions: its {key} is {old}, not {new}.")
+
+
+class Taught(Remembering):
+    """The teacher gets its own observations, by the names of their terms, and its own history."""
+
+    def __init__(self, env: Env, content: Mapping[str, Any], source: str) -> None:
+        super().__init__(env)
+        self.teacher = agent_of(content, source).to(env.device)
+        spec = self.teacher.spec
+        require_same_actions(source, spec, env.spec)
+        terms = [(k, x.stop - x.start) for k, x in spec.groups["policy"].items()]
+        newest = terms[len(terms) - len(terms) // spec.history :]
+        changes = content.get("config", {}).get("task", {}).get("kwargs", {}).get("terms")
+        self._readers = [self._reader(*term, changes, source) for term in newest]
+        self.frames = Frames(env.num_envs, spec.history, spec.obs_dim // spec.history, env.device)
+
+    def reset(self, seed: int, stagger: bool = False) -> Tensor:
+        obs = self.env.reset(seed, stagger)
+        return self._labelled(obs, self.frames.start(self._frame(obs)))
+
+    def step(self, action: Tensor) -> Step:
+        step = self.env.step(action)
+        seen = self.frames.push(self._frame(step.obs), step)
+        return step._replace(obs=self._labelled(step.obs, seen))
+
+    def _frame(self, obs: Tensor) -> Tensor:
+        return torch.cat([read(obs) for read in self._readers], 1).nan_to_num(0.0, 0.0, 0.0)
+
+    def _labelled(self, obs: Tensor, seen: Tensor) -> Tensor:
+        return torch.cat([obs, self.teacher.algorithm.predict(self.teacher.normalizer(seen))], 1)
+
+    def _reader(
+        self, name: str, width: int, changes: Any, source: str
+    ) -> Callable[[Tensor], Tensor]:
+        """A task of terms works it out afresh, with no noise. Any other must have it in its row."""
+        task = getattr(innermost(self.env), "task", None)
+        if isinstance(task, TermTask) and (term := task.observations_under(changes).get(name)):
+            if term(task).numel() == width * self.num_envs:
+                return lambda obs: term(task).reshape(len(obs), -1).to(obs)
+        else:
+            for columns in (group.get(name) for group in self.spec.groups.values()):
+                if columns and columns.stop - columns.start == width:
+                    return lambda obs: obs[:, columns]
+        have = (
+            f"{k} ({x.stop - x.start})" for g in self.spec.groups.values() for k, x in g.items()
+        )
+        raise InputError(
+            f"{source} observes {name}, {width} wide, which this task lacks. It has: "
+            f"{', '.join(x for x in have if '[t-' not in x)}."
+        )
