@@ -4,10 +4,11 @@ VENV ?= .venv
 TORCH ?= torch
 CONDA ?= $(shell command -v micromamba || command -v mamba || command -v conda)
 PY38 ?= .venv-py38
+MJLAB ?= .venv-mjlab
 ARGS ?=
 PIP_FLAGS ?=
 
-.PHONY: train test lint test-py38
+.PHONY: train test lint test-py38 test-mjlab
 
 train: $(VENV)/.installed
 	$(VENV)/bin/python -m pql_hydra.train algo=tqc task=Ant num_envs=4096 $(ARGS)
@@ -24,6 +25,13 @@ lint: $(VENV)/.installed-lint
 # Isaac Gym's Python. Tests that need MuJoCo, or a package that 3.8 lacks, skip.
 test-py38: $(PY38)/.installed
 	$(PY38)/bin/python -m pytest -n 2 $(ARGS)
+
+# mjlab pins an older MuJoCo.
+test-mjlab:
+	test -x $(MJLAB)/bin/python || $(PYTHON) -m venv $(MJLAB)
+	$(MJLAB)/bin/python -m pip install --quiet $(PIP_FLAGS) $(TORCH)
+	$(MJLAB)/bin/python -m pip install --quiet $(PIP_FLAGS) --editable ".[mjlab,export]" hypothesis pytest
+	$(MJLAB)/bin/python -m pytest tests/envs/test_mjlab.py $(ARGS)
 
 $(VENV)/.installed: setup.cfg
 	test -x $(VENV)/bin/python || $(PYTHON) -m venv $(VENV)

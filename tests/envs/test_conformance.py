@@ -12,9 +12,10 @@ from pql_hydra.buffers.ring import unpack
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.conformance import check_env
-from pql_hydra.envs.factory import OnDevice, build_env
+from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.remote import RemoteEnv
+from pql_hydra.envs.wrappers import OnDevice
 from pql_hydra.runtime.pql import PQLEngine
 
 GYM = ["task=gym", "task.id=support.gym_toys:Counter-v0"]

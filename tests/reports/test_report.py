@@ -1,24 +1,29 @@
+import csv
+import itertools
 import json
+import shutil
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pytest
 from support.runs import needs, train
 
 from pql_hydra import InputError, report
 from pql_hydra.config.yaml_file import dump_yaml
-from pql_hydra.reports.study import band, find_runs, group_runs, table
+from pql_hydra.reports.study import band, find_runs, group_runs
 
 pytestmark = needs("matplotlib", "scipy")
 
 
-def write_run(name, returns, seed=0, algo=None, status="finished", task="Ant", pace=10):
-    folder = Path("sweep") / name
+def write_run(number, returns, seed=0, algo=None, status="finished", task="Ant", pace=10, **keys):
+    folder = Path("sweep") / number
     folder.mkdir(parents=True)
-    config = {"seed": seed, "task": {"name": task}, "algo": algo or {"name": "tqc"}}
+    config = {"seed": seed, "task": {"name": task}, "algo": algo or {"name": "tqc"}, **keys}
     (folder / "config.yaml").write_text(dump_yaml(config), encoding="utf-8")
     (folder / "summary.json").write_text(json.dumps({"status": status}))
     lines = [
-        {"env_steps": 100 * i, "seconds": pace * i, "eval/return": x}
+        {"env_steps": 100 * i, "seconds": pace * i, "eval/return": x, "task/error": 1 / (3 + x)}
         for i, x in enumerate(returns, 1)
     ]
     (folder / "metrics.jsonl").write_text(
@@ -27,14 +32,16 @@ def write_run(name, returns, seed=0, algo=None, status="finished", task="Ant", p
 
 
 def test_the_table_by_hand():
+    from pql_hydra.reports.summary import summarize, table
+
     for seed, returns in enumerate([[0, 50, 90], [60, 80, 100], [0, 10, 110]]):
         write_run(f"a{seed}", returns, seed, {"name": "tqc", "num_quantiles": 25})
     write_run("b0", [0, 20], 0, {"name": "sac"})
     write_run("b1", [], 1, {"name": "sac"}, status="failed")
     # The standard error is 10 / sqrt(3), and t is 4.303 with two degrees of freedom.
-    assert table(group_runs(find_runs([Path("sweep")])), 50)[1:] == [
-        ["algo=tqc", "3 of 3", "100.0 ± 24.8", "3 of 3", "20", "200"],
-        ["algo=sac", "1 of 2", "20.0", "0 of 2", "not reached", "not reached"],
+    assert table(summarize(group_runs(find_runs([Path("sweep")])), 50))[1:] == [
+        ["algo=tqc", "3 of 3", "100.0 ± 24.8", "3 of 3", "20", "200", "100.0 [90.0, 110.0]"],
+        ["algo=sac", "1 of 2", "20.0", "0 of 2", "not reached", "not reached", "20.0"],
     ]
 
 
@@ -78,3 +85,66 @@ def test_thread_counts_split_groups_only_if_the_sweep_set_them():
     assert list(group_runs(find_runs([Path("sweep")]))) == ["algo=tqc"]
     Path("sweep/0/job.json").write_text('{"overrides": ["threads=2"]}')
     assert list(group_runs(find_runs([Path("sweep")]))) == ["threads=2", "threads=4"]
+
+
+NAMES = ["=1+1", r"_a&b% $x^2$ #{c}~ \input{d}", "[é] <b>|--"]
+
+
+def paper(*arguments):
+    for number, name in enumerate(NAMES * 2):
+        write_run(str(number), [number, 10 + number], seed=number, name=name)
+    report.main(
+        ["sweep", "--metric", "task/error", "--lower-is-better", "--out", "out", *arguments]
+    )
+
+
+def read_csv(path):
+    with open(path, newline="", encoding="utf-8") as file:
+        return list(csv.DictReader(file))
+
+
+def test_any_metric_in_every_format_with_the_logged_numbers_and_names_as_text():
+    paper("--x", "env_steps", "--format", "pdf,svg,csv", "--threshold", "0.08")
+    endings = {"vs_env_steps.pdf", "vs_env_steps.svg", "points.csv", "table.csv"}
+    assert {x.name for x in Path("out").iterdir()} == {
+        "report.html",
+        *(f"Ant_task_error_{x}" for x in endings),
+    }
+    points = read_csv("out/Ant_task_error_points.csv")
+    assert len(points) == 12
+    for point in points:
+        lines = Path(point["run"], "metrics.jsonl").read_text().splitlines()
+        row = json.loads(lines[int(point["env_steps"]) // 100 - 1])
+        assert (float(point["task/error"]), float(point["seconds"])) == (
+            row["task/error"],
+            row["seconds"],
+        )
+    table = read_csv("out/Ant_task_error_table.csv")
+    assert [row["group"] for row in table] == ["'=1+1", *NAMES[1:]]
+    assert (
+        float(table[0]["iqm"]) == (1 / 13 + 1 / 16) / 2
+        and table[0]["seconds_to_threshold"] == "20.0"
+    )
+    assert "_a&amp;b%" in Path("out/Ant_task_error_vs_env_steps.svg").read_text(encoding="utf-8")
+    with pytest.raises(InputError, match="mean task/error"):
+        report.main(["sweep", "--metric", "task/eror"])
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_latex_table_compiles():
+    paper("--x", "seconds", "--format", "tex")
+    body = r"\begin{document}\input{out/Ant_task_error_table}\end{document}"
+    Path("paper.tex").write_text(r"\documentclass{article}" + body)
+    result = subprocess.run(["pdflatex", "-halt-on-error", "paper"], input=b"", capture_output=True)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_interval_is_that_of_every_possible_resample():
+    from pql_hydra.reports.statistics import bootstrap_interval, interquartile_mean
+
+    values = [3.0, 100.0, 8.0, 1.0, 20.0, 9.0]
+    every = np.sort(list(itertools.product(values, repeat=6)))[:, 1:5].mean(1)
+    assert interquartile_mean(values) == 10
+    for found, share in zip(bootstrap_interval(values), (2.5, 97.5)):
+        low, high = np.percentile(every, [share - 0.4, share + 0.4])
+        assert low <= found <= high

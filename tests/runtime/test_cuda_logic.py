@@ -20,6 +20,7 @@ from pql_hydra.tasks.cartpole import Cartpole
 from pql_hydra.tasks.pendulum import Pendulum
 from pql_hydra.training.evaluation import evaluate
 
+PQL_D = "ddpg algo.critic_head=categorical"
 # The actor's, the value learner's and the policy learner's GPU.
 PLACEMENTS = {"one": (0, 0, 0), "two": (0, 1, 1), "three": (0, 1, 2)}
 
@@ -50,13 +51,14 @@ def on_fake_streams(placement, *overrides, graphs=True, concurrent=True, default
     ("algo", "placement", "concurrent"),
     [
         *((algo, "one", True) for algo in ALGOS),
+        (PQL_D, "one", True),
         ("tqc", "one", False),
         ("tqc", "two", True),
         ("tqc", "three", True),
     ],
 )
 def test_streams_and_graphs_have_no_race_and_give_the_serial_result(algo, placement, concurrent):
-    keys = [f"algo={algo}", "topology.sync_interval=2", "algo.lr_decay_updates=30"]
+    keys = [*f"algo={algo}".split(), "topology.sync_interval=2", "algo.lr_decay_updates=30"]
     trainer, cuda = on_fake_streams(placement, *keys, concurrent=concurrent)
     serial, _ = on_fake_streams(placement, *keys)
     serial.engine.executor = SerialExecutor()
@@ -153,15 +155,15 @@ def test_the_host_runs_at_most_two_ticks_ahead():
 
 
 @pytest.mark.parametrize(
-    ("algo", "task"), [*((algo, Pendulum) for algo in ALGOS), ("tqc", Cartpole)]
+    ("algo", "task"), [*((algo, Pendulum) for algo in [*ALGOS, PQL_D]), ("tqc", Cartpole)]
 )
 def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, task, monkeypatch):
-    meta, config = torch.device("meta"), config_of(*small(f"algo={algo}"))
+    meta, config = torch.device("meta"), config_of(*small(*f"algo={algo}".split()))
     importlib.import_module("torch._dynamo")  # meta kernels import it, and it needs the real class
     generator = torch.Generator
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
     env = TaskEnv(task(8, meta), 1e4)
-    agent = Agent(get_algorithm_spec(algo).build(env.spec, **config.algo)).to(meta)
+    agent = Agent(get_algorithm_spec(config.algo["name"]).build(env.spec, **config.algo)).to(meta)
     engine = PQLEngine(agent, env, config.topology, reward_scale="auto")
     # torch has no meta kernel for fused Adam with a tensor as its rate.
     monkeypatch.setattr(torch, "_fused_adamw_", lambda *args, **kwargs: None)

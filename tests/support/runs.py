@@ -28,6 +28,9 @@ SMALL = [
     "preset=cpu",  # which spares composing a second time
 ]
 
+REPLAY_KEYS = ("topology.", "algo.warmup_steps", "algo.batch_size")
+CATEGORICAL = [[f"algo={algo}", "algo.critic_head=categorical"] for algo in ("sac", "td3", "ddpg")]
+
 
 def needs(*modules):
     missing = [module for module in modules if not installed(module)]
@@ -36,7 +39,12 @@ def needs(*modules):
 
 def small(*overrides):
     replaced = {key_of(override) for override in overrides}
-    return [override for override in SMALL if key_of(override) not in replaced] + list(overrides)
+    keys = SMALL
+    if {"algo=ppo", "algo=distill"} & set(overrides):
+        unused = REPLAY_KEYS + ("algo.critic_hidden",) * ("algo=distill" in overrides)
+        keys = [key for key in SMALL if not key.startswith(unused)]
+        keys += ["algo.horizon=4", "algo.epochs=2", "algo.minibatches=2"]
+    return [key for key in keys if key_of(key) not in replaced] + list(overrides)
 
 
 def config_of(*overrides, config_dir=None):
