@@ -39,7 +39,7 @@ class DistillAlgorithm(OnPolicyAlgorithm):
         seen = rollout.obs[..., : self.model.spec.obs_dim]
         return seen, rollout.label, rollout.valid[..., None].float()
 
-    def policy_loss(self, *columns: Tensor) -> Loss:
+    def policy_loss(self, *columns: Any) -> Loss:
         obs, label, valid = columns
         action = self.model.policy(obs)
         loss = valid_mean((action - label).square().mean(1, keepdim=True), valid)

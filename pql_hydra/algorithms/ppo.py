@@ -114,7 +114,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
             centred / (spread + 1e-8), advantage + values[..., None], valid,
         )  # fmt: skip
 
-    def value_loss(self, *columns: Tensor) -> Loss:
+    def value_loss(self, *columns: Any) -> Loss:
         batch = Samples(*columns)
         values = self.value(batch.obs)
         loss = valid_mean((values - batch.target).square(), batch.valid)
@@ -124,7 +124,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         params = list(self.model.critic.parameters())
         self.critic_optimizer.step(params, torch.autograd.grad(loss, params))
 
-    def policy_loss(self, *columns: Tensor) -> Loss:
+    def policy_loss(self, *columns: Any) -> Loss:
         old, cfg = Samples(*columns), self.settings
         mean, log_std = self.distribution(old.obs)
         ratio = (log_density(old.action, mean, log_std) - old.log_prob).clamp(max=20).exp()

@@ -23,6 +23,7 @@ from pql_hydra.envs.settings import TaskSettings
 
 class IsaacLabEnv(ManagedWorlds):
     policy_group = "policy"
+    _doomed: Tensor  # the worlds that exploded in the last step
 
     def __init__(self, task: TaskSettings, num_envs: int, device: str) -> None:
         app, arguments = (

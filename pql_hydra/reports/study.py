@@ -95,7 +95,8 @@ def _read_run(folder: RunFolder, absent: list[str], metric: str) -> Run | None:
         )
     curve = {key: np.array([row[key] for row in rows]) for key in AXES}
     values, logged = np.array([row[metric] for row in rows]), {key for row in every for key in row}
-    last = next((row for row in reversed(every) if RETURN in row), {}).items()
+    evaluations = [row for row in every if RETURN in row]
+    last = evaluations[-1].items() if evaluations else ()
     terms = {key[len(TERM) :]: value for key, value in last if key.startswith(TERM)}
     return Run(
         folder.path, config, status, curve, values, logged, tuple(map(key_of, overrides)), terms

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import asdict, dataclass
-from typing import Any, Iterator, Literal, Mapping
+from typing import Any, Iterator, Literal, Mapping, cast
 
 import torch
 from torch import Tensor
@@ -91,7 +91,7 @@ class OnPolicyEngine:
         speed = compile and can_compile(env.device.type), mixed_precision
         self.learners = {
             f"{half}_learner": Epochs(half, self.algorithm, self.rows, widths, *speed)
-            for half in self.algorithm.halves
+            for half in cast(Any, self.algorithm).halves
         }
         self._compile, self._learning_ticks = speed[0], 0
         self.edges = [

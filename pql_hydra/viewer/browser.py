@@ -74,7 +74,7 @@ def serve(session: Session, label: str, host: str, port: int) -> NoReturn:
     stage = stage_for(session, label)
     try:
         family, *_, address = socket.getaddrinfo(host, 0)[0]
-        socket.create_server(address[:2], family=family).close()  # type: ignore[arg-type]
+        socket.create_server(address[:2], family=family).close()
     except (OSError, UnicodeError) as error:
         raise InputError(f"host={host} is not an address of this machine ({error}).") from None
     with contextlib.redirect_stdout(io.StringIO()):  # its own banner

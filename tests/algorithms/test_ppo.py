@@ -51,7 +51,7 @@ def test_advantages_and_losses_equal_rsl_rls():
     done, actions = torch.rand(steps, 32) < 0.2, []
     with torch.no_grad():
         for mine, other in zip(linears(ours.model.policy), linears(theirs.actor)):
-            mine.load_state_dict(other.state_dict())
+            mine.load_state_dict(other.state_dict(), strict=False)
         for mine, other in zip(critic, linears(theirs.critic)):
             mine.weight.copy_(other.weight.T)
             mine.bias.copy_(other.bias)

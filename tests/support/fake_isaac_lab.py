@@ -82,8 +82,8 @@ def install(monkeypatch, version):
         assert version == 3 or started, "2.x cannot load a task before Isaac Sim runs"
         extra = {"compute_final_obs": False} if version == 3 else {}
         return SimpleNamespace(
-            num_envs=num_envs, torques=False, is_finite_horizon=False, explode_at=None, launched=bool(started),
-            rewards={"alive": SimpleNamespace(weight=1.0)}, **extra,
+            num_envs=num_envs, torques=False, explode_at=None, launched=bool(started),
+            is_finite_horizon=False, rewards={"alive": SimpleNamespace(weight=1.0)}, **extra,
         )  # fmt: skip
 
     @contextlib.contextmanager

@@ -33,6 +33,11 @@ MODEL = """
 POSITION = '<position joint="{}" kp="40" kv="1" forcerange="-20 20"/>'
 
 
+HEXAPOD = Path(__file__).resolve().parents[2] / "examples/legged/hexapod.xml"
+#: A small student that walks it, with task.history=2.
+WALKER = Path(__file__).resolve().parents[1] / "fixtures/hexapod_student.pt"
+
+
 def robot(file="robot.xml", legs=4, actuator=POSITION, key="0.6 -1.2", **parts):
     """Writes a model, and returns the keys that train it."""
     rows = legs // 2

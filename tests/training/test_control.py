@@ -59,13 +59,13 @@ def test_callbacks_dict_overrides_and_a_task_class():
     agent.learn(max_steps=800, callbacks=[watch])
     assert seen == [(10, (1,))] * 3 and agent.config["task"]["name"] == "Paid"
     assert [agent.summary[key] for key in ("env_steps", "stopped_by", "name")] == [
-        24,
+        32,  # the first tick that learns takes no training time
         "callback",
         "a, ${b}",
     ]
     with pytest.raises(ZeroDivisionError):
         agent.learn(max_steps=800, callbacks=[lambda *_: 1 / 0])
-    assert latest(agent.run_dir)["engine"]["counters"]["env_steps"] == 32
+    assert latest(agent.run_dir)["engine"]["counters"]["env_steps"] == 40
     with pytest.raises(InputError, match="list of functions"):
         agent.learn(callbacks=watch)
 
@@ -79,7 +79,7 @@ def test_kept_checkpoints_are_small_and_hold_the_policy_of_their_step():
     assert evaluate_checkpoint(kept[0], 2) == evaluate_checkpoint(
         train("short", *keys, "max_steps=64"), 2
     )
-    assert trainer_of(*keys, f"init_from={kept[1]}").engine.counters.prior_updates == 22
+    assert trainer_of(*keys, f"init_from={kept[1]}").engine.counters.prior_updates == 14
     for attempt in (lambda: resume(kept[0]), lambda: TQC.load(kept[0]).learn()):
         with pytest.raises(InputError, match="init_from="):
             attempt()

@@ -1,0 +1,144 @@
+"""`play`, in a real headless browser, and its session without one."""
+
+import contextlib
+import io
+import os
+import re
+import shutil
+import signal
+import time
+
+import numpy as np
+import psutil
+import pytest
+import torch
+from support.robots import HEXAPOD, WALKER
+from support.runs import finish, needs, resume, start, train
+from support.toys import toy
+
+from pql_hydra import InputError, make_env, play
+
+pytestmark = needs("mjviser")
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+FLAGS = ["--enable-unsafe-swiftshader", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+
+
+@contextlib.contextmanager
+def playing(*arguments):
+    process = start("play", *arguments)
+    try:
+        found = re.search(r"http://\S+", process.stdout.readline())
+        assert found, process.communicate()
+        listening = [
+            x for x in psutil.Process(process.pid).net_connections() if x.status == "LISTEN"
+        ]
+        assert {x.laddr.ip for x in listening} == {"127.0.0.1"}
+        yield found[0]
+        process.send_signal(signal.SIGINT)
+        finish(process, 130)
+    finally:
+        process.kill()
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.1)
+
+
+@needs("playwright")
+@pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
+def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
+    from PIL import Image
+    from playwright.sync_api import sync_playwright
+
+    def reading(name):
+        return page.locator(f".readings tr:has(td:text-is('{name}')) td + td").inner_text()
+
+    def position():
+        return np.array(reading("position").split(), float)
+
+    def picture(name):
+        image = page.screenshot(
+            path=f"{name}.png", clip={"x": 0, "y": 0, "width": 400, "height": 500}
+        )
+        return np.asarray(Image.open(io.BytesIO(image)).convert("RGB")).astype(int)
+
+    def control(label, kind):
+        return page.locator(f"xpath=//label[text()='{label}']/following::input[@type='{kind}'][1]")
+
+    def walk(speed):
+        control("Forward, m/s", "text").fill(str(speed))
+        control("Forward, m/s", "text").press("Enter")
+        eventually(lambda: reading("command") == f"{speed:.2f} 0.00 0.00")
+        begin = position()
+        eventually(lambda: np.linalg.norm(position() - begin) > 1)
+        return position() - begin
+
+    keys = [f"checkpoint={WALKER}", f"task.kwargs.model={HEXAPOD}", "task.randomize=false"]
+    with playing(*keys) as address, sync_playwright() as driver:
+        browser = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
+        page = browser.new_page(viewport={"width": 800, "height": 700})
+        page.set_default_timeout(90_000)
+        page.goto(address)
+        assert float(reading("track_velocity")) > 0
+        eventually(lambda: (np.ptp(picture("drawn"), axis=2) > 60).mean() > 0.003)  # not only grey
+        forward, moving = walk(0.7), picture("forward")
+        assert forward @ walk(-0.7) < -0.7
+        assert (picture("backward") != moving).any(2).mean() > 0.01
+
+        def is_still():
+            before = picture("paused"), reading("step")
+            time.sleep(0.7)
+            return (picture("paused") == before[0]).all() and reading("step") == before[1]
+
+        control("Pause", "checkbox").check()
+        eventually(is_still)
+        step = int(reading("step"))
+        page.get_by_role("button", name="Step", exact=True).click()
+        eventually(lambda: int(reading("step")) == (step + 1) % 1000)
+        page.get_by_role("button", name="Reset", exact=True).click()
+        eventually(lambda: reading("step") == "0" and not position().any())
+        page.screenshot(path="page.png")
+        browser.close()
+
+
+def test_a_session_follows_a_run_and_keeps_its_weights_over_a_bad_file():
+    from pql_hydra.viewer.session import Session
+
+    file = train("run", "max_steps=80") / "checkpoints/latest.pt"
+    session = Session(make_env("Pendulum", 1), file, 0)
+    before = session.agent(session.obs)
+    resume("run", "max_steps=160")
+    session.follow()
+    assert session.policy == "after 160 steps" and not torch.equal(
+        session.agent(session.obs), before
+    )
+    file.with_name("bad").write_bytes(b"PK")
+    os.replace(file.with_name("bad"), file)
+    session.follow()
+    session.step()
+    assert (session.policy, session.steps) == ("after 160 steps", 1)
+
+
+def test_a_push_moves_an_untrained_robot():
+    from pql_hydra.viewer.session import Session
+
+    session = Session(make_env("Ant", 1, overrides=["device=cpu"]), None, 0)
+    session.push(2.0)
+    session.step()
+    assert session.physics.qvel[0, :2].norm() == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        (["task=Pendulum", *toy("Counter")], "cannot be drawn"),
+        ([], "checkpoint=RUN, or task=NAME"),
+        (["task=Pendulum", "port=80000"], "port"),
+    ],
+)
+def test_what_cannot_be_shown_gets_a_message(keys, message):
+    with pytest.raises(InputError, match=message):
+        play.main(keys)
