@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, Mapping, Sequence, TypeVar, Union
 
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.overrides import GROUPS, key_of, literal
+from pql_hydra.config.overrides import GROUPS, key_of, leaves, literal
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import escaped, read_yaml
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import target_of
-from pql_hydra.core.settings import flatten
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.runs.loading import load_saved
@@ -55,7 +54,7 @@ class ManagedAgent:
             keys["hydra.run.dir"] = run_dir
         from_file = read_yaml(Path(config).expanduser()) if config is not None else {}
         arguments, from_file = _arguments(task, keys, overrides, from_file)
-        picked = [key for key, _ in flatten(from_file)] + [key_of(item) for item in arguments]
+        picked = [key for key, _ in leaves(from_file)] + [key_of(item) for item in arguments]
         if not {"algo", "algo.name"} & set(picked):
             arguments.insert(0, f"algo={self.algo_names[0]}")
         composer = Composer(config_dir)
@@ -180,14 +179,14 @@ def _arguments(
     """The command line, and the config file, that these stand for."""
     if isinstance(overrides, str):
         raise InputError(f"overrides must be a list or a dict, such as [{overrides!r}].")
-    values = dict(flatten(keys))
+    values = dict(leaves(keys))
     if isinstance(overrides, Mapping):
-        values, overrides = {**values, **dict(flatten(overrides))}, ()
+        values, overrides = {**values, **dict(leaves(overrides))}, ()
     task = values.pop("task", task)
     if isinstance(task, type):
         own = {"name": task.__name__, "target": target_of(task), "library": None, "id": None}
-        others = {key: value for key, value in flatten(from_file) if key != "task"}
-        from_file = {**others, **dict(flatten(own, "task."))}
+        others = {key: value for key, value in leaves(from_file) if key != "task"}
+        from_file = {**others, **dict(leaves(own, "task."))}
     elif isinstance(task, str):
         values = {"task": task, **values}
     elif task is not None:
@@ -215,7 +214,9 @@ def make_env(
     config_dir: str | Path | None = None,
 ) -> Env:
     """Any task as batched worlds, already reset with `seed`, for a loop of your own."""
-    keys = {"num_envs": num_envs, "seed": seed, "topology.replay_capacity": 10**10}
+    keys = {"num_envs": num_envs, "seed": seed}
+    if "algo" not in map(key_of, overrides):  # no replay is made, so any number of worlds fits
+        keys["topology.replay_capacity"] = 10**10
     composer = Composer(config_dir)
     config = resolve(
         composer.request(composer.overrides(*_arguments(task, keys, overrides, {}))).values

@@ -46,7 +46,9 @@ class DistillAlgorithm(OnPolicyAlgorithm):
         return loss, {"policy/loss": loss, "policy/action_saturation": saturation(action)}
 
     def schedule(self, value_updates: int) -> None:
-        self.policy_optimizer.scale_lr(self.decay(value_updates) * self.ramp(value_updates))
+        self.policy_optimizer.scale_lr(
+            self._scheduled_share(value_updates) * self._fine_tuning_share(value_updates)
+        )
 
     def scheduled(self) -> dict[str, float]:
         return {"policy/lr": float(self.policy_optimizer.lr)}

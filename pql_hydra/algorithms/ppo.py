@@ -149,12 +149,12 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         }
 
     def schedule(self, value_updates: int) -> None:
-        """After each rollout. With `target_kl`, it is the target that falls along a line, and the
+        """After each rollout. With `target_kl`, it is the target that falls, and the
         policy's rate moves to meet it."""
-        scale, target = self.decay(value_updates), self.settings.target_kl
+        scale, target = self._scheduled_share(value_updates), self.settings.target_kl
         self.critic_optimizer.scale_lr(scale)
         if target is None:
-            self.policy_optimizer.scale_lr(scale * self.ramp(value_updates))
+            self.policy_optimizer.scale_lr(scale * self._fine_tuning_share(value_updates))
         elif value_updates:
             rate = self.policy_optimizer.lr
             factor = (scale * target / self.divergence.clamp(min=1e-12)) ** 0.25

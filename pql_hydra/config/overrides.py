@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
-from typing import Any, Callable, Iterable, Mapping, Sequence
+from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -12,6 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.config.yaml_file import escaped
 from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.migration import HEAD_KEYS
 from pql_hydra.core.settings import flatten
 
 GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
@@ -35,10 +37,24 @@ def forced(overrides: Iterable[str]) -> list[str]:
     return [x if x[0] in "+~" or is_choice(x) else f"++{x}" for x in overrides]
 
 
+def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """As `flatten`, but an argument of the task whose keys are patterns stays one value."""
+    for key, value in values.items():
+        path = f"{prefix}{key}"
+        if isinstance(value, Mapping) and (
+            not path.startswith("task.kwargs.")
+            or all(re.fullmatch(r"[\w.-]+", str(k)) for k in value)
+        ):
+            yield from leaves(value, f"{path}.")
+        else:
+            yield path, value
+
+
 def literal(value: Any) -> str:
     """`value` in Hydra's override grammar."""
     if isinstance(value, Mapping):
-        return "{" + ",".join(f"{key}:{literal(item)}" for key, item in value.items()) + "}"
+        keys = (re.sub(r"[\\()[\]{}:=, ]", r"\\\g<0>", str(key)) for key in value)
+        return "{" + ",".join(f"{k}:{literal(x)}" for k, x in zip(keys, value.values())) + "}"
     if isinstance(value, (list, tuple)):
         return "[" + ",".join(map(literal, value)) + "]"
     if value is None:
@@ -70,10 +86,13 @@ def tidy(override: str, options: Options) -> str:
     if not is_path and _parses(f"{head}{equals}{value}"):
         return f"{head}{equals}{value}"
     if not _parses(f"{head}=0") or (not is_path and value[:1] in "[{'\""):
-        hint = "Check its brackets, quotes and spaces."
+        hint = "Check its brackets, quotes and spaces. Text needs inner quotes: \"KEY='[ab]c'\"."
         if not value.isascii():
             hint = f"In a list, text with accents needs quotes, as in \"{head}=['é']\"."
         raise InputError(f"Cannot read {override!r}. {hint}")
+    parts = [Path(part).expanduser() for part in value.split(",")] if is_path else []
+    if head in PATH_KEYS[1:3] and len(parts) > 1 and all(map(Path.exists, parts)):  # a sweep
+        return f"{head}=" + ",".join(literal(escaped(str(part))) for part in parts)
     exists = is_path and Path(value).expanduser().exists()  # then ${...} is part of its name
     return f"{head}={literal(escaped(value) if exists else value)}"
 
@@ -81,7 +100,7 @@ def tidy(override: str, options: Options) -> str:
 def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[str]) -> list[str]:
     """The overrides that a config file stands for, less those that `typed` replaces."""
     flat: dict[str, Any] = {}
-    for key, value in flatten(values):
+    for key, value in leaves(values):
         if key in flat:
             raise InputError(f"The config file sets {key} twice.")
         flat[key] = value
@@ -102,6 +121,9 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
             if f"{group}={name}".lower() not in (override.lower() for override in typed):
                 for key in ("target", "library", "id"):  # these say what the file's option is
                     flat.pop(f"{group}.{key}", None)
+                for key, usual in HEAD_KEYS.items():  # which the other algorithm may lack
+                    if flat.get(f"{group}.{key}") == usual:
+                        del flat[f"{group}.{key}"]
         elif not known and any(map(flat.get, own_keys)):
             # The user's own option, spelled out in full, as in a run's saved config.
             picks += [f"~{group}", f"++{group}.name={literal(name)}"]

@@ -32,6 +32,7 @@ class SharedSettings(Settings):
     target: Optional[str] = None
     optimizer: Annotated[str, one_of("adam", "soap")] = "adam"
     actor_lr: Annotated[float, real(0, above=True)] = 3e-4
+    lr_halving_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
     lr_decay_updates: Annotated[
         Union[int, Literal["auto"]], whole_number(1, 10**12, also=("auto",))
     ] = 1
@@ -62,7 +63,6 @@ class AlgorithmSettings(CriticSettings):
     replay_recency: Annotated[float, real(1, 10)] = 1.0
     warmup_steps: Annotated[int, whole_number(0, 10**12)] = 0
     noise_correlation: Annotated[float, real(0, 0.99)] = 0.0
-    lr_halving_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
     num_critics: Annotated[int, whole_number(1, 64)] = 2
 
     def gamma_after(self, value_updates: int) -> float:
@@ -147,20 +147,21 @@ class Algorithm(nn.Module):
         return [(self.policy_optimizer, list(self.model.policy.parameters()))]
 
     def schedule(self, value_updates: int) -> None:
-        """Lower the learning rates along a line, times an inverse square root of the updates."""
-        scale, halving = self.decay(value_updates), self.settings.lr_halving_updates
-        if halving is not None:
-            scale *= (1 + 3 * (self.prior_updates + value_updates) / halving) ** -0.5
+        """Lower the learning rates."""
+        scale = self._scheduled_share(value_updates)
         self.critic_optimizer.scale_lr(scale)
-        self.policy_optimizer.scale_lr(scale * self.ramp(value_updates))
+        self.policy_optimizer.scale_lr(scale * self._fine_tuning_share(value_updates))
 
-    def decay(self, updates: int) -> float:
-        """From 1 to `lr_final_scale`."""
-        length = self.settings.lr_decay_updates
+    def _scheduled_share(self, updates: int) -> float:
+        """A line from 1 to `lr_final_scale`, times an inverse square root of the updates."""
+        length, halving = self.settings.lr_decay_updates, self.settings.lr_halving_updates
         done = self.budget_used if length == "auto" else updates / length
-        return 1.0 - min(1.0, done) * (1.0 - self.settings.lr_final_scale)
+        scale = 1.0 - min(1.0, done) * (1.0 - self.settings.lr_final_scale)
+        if halving is not None:
+            scale *= (1 + 3 * (self.prior_updates + updates) / halving) ** -0.5
+        return scale
 
-    def ramp(self, updates: int) -> float:
+    def _fine_tuning_share(self, updates: int) -> float:
         """A trained policy barely moves until its critics have seen the new task."""
         return min(1.0, (updates + 1) / RAMP_UPDATES) ** 2 if self.prior_updates else 1.0
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import json
 from typing import Any, Callable, ContextManager, Iterator, Mapping
 
 import torch
@@ -43,9 +44,9 @@ class TaskEnv(Env):
         obs_dim, privileged_dim = (sum(x.shape[1] for x in group.values()) for group in groups)
         terms = tuple((name, x.shape[1]) for group in groups for name, x in group.items())
         low, high = (tuple(map(float, bound)) for bound in (task.action_low, task.action_high))
-        self.spec = EnvSpec(
-            obs_dim, low, high, privileged_dim, terms, facts=task.deployment_facts()
-        )
+        # A checkpoint that held one of NumPy's numbers could not be read back.
+        facts = json.loads(json.dumps(task.deployment_facts(), default=lambda x: x.tolist()))
+        self.spec = EnvSpec(obs_dim, low, high, privileged_dim, terms, facts=facts)
         self._finite = FiniteActions(self.spec, self.num_envs, self.device)
         self._random, self._steps = GlobalRandom(), 0
 

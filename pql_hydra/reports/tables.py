@@ -5,8 +5,15 @@ from __future__ import annotations
 import csv
 import io
 import re
+import unicodedata
 from html import escape
 from typing import Any, Sequence
+
+# The accents, letters and symbols that need no package.
+PLAIN_LATEX = re.compile(
+    r"\{?\\(?:[`'^\"~=.cvuHr]\{?\\?[A-Za-z]\}?|ss|[oOlL]|ae|AE|oe|OE|aa|AA|text(?:times|e[nm]dash|degree)"
+    r"|ensuremath\{\\(?:pm|alpha|beta|gamma|delta|lambda|mu|pi|sigma|tau|theta)\})\}?"
+)
 
 
 def html_table(rows: list[list[str]]) -> str:
@@ -39,10 +46,16 @@ def latex_table(rows: list[list[str]]) -> str:
     """A `tabular` for `\\input`."""
     from pylatexenc.latexencode import unicode_to_latex
 
+    def letter(char: str) -> str:
+        code = unicode_to_latex(char, unknown_char_policy="keep", unknown_char_warning=False)
+        if char.isascii() and char.isprintable():
+            return {"|": r"\textbar{}", "-": "-{}"}.get(char, code)
+        return code if PLAIN_LATEX.fullmatch(code) else f"(U+{ord(char):04X})"
+
     def cell(text: str) -> str:
-        keys = {"unknown_char_policy": "unihex", "unknown_char_warning": False}
-        code = unicode_to_latex(" ".join(text.split()), **keys)
-        return "{" + code.replace("|", r"\textbar{}").replace("--", "-{}-") + "}"
+        return (
+            "{" + "".join(map(letter, unicodedata.normalize("NFC", " ".join(text.split())))) + "}"
+        )
 
     header, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
     start = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from numbers import Real
 from pathlib import Path
 from typing import Any, ClassVar, Mapping, NamedTuple, Protocol, Sequence
 
@@ -129,7 +130,7 @@ class Task:
     def deployment_facts(self) -> dict[str, Any]:
         """Plain values for the exported file's metadata."""
         dt = getattr(self, "dt", None)
-        return {"control_dt": dt} if isinstance(dt, float) else {}
+        return {"control_dt": dt} if isinstance(dt, Real) else {}
 
     def sketch(self) -> list[tuple[float, float, float, float]]:
         """For video: world 0 as bars (x0, y0, x1, y1) in metres, with y up. The view is 4 m

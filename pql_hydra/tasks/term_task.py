@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, Mapping, TypeVar
+import logging
+from typing import Any, Callable, ClassVar, Mapping, TypeVar
 
 import torch
 from torch import Tensor
@@ -20,6 +21,7 @@ from pql_hydra.tasks.terms import (
     configured,
 )
 
+log = logging.getLogger(__name__)
 T = TypeVar("T", bound=Term)
 
 
@@ -39,6 +41,12 @@ class TermTask(MujocoTask):
         self._observations, self._rewards = self._of(Observation), self._of(Reward)
         self._terminations, self._metrics = self._of(Termination), self._of(Metric)
         self._events, self._curricula = self._of(Event), self._of(Curriculum)
+        self._randomized = [  # the changes that task.randomize=false would void
+            name
+            for name, change in (terms or {}).items()
+            if (name in self._events and not self._events[name].always)
+            or (name in self._observations and change.get("noise"))
+        ]
         if all(term.privileged for term in self._observations.values()):
             raise InputError(f"{type(self).__name__} has no observation for the policy to see.")
         self.action = torch.zeros(self.num_envs, len(self.action_low), device=self.device)
@@ -65,6 +73,11 @@ class TermTask(MujocoTask):
         return terms.sum(0)
 
     def reset_every_world(self) -> None:
+        if self._randomized and not self.run_info.randomize:
+            names, self._randomized = ", ".join(self._randomized), []
+            log.warning(
+                "task.randomize=false switches off what task.kwargs.terms sets in: %s.", names
+            )
         everyone = torch.ones_like(self.terminated)
         self._happen("start", everyone)
         self._restart(everyone, ~everyone)
@@ -116,10 +129,20 @@ class TermTask(MujocoTask):
         terms = self._observations.items()
         return {name: self._columns(term(self)) for name, term in terms if term.privileged}
 
-    def observations_under(self, changes: Any) -> dict[str, Observation]:
-        """The observation terms as another `task.kwargs.terms` would make them."""
+    def observer(self, changes: Any) -> Callable[[], Mapping[str, Tensor]]:
+        """What gives `observe()` as another `task.kwargs.terms` would make it, with no noise."""
         terms = {k: x for k, x in self.default_terms().items() if isinstance(x, Observation)}
-        return dict(configured(terms, {k: x for k, x in (changes or {}).items() if k in terms}))  # type: ignore[arg-type]
+        chosen = configured(terms, {k: x for k, x in (changes or {}).items() if k in terms})
+        clean: Any = {name: term.changed(name, {"noise": 0.0}) for name, term in chosen.items()}
+
+        def observe() -> Mapping[str, Tensor]:
+            own, self._observations = self._observations, clean
+            try:
+                return type(self).observe(self)  # the instance's own may be compiled
+            finally:
+                self._observations = own
+
+        return observe
 
     def deployment_facts(self) -> dict[str, Any]:
         settings = {

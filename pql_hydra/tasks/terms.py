@@ -97,6 +97,8 @@ class Event(Term):
             raise InputError(f"{key}: every={self.every} must be seconds above 0, or null.")
         if self.at is None and self.every is None:
             raise InputError(f"{key} never happens: give it `at` or `every`.")
+        if getattr(self.function, "start_only", False) and self.at != "start":
+            raise InputError(f"{key} sets every world's model at once, so it needs at=start.")
         if self.at == "start" and self.every is not None:
             raise InputError(f"{key} happens once, at the start, so it takes no `every`.")
 

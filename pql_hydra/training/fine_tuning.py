@@ -18,8 +18,10 @@ def take_weights(agent: Agent, content: Mapping[str, Any], source: str) -> None:
     keys = [key for key in NETWORK_KEYS if key in algo and key in ours and algo[key] != ours[key]]
     if ours.get("critic_head") == algo.get("critic_head") == "scalar":
         keys = [key for key in keys if key != "num_atoms"]
+    elif ours.get("value_range", "auto") not in ("auto", algo.get("value_range", "auto")):
+        keys.append("value_range")  # the support comes with the weights
     if keys:
-        differences = (f"algo.{key}={algo[key]}, not {ours[key]}" for key in keys)
+        differences = (f"algo.{key}={algo.get(key)}, not {ours[key]}" for key in keys)
         raise InputError(f"{source} has other networks: {'; '.join(differences)}.")
     state, moments, theirs = agent.state_dict(), agent.optimizer_state(), content["agent"]
     wanted = {k: x for k, x in state.items() if k not in moments and not k.startswith("action_")}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 
 import numpy as np
 import torch
@@ -48,7 +48,18 @@ class Taught(Remembering):
         terms = [(k, x.stop - x.start) for k, x in spec.groups["policy"].items()]
         newest = terms[len(terms) - len(terms) // spec.history :]
         changes = content.get("config", {}).get("task", {}).get("kwargs", {}).get("terms")
-        self._readers = [self._reader(*term, changes, source) for term in newest]
+        # A task of terms works them out afresh. Any other must have them in its rows.
+        task = getattr(innermost(env), "task", None)
+        observe = task.observer(changes) if isinstance(task, TermTask) else None
+        self._terms = self._newest_terms if observe is None else lambda _obs: observe()
+        self._names = [name for name, _ in newest]
+        have = {k: x.shape[1] for k, x in self._terms(torch.empty(0, env.spec.critic_dim)).items()}
+        for name, width in newest:
+            if have.get(name) != width:
+                raise InputError(
+                    f"{source} observes {name}, {width} wide, which this task lacks. It has: "
+                    f"{', '.join(f'{k} ({x})' for k, x in have.items())}."
+                )
         self.frames = Frames(env.num_envs, spec.history, spec.obs_dim // spec.history, env.device)
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
@@ -61,27 +72,12 @@ class Taught(Remembering):
         return step._replace(obs=self._labelled(step.obs, seen))
 
     def _frame(self, obs: Tensor) -> Tensor:
-        return torch.cat([read(obs) for read in self._readers], 1).nan_to_num(0.0, 0.0, 0.0)
+        terms = self._terms(obs)
+        return torch.cat([terms[name] for name in self._names], 1).to(obs).nan_to_num(0.0, 0.0, 0.0)
 
     def _labelled(self, obs: Tensor, seen: Tensor) -> Tensor:
         return torch.cat([obs, self.teacher.algorithm.predict(self.teacher.normalizer(seen))], 1)
 
-    def _reader(
-        self, name: str, width: int, changes: Any, source: str
-    ) -> Callable[[Tensor], Tensor]:
-        """A task of terms works it out afresh, with no noise. Any other must have it in its row."""
-        task = getattr(innermost(self.env), "task", None)
-        if isinstance(task, TermTask) and (term := task.observations_under(changes).get(name)):
-            if term(task).numel() == width * self.num_envs:
-                return lambda obs: term(task).reshape(len(obs), -1).to(obs)
-        else:
-            for columns in (group.get(name) for group in self.spec.groups.values()):
-                if columns and columns.stop - columns.start == width:
-                    return lambda obs: obs[:, columns]
-        have = (
-            f"{k} ({x.stop - x.start})" for g in self.spec.groups.values() for k, x in g.items()
-        )
-        raise InputError(
-            f"{source} observes {name}, {width} wide, which this task lacks. It has: "
-            f"{', '.join(x for x in have if '[t-' not in x)}."
-        )
+    def _newest_terms(self, obs: Tensor) -> Mapping[str, Tensor]:
+        groups = self.spec.groups.values()
+        return {k: obs[:, x] for group in groups for k, x in group.items() if "[t-" not in k}

@@ -38,7 +38,7 @@ def _mujoco(server: Any, task: Any) -> Draw:
     data, scene = mujoco.MjData(model), ViserMujocoScene(server, model, 1)
     scene.camera_tracking_enabled = True
     with server.gui.add_folder("View", order=1000, expand_by_default=False):
-        scene.create_scene_gui(camera_distance=1.3 * model.stat.extent)
+        scene.create_scene_gui(camera_distance=1.6 * model.stat.extent)
     lines = None
     if arrows := task.video_arrows():
         colours = np.array([[colour[:3]] * 2 for *_, colour in arrows], float)

@@ -87,7 +87,7 @@ def test_thread_counts_split_groups_only_if_the_sweep_set_them():
     assert list(group_runs(find_runs([Path("sweep")]))) == ["threads=2", "threads=4"]
 
 
-NAMES = ["=1+1", r"_a&b% $x^2$ #{c}~ \input{d}", "[é] <b>|--"]
+NAMES = ["=1+1", r"_a&b% $x^2$ #{c}~ \input{d}", "[é] <b>|-- ą«я»±λ"]
 
 
 def paper(*arguments):

@@ -166,3 +166,16 @@ def test_a_resume_with_replay_is_exact(short_episodes):
     keys.append("task.kwargs.terms.push.every=0.1")
     resume(train("parts", *keys, "max_steps=80"), "max_steps=160")
     assert not differing(latest("parts")["agent"], latest(train("whole", *keys))["agent"])
+
+
+def test_settings_that_would_not_do_what_they_say_are_named(caplog):
+    velocity(*robot(), "task.randomize=false", "task.kwargs.terms.masses.payload_range=1")
+    assert "task.randomize=false" in caplog.text and "masses" in caplog.text
+    with pytest.raises(InputError, match="at=start"):
+        velocity(*robot(), "task.kwargs.terms.friction.at=reset")
+    with pytest.raises(InputError, match="only one"):
+        velocity(
+            *robot(),
+            "task.kwargs.max_command=[1,1,1]",
+            "task.kwargs.terms.commands.largest=[2,0,0]",
+        )

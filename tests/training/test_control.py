@@ -9,6 +9,7 @@ from support.runs import config_of, latest, needs, resume, rows, small, summary,
 from support.toys import Constant, toy
 
 from pql_hydra import PPO, TQC, InputError, evaluate_checkpoint
+from pql_hydra.config.composer import Composer
 from pql_hydra.runs.loading import load_saved
 
 OFTEN = ["eval.every_seconds=1e-6", "eval.max_episode_steps=5"]
@@ -147,3 +148,19 @@ def test_a_source_that_does_not_fit_is_refused_by_name(keys, message):
     with pytest.raises(InputError, match=message):
         train("run", "init_from=source.pt", *keys)
     assert not Path("run").exists()
+
+
+def test_numpy_numbers_in_a_task_leave_its_checkpoint_readable():
+    class Timed(Constant):
+        dt = np.float64(0.05)
+
+    TQC(Timed, overrides=small()[1:]).save("agent.pt")
+    assert load_saved("agent.pt")[0].spec.facts == {"control_dt": 0.05}
+
+
+def test_a_saved_config_serves_another_algorithm_and_keeps_patterns_whole():
+    keys = toy("Counter", r"task.kwargs.explode_at={hip.*:1,\(a|b\):2}")
+    saved = config_of(*small("algo=sac", *keys)).model_dump()
+    composer = Composer()
+    values = composer.request(composer.overrides(["algo=tqc"], saved)).values
+    assert values["task"]["kwargs"] == {"explode_at": {"hip.*": 1, "(a|b)": 2}}

@@ -9,7 +9,7 @@ from support.robots import robot
 from support.runs import CATEGORICAL, differing, latest, needs, resume, rows, train, trainer_of
 from support.toys import toy
 
-from pql_hydra import InputError, evaluate_checkpoint, export
+from pql_hydra import InputError, evaluate_checkpoint, export, make_env
 from pql_hydra import train as train_command
 from pql_hydra.runs.loading import load_saved
 
@@ -91,3 +91,10 @@ def test_a_teacher_that_does_not_fit_is_refused(keys, message, tmp_path):
     with pytest.raises(InputError, match=message):
         train("student", *STUDENT, *keys)
     assert not (tmp_path / "student").exists()
+
+
+@needs("mujoco")
+def test_a_teacher_sees_what_a_tasks_own_observe_makes_of_its_terms():
+    task = make_env("Anymal", 2, overrides=["device=cpu"]).task
+    task.physics.qvel[:, 6:] = 1000
+    assert task.observer(None)()["joint_speeds"].unique().tolist() == [5]

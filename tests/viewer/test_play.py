@@ -61,12 +61,12 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
 
     def picture(name):
         image = page.screenshot(
-            path=f"{name}.png", clip={"x": 0, "y": 0, "width": 400, "height": 500}
+            path=f"{name}.png", clip={"x": 0, "y": 170, "width": 400, "height": 300}
         )
         return np.asarray(Image.open(io.BytesIO(image)).convert("RGB")).astype(int)
 
     def control(label, kind):
-        return page.locator(f"xpath=//label[text()='{label}']/following::input[@type='{kind}'][1]")
+        return page.get_by_text(label).first.locator(f"xpath=following::input[@type='{kind}'][1]")
 
     def walk(speed):
         control("Forward, m/s", "text").fill(str(speed))
@@ -79,11 +79,13 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
     keys = [f"checkpoint={WALKER}", f"task.kwargs.model={HEXAPOD}", "task.randomize=false"]
     with playing(*keys) as address, sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
-        page = browser.new_page(viewport={"width": 800, "height": 700})
-        page.set_default_timeout(90_000)
-        page.goto(address)
+        page = browser.new_page(viewport={"width": 720, "height": 540})
+        page.set_default_timeout(30_000)
+        page.goto(f"{address}?fixedDpr=0.3")  # as there is no GPU to draw with
         assert float(reading("track_velocity")) > 0
-        eventually(lambda: (np.ptp(picture("drawn"), axis=2) > 60).mean() > 0.003)  # not only grey
+        eventually(
+            lambda: (np.ptp(picture("drawn"), axis=2) > 60).mean() > 0.003
+        )  # the ground is grey
         forward, moving = walk(0.7), picture("forward")
         assert forward @ walk(-0.7) < -0.7
         assert (picture("backward") != moving).any(2).mean() > 0.01

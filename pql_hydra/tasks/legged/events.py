@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Tuple
+from typing import Any, Tuple
 
 import torch
 from torch import Tensor
@@ -19,6 +19,12 @@ VARIED = (
 BASE = 1  # the body's number
 
 
+def _start_only(event: Any) -> Any:
+    """It takes no notice of `mask`."""
+    event.start_only = True
+    return event
+
+
 def _drawn(task: LeggedTask, name: str, range: Range, least: float, *shape: int) -> Tensor:
     if range[0] < least:
         raise InputError(f"The range of {name}, {list(range)}, must not go below {least:g}.")
@@ -29,6 +35,7 @@ def _nominal(task: LeggedTask, field: str) -> Tensor:
     return torch.stack([task.tensor(getattr(task.physics.model, field))] * task.num_envs)
 
 
+@_start_only
 def friction(task: LeggedTask, mask: Tensor, range: Range = (0.4, 1.25)) -> Tensor:
     """Of the ground."""
     values, drawn = _nominal(task, "geom_friction"), _drawn(task, "friction", range, 0.01)
@@ -37,6 +44,7 @@ def friction(task: LeggedTask, mask: Tensor, range: Range = (0.4, 1.25)) -> Tens
     return drawn
 
 
+@_start_only
 def masses(
     task: LeggedTask, mask: Tensor, range: Range = (0.9, 1.1), payload_range: Range = (0.0, 0.2)
 ) -> Tensor:
@@ -52,6 +60,7 @@ def masses(
     return mass.sum(1) / task.mass
 
 
+@_start_only
 def centre_of_mass(task: LeggedTask, mask: Tensor, range: Range = (-0.1, 0.1)) -> Tensor:
     """Moves the base's along each axis, in heights of the robot. Returns the metres moved."""
     values, shift = _nominal(task, "body_ipos"), task.height * task.uniform(*range, 3)
@@ -60,6 +69,7 @@ def centre_of_mass(task: LeggedTask, mask: Tensor, range: Range = (-0.1, 0.1)) -
     return shift.norm(dim=1)
 
 
+@_start_only
 def gains(task: LeggedTask, mask: Tensor, range: Range = (0.85, 1.15)) -> Tensor:
     """Scales each servo's stiffness and its damping. Returns the mean factor of stiffness."""
     gain, bias = _nominal(task, "actuator_gainprm"), _nominal(task, "actuator_biasprm")

@@ -142,5 +142,8 @@ def _keys(kwargs: Mapping[str, Any]) -> VelocityKeys:
         raise InputError(f"task.kwargs.model={keys.model}: there is no such file.")
     if keys.max_command is not None and len(keys.max_command) != 3:
         raise InputError(f"task.kwargs.max_command={keys.max_command}: must be [vx,vy,yaw].")
+    commands = (keys.terms or {}).get("commands")
+    if keys.max_command and isinstance(commands, dict) and "largest" in commands:
+        raise InputError("task.kwargs.max_command is terms.commands.largest: give only one.")
     kinds_of(keys.terrain)
     return keys
