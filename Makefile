@@ -14,7 +14,7 @@ train: $(VENV)/.installed
 	$(VENV)/bin/python -m pql_hydra.train algo=tqc task=Ant num_envs=4096 $(ARGS)
 
 test: $(VENV)/.installed-test
-	$(VENV)/bin/python -m pytest -n 2 $(ARGS)
+	$(VENV)/bin/python -m pytest -n 2 --dist worksteal $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(VENV)/bin/ruff check .

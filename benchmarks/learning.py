@@ -55,13 +55,20 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
         {
             "num_envs": 512, "threads": 1, "reward_scale": 0.01, "hidden": [64, 64],
             "horizon": 16, "minibatches": 2, "kl": 0.03, "init_std": 0.5, "bfloat16": False,
-            "compile": None,
+            "compile": None, "gamma": 0.99, "entropy": 0.0,
         },
     ),
 }  # fmt: skip
 FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
     ("rsl_rl", "Humanoid"): {"num_envs": 256, "horizon": 32, "minibatches": 4},
-    ("rsl_rl", "Velocity"): {"hidden": [128, 128], "horizon": 24, "minibatches": 4, "kl": 0.02},
+    ("rsl_rl", "Velocity"): {
+        "hidden": [128, 128],
+        "horizon": 24,
+        "minibatches": 4,
+        "kl": 0.02,
+        "gamma": 0.97,
+        "reward_scale": 0.02,
+    },
 }
 # Trains a little, given the seconds so far, and says how many of its own went on compiling.
 Advance = Callable[[float], float]

@@ -100,7 +100,8 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
     noise = {"class_name": "GaussianDistribution", "init_std": settings["init_std"]}
     algorithm = {
         "class_name": "PPO", "num_learning_epochs": 4, "num_mini_batches": settings["minibatches"],
-        "gamma": 0.99, "lam": 0.95, "clip_param": 0.2, "entropy_coef": 0.0, "learning_rate": 3e-4,
+        "gamma": settings["gamma"], "entropy_coef": settings["entropy"],
+        "lam": 0.95, "clip_param": 0.2, "learning_rate": 3e-4,
         "schedule": "adaptive", "desired_kl": settings["kl"], "rnd_cfg": None, "symmetry_cfg": None,
         "use_mixed_precision": settings["bfloat16"],
     }  # fmt: skip

@@ -37,14 +37,22 @@ def main(arguments: list[str]) -> int:
         if args.help or args.hydra_help or args.cfg or args.info or args.shell_completion:
             _show(composer, parser, args, overrides)
             return 0
-        mode = composer.loader.as_written(overrides, RunMode.MULTIRUN).hydra.mode
-    if args.multirun or mode == RunMode.MULTIRUN:
+        many = args.multirun or _asks_for_a_sweep(composer, overrides)
+    if many:
         return sweep(composer, overrides)
     for key in map(key_of, overrides):
         if key in ("hydra/launcher", "hydra/sweeper"):
             raise InputError(f"{key} applies to sweeps only: add -m, even for one job.")
     run(composer.request(overrides))
     return 0
+
+
+def _asks_for_a_sweep(composer: Composer, overrides: list[str]) -> bool:
+    """Through `hydra.mode`. Composing is slow, so this looks only if something could set it."""
+    keys = set(map(key_of, overrides)) - {"hydra.run.dir"}
+    if not composer.config_dir and not any(x.startswith(("hydra", "experiment")) for x in keys):
+        return False
+    return composer.loader.as_written(overrides, RunMode.MULTIRUN).hydra.mode == RunMode.MULTIRUN
 
 
 def _undashed(argument: str) -> str:

@@ -6,6 +6,7 @@ tau: 0.05
 n_step: 3
 actor_lr: 5.0e-4
 critic_lr: 5.0e-4
+lr_halving_updates: null
 max_grad_norm: 0.5
 target_noise: 0.8
 target_noise_clip: 0.2

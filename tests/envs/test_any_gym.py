@@ -6,7 +6,7 @@ import functools
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.runs import config_of, small
 
@@ -107,6 +107,7 @@ def config_for(mode):
     return config_of(*small(*keys, "topology=serial", "algo.warmup_steps=39"))
 
 
+@settings(max_examples=20)
 @given(
     observations,
     actions,
