@@ -1,5 +1,5 @@
 # TD3's code with the settings of Parallel Q-Learning (Li et al. 2023).
-# Batch size, network sizes and update counts still come from the preset.
+# The saturation penalty is ours. The optimiser, batch size, network sizes and update counts still come from the preset.
 name: ddpg
 gamma: 0.99
 tau: 0.05
@@ -14,6 +14,7 @@ exploration_min: 0.05
 exploration_max: 0.8
 target_policy: false
 policy_critic: min
+saturation_penalty: 0.01
 critic_head: scalar # or categorical
 num_atoms: 51
 value_range: auto

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Mapping
 
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.imports import import_target
-from pql_hydra.core.migration import HEAD_KEYS
+from pql_hydra.core.migration import LATER_KEYS
 
 if TYPE_CHECKING:
     from pql_hydra.core.algorithm import Algorithm
@@ -29,8 +29,8 @@ class AlgorithmSpec:
     def settings(self, values: Mapping[str, Any]) -> Any:
         settings, values = self.algorithm_class.Settings, {**self.defaults, **values}
         # A user's own class may lack these, while its YAML file builds on a shipped one.
-        for key in HEAD_KEYS.keys() - settings.model_fields.keys() if values.get("target") else ():
-            if values.get(key) == HEAD_KEYS[key]:
+        for key in LATER_KEYS.keys() - settings.model_fields.keys() if values.get("target") else ():
+            if values.get(key) in LATER_KEYS[key]:
                 del values[key]
         return settings.parse(values, prefix="algo.")
 

@@ -19,7 +19,7 @@ from pql_hydra.core.model import track
 from pql_hydra.core.parts import POLICY, VALUE, Part
 from pql_hydra.core.settings import one_of, real
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.networks.actor_critic import MLPTD3Model, is_categorical
+from pql_hydra.networks.actor_critic import MLPTD3Model, Policy, is_categorical
 
 
 class TD3Settings(HeadSettings):
@@ -27,6 +27,7 @@ class TD3Settings(HeadSettings):
     target_noise_clip: Annotated[float, real(0, 10)] = 0.5
     exploration_min: Annotated[float, real(0, 10)] = 0.1
     exploration_max: Annotated[float, real(0, 10)] = 0.1
+    saturation_penalty: Annotated[float, real(0, 100)] = 0.0
     target_policy: bool = True
     policy_critic: Annotated[str, one_of("first", "min")] = "first"
 
@@ -75,13 +76,21 @@ class TD3Algorithm(Algorithm):
         return loss, value_metrics(loss, q, target)
 
     def policy_loss(self, batch: Batch, noise: Tensor) -> Loss:
-        action = self.model.policy(batch.obs)
+        policy, weight = self.model.policy, self.settings.saturation_penalty
+        penalty: Tensor | float = 0.0
+        if weight and isinstance(policy, Policy):
+            # Deep in tanh's flat ends no gradient comes back, and the policy stays there for good.
+            outputs = policy.outputs(batch.obs)
+            penalty = weight * (outputs.abs() - 1.5).clamp(min=0).square().mean()
+            action = policy.net[-1].action(outputs)
+        else:
+            action = policy(batch.obs)
         if self.settings.policy_critic == "first":
             q = self.model.critic(batch.obs, action, first_only=True)
         else:
             q = self.model.critic(batch.obs, action).amin(0)
         loss = -q.mean()
-        return loss, {"policy/loss": loss, "policy/action_saturation": saturation(action)}
+        return loss + penalty, {"policy/loss": loss, "policy/action_saturation": saturation(action)}
 
     def policy_step(self, loss: Tensor) -> None:
         super().policy_step(loss)

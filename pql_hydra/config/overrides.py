@@ -13,7 +13,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.config.yaml_file import escaped
 from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.migration import HEAD_KEYS
+from pql_hydra.core.migration import LATER_KEYS
 from pql_hydra.core.settings import flatten
 
 GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
@@ -121,8 +121,8 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
             if f"{group}={name}".lower() not in (override.lower() for override in typed):
                 for key in ("target", "library", "id"):  # these say what the file's option is
                     flat.pop(f"{group}.{key}", None)
-                for key, usual in HEAD_KEYS.items():  # which the other algorithm may lack
-                    if flat.get(f"{group}.{key}") == usual:
+                for key, usual in LATER_KEYS.items():  # which the other algorithm may lack
+                    if flat.get(f"{group}.{key}") in usual:
                         del flat[f"{group}.{key}"]
         elif not known and any(map(flat.get, own_keys)):
             # The user's own option, spelled out in full, as in a run's saved config.

@@ -19,7 +19,14 @@ TOPOLOGY_KEYS = {  # unused, as format 1 gives each count as a number
     "transitions_per_update": 1.0,
     "value_updates_per_policy_update": 1.0,
 }
-HEAD_KEYS = {"critic_head": "scalar", "num_atoms": 51, "value_range": "auto"}
+# Keys that some of the shipped algorithms gained: the value that does what they did before, and
+# the one in their YAML files.
+LATER_KEYS: dict[str, tuple[Any, Any]] = {
+    "critic_head": ("scalar", "scalar"),
+    "num_atoms": (51, 51),
+    "value_range": ("auto", "auto"),
+    "saturation_penalty": (0.0, 0.01),
+}
 GROUPS = ("algo", "task", "sim", "topology", "logger", "eval", "checkpoint")
 
 
@@ -54,7 +61,9 @@ def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
     result["checkpoint"].setdefault("keep_every_steps", None)
     result["task"].setdefault("history", 1)
     if result["algo"].get("name") in ("sac", "td3", "ddpg") and not result["algo"].get("target"):
-        result["algo"] = {**HEAD_KEYS, **result["algo"]}
+        for key, (before, _) in LATER_KEYS.items():
+            if key != "saturation_penalty" or result["algo"]["name"] != "sac":
+                result["algo"].setdefault(key, before)
     result["task"].setdefault("randomize", True)
     result["sim"].setdefault("target", None)
     result["algo"].setdefault("horizon_growth_updates", None)

@@ -61,10 +61,8 @@ def floats_needed(config: Config, spec: EnvSpec, compiled: bool) -> dict[str, in
     # For each sample: both learners' rows and activations. Eager code pairs every two quantiles.
     sample = 4 * row_width(spec) + (3 if compiled else 8) * (critics * sum(critic) + sum(actor))
     pairs = 0 if compiled else 5 * (critics * outputs) ** 2
-    if algo.get("critic_head") == "categorical" and not compiled:
-        pairs = 5 * algo["num_atoms"] ** 2
     steps = algo["n_step"] + config.topology.actor_steps_per_tick + 2
-    shape = ("num_critics", "num_quantiles", "num_atoms") if pairs > sample else ("critic_hidden",)
+    shape = ("num_critics", "num_quantiles") if pairs > sample else ("critic_hidden",)
     return {
         keys("actor_hidden"): copies * weights(spec.obs_dim, *actor, spec.action_dim),
         keys("critic_hidden", "num_critics"): copies * critics * one_critic,

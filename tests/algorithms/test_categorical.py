@@ -4,7 +4,7 @@ from support.runs import CATEGORICAL, config_of, rows, train
 from support.toys import toy
 
 from pql_hydra import Batch, EnvSpec, InputError, get_algorithm_spec
-from pql_hydra.algorithms.categorical import project
+from pql_hydra.algorithms.categorical import project, project_every_pair
 from pql_hydra.networks.heads import CategoricalHead
 
 
@@ -23,7 +23,8 @@ def test_the_projection_equals_a_plain_loop(support):
             share = (value - atoms[low]) / (atoms[low + 1] - atoms[low])
             expected[low, row] += mass * (1 - share)
             expected[low + 1, row] += mass * share
-    torch.testing.assert_close(project(returns, probabilities, support), expected)
+    for form in (project, project_every_pair):
+        torch.testing.assert_close(form(returns, probabilities, support), expected)
 
 
 @pytest.mark.parametrize(("algo", "reward"), [("sac", -0.02), ("td3", 1.5)])
@@ -66,3 +67,13 @@ def test_returns_beyond_the_support_get_a_warning():
 def test_a_key_that_does_not_apply_is_refused_by_name(algo, key):
     with pytest.raises(InputError, match=key.lstrip("+").partition("=")[0]):
         config_of(f"algo={algo}", key, "preset=cpu")
+
+
+@pytest.mark.parametrize("penalty", [0, 0.01])
+def test_only_the_penalty_brings_a_saturated_policy_back(penalty):
+    spec, obs = EnvSpec(1, (-1.0,), (1.0,)), torch.ones(4, 1)
+    algorithm = get_algorithm_spec("td3").build(spec, saturation_penalty=penalty)
+    bias = algorithm.model.policy.net[-1].bias
+    bias.data.fill_(20)
+    loss = algorithm.policy_loss(Batch(obs, None, None, None, None), None)[0]
+    assert (torch.autograd.grad(loss, bias)[0].item() > 0) == bool(penalty)
