@@ -1,11 +1,12 @@
 # TD3's code with the settings of Parallel Q-Learning (Li et al. 2023).
-# The saturation penalty is ours. The optimiser, batch size, network sizes and update counts still come from the preset.
+# The saturation penalty is ours. Batch size, network sizes and update counts still come from the preset.
 name: ddpg
 gamma: 0.99
 tau: 0.05
 n_step: 3
 actor_lr: 5.0e-4
 critic_lr: 5.0e-4
+optimizer: adam
 lr_halving_updates: null
 max_grad_norm: 0.5
 target_noise: 0.8
