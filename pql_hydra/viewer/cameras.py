@@ -23,6 +23,13 @@ def drawn_spec(task: Any) -> Any:
     return source.copy() if is_spec else mujoco.MjSpec.from_file(str(source))
 
 
+def visible(model: Any) -> Any:
+    """A robot whose geoms are all in the groups that start hidden is shown all the same."""
+    if (model.geom_group[model.geom_bodyid > 0] > 2).all():
+        model.geom_group[:] = 0
+    return model
+
+
 def pose(model: Any, data: Any, task: Any) -> None:
     """Put `data` in the state of the task's world 0."""
     import mujoco
@@ -57,7 +64,7 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
             ground = geom.type in (mujoco.mjtGeom.mjGEOM_PLANE, mujoco.mjtGeom.mjGEOM_HFIELD)
             if ground and not geom.material:
                 geom.material, geom.rgba = "stage", [1, 1, 1, 1]
-    model = spec.compile()
+    model = visible(spec.compile())
     model.vis.global_.offwidth, model.vis.global_.offheight = width, height
     data, camera = mujoco.MjData(model), mujoco.MjvCamera()
     renderer = mujoco.Renderer(model, height, width)

@@ -7,7 +7,7 @@ from typing import Any, Callable
 import numpy as np
 
 from pql_hydra.core.errors import InputError
-from pql_hydra.viewer.cameras import drawn_spec, pose
+from pql_hydra.viewer.cameras import drawn_spec, pose, visible
 from pql_hydra.viewer.session import Session
 
 Draw = Callable[[], None]
@@ -32,9 +32,7 @@ def _mujoco(server: Any, task: Any) -> Draw:
     import mujoco
     from mjviser import ViserMujocoScene
 
-    model = drawn_spec(task).compile()
-    if (model.geom_group[model.geom_bodyid > 0] > 2).all():  # groups that start hidden
-        model.geom_group[:] = 0
+    model = visible(drawn_spec(task).compile())
     data, scene = mujoco.MjData(model), ViserMujocoScene(server, model, 1)
     scene.camera_tracking_enabled = True
     with server.gui.add_folder("View", order=1000, expand_by_default=False):
