@@ -71,9 +71,9 @@ def test_advantages_and_losses_equal_rsl_rls():
     losses = theirs.update()[0]
     metrics = {**ours.value_loss(*columns)[1], **ours.policy_loss(*columns)[1]}
     assert 0.2 < metrics["policy/clipped_share"] < 0.8
-    names = {"value/loss": "value", "policy/loss": "surrogate", "policy/entropy": "entropy"}
-    for mine, other in names.items():
-        assert metrics[mine].item() == pytest.approx(losses[other], abs=1e-5)
+    found = metrics["value/loss"], metrics["policy/loss"], -metrics["policy/entropy"]  # as a loss
+    expected = [losses[name] for name in ("value", "surrogate", "entropy")]
+    assert [x.item() for x in found] == pytest.approx(expected, abs=1e-5)
     assert metrics["policy/kl"].item() == pytest.approx(0.5 * (0.15 / 0.5) ** 2, rel=1e-4)
 
 

@@ -42,7 +42,9 @@ def printed(capsys, *keys):
 
 def test_a_glob_gives_one_job_for_each_option(jobs):
     train_command.main(["-m", "algo=glob(*)", "task=Pendulum"])
-    assert sorted(job["algo"]["name"] for job in jobs.values()) == sorted(ALGOS)
+    assert sorted(job["algo"]["name"] for job in jobs.values()) == sorted(
+        [*ALGOS, "ppo", "distill"]
+    )
 
 
 def test_an_experiment_may_choose_the_algorithm_whose_key_is_typed(capsys):
@@ -91,7 +93,7 @@ def test_a_sweeps_folder_may_name_what_its_jobs_share_and_what_they_vary(jobs):
         (["--config=empty.yaml"], "algo.name is empty"),
         (["logger.tags=[été]"], "accents needs quotes"),
         (["hydra.run.dir=a${b}"], r"stands for the config key NAME"),
-        (["logger.name=x"], "WANDB_NAME"),
+        (["logger.name=x"], "name=TEXT names a run"),
     ],
 )
 def test_a_mistake_is_named_before_any_job_starts(keys, message, jobs):

@@ -54,7 +54,7 @@ def contents(run):
 def test_each_command_works_or_names_the_cause(name, how, run, monkeypatch, caplog, capsys):
     """Drawing and converting are stubbed, as they read no stored file and take seconds."""
     monkeypatch.setattr(export, "to_onnx", lambda agent: b"")
-    monkeypatch.setattr("pql_hydra.reports.plots.learning_curves", lambda *_: b"")
+    monkeypatch.setattr("pql_hydra.reports.plots.learning_curves", lambda *_: {"png": b""})
     DAMAGE[how](run / name)
     before, file = contents(run), Path(name).name
     commands = {

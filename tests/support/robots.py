@@ -7,7 +7,9 @@ import torch
 from pql_hydra import make_env
 from support.runs import ROOT
 
-HEXAPOD = [f"task.kwargs.model={ROOT / 'examples/legged/hexapod.xml'}", "task.kwargs.feet=foot"]
+HEXAPOD_FILE = ROOT / "examples/legged/hexapod.xml"
+HEXAPOD = [f"task.kwargs.model={HEXAPOD_FILE}", "task.kwargs.feet=foot"]
+WALKER = ROOT / "tests/fixtures/hexapod_student.pt"  # a small student, with task.history=2
 LEG = """
 <body name="thigh{i}" pos="{x} {y} 0">
   <joint name="hip{i}" range="-1.5 1.5"/><geom size="0.02" fromto="0 0 0 0 0 -0.15"/>
@@ -31,11 +33,6 @@ MODEL = """
   {key}
 </mujoco>"""
 POSITION = '<position joint="{}" kp="40" kv="1" forcerange="-20 20"/>'
-
-
-HEXAPOD = Path(__file__).resolve().parents[2] / "examples/legged/hexapod.xml"
-#: A small student that walks it, with task.history=2.
-WALKER = Path(__file__).resolve().parents[1] / "fixtures/hexapod_student.pt"
 
 
 def robot(file="robot.xml", legs=4, actuator=POSITION, key="0.6 -1.2", **parts):

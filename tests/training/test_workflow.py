@@ -8,7 +8,7 @@ import shlex
 from pathlib import Path
 
 import pytest
-from support.robots import HEXAPOD, WALKER
+from support.robots import HEXAPOD_FILE, WALKER
 from support.runs import ROOT, needs, python, small, summary
 
 from pql_hydra import evaluate_checkpoint, export
@@ -58,8 +58,8 @@ def test_the_deployment_example_walks_as_the_task_does():
     """The two draw other commands, so this allows for sampling error."""
     export.main([f"checkpoint={WALKER}"])
     script = ROOT / "examples/deploy/run_policy.py"
-    found = python("-c", ALONE, script, "policy.onnx", HEXAPOD, "--episodes=96", "--steps=100")
-    keys = [f"task.kwargs.model={HEXAPOD}", "task.randomize=false"]
+    found = python("-c", ALONE, script, "policy.onnx", HEXAPOD_FILE, "--episodes=96", "--steps=100")
+    keys = [f"task.kwargs.model={HEXAPOD_FILE}", "task.randomize=false"]
     wanted = evaluate_checkpoint(WALKER, 96, overrides=keys, max_episode_steps=100)
     assert wanted["mean_tracking_error"] < 0.25
     assert json.loads(found)["mean_tracking_error"] == pytest.approx(

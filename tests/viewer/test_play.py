@@ -12,7 +12,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
-from support.robots import HEXAPOD, WALKER
+from support.robots import HEXAPOD_FILE, WALKER
 from support.runs import finish, needs, resume, start, train
 from support.toys import toy
 
@@ -76,7 +76,7 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
         eventually(lambda: np.linalg.norm(position() - begin) > 1)
         return position() - begin
 
-    keys = [f"checkpoint={WALKER}", f"task.kwargs.model={HEXAPOD}", "task.randomize=false"]
+    keys = [f"checkpoint={WALKER}", f"task.kwargs.model={HEXAPOD_FILE}", "task.randomize=false"]
     with playing(*keys) as address, sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
         page = browser.new_page(viewport={"width": 720, "height": 540})
