@@ -31,17 +31,17 @@ class HeadSettings(AlgorithmSettings):
 def project(returns: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
     """Shares each return's probability between its two neighbours in `support`, which may be
     unevenly spaced. The first two, and the result, are [atoms, B]."""
-    if torch.compiler.is_dynamo_compiling():
+    if returns.is_cuda:  # where a scatter adds in any order, and a resume would not be exact
         return project_every_pair(returns, probabilities, support)
     returns = returns.clamp(support[0], support[-1]).contiguous()
-    low = torch.bucketize(returns, support[1:-1])
+    low = torch.bucketize(returns, support[1:-1].contiguous())
     upper = probabilities * (returns - support[low]) / support.diff()[low]
     target = torch.zeros_like(returns).scatter_add_(0, low, probabilities - upper)
     return target.scatter_add_(0, low + 1, upper)
 
 
 def project_every_pair(returns: Tensor, probabilities: Tensor, support: Tensor) -> Tensor:
-    """The same with no search or scatter, so that it compiles to vector code."""
+    """The same with no search or scatter, and many times the arithmetic."""
     gaps = support.diff()
     below, above = (torch.cat(x)[:, None, None] for x in ([gaps[:1], gaps], [gaps, gaps[-1:]]))
     distance = returns.clamp(support[0], support[-1]) - support[:, None, None]

@@ -80,9 +80,8 @@ def serve(session: Session, label: str, host: str, port: int) -> NoReturn:
     with contextlib.redirect_stdout(io.StringIO()):  # its own banner
         server = viser.ViserServer(host, port, label="pql_hydra", verbose=False)
     try:
-        server.gui.configure_theme(
-            show_logo=False, show_share_button=False, control_layout="collapsible"
-        )
+        server.gui.configure_theme(show_logo=False, show_share_button=False)
+        server.gui.main_panel.dock_right()
         controls, draw, port = Controls(server.gui, session), stage(server), server.get_port()
         print(f"Showing {label} at http://{f'[{host}]' if ':' in host else host}:{port}")
         print(f"From another machine, first: ssh -L {port}:localhost:{port} THIS_MACHINE")

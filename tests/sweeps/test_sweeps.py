@@ -66,7 +66,7 @@ def test_six_jobs_get_six_wandb_runs_in_one_group_though_one_raises():
 
 
 def test_an_interrupted_sweep_finishes_only_what_is_missing():
-    keys = small("max_steps=160,3000,168", "log_every_seconds=0.1", "hydra.sweep.dir=sweep")
+    keys = small("max_steps=160,1600,168", "log_every_seconds=0.1", "hydra.sweep.dir=sweep")
     process = start("train", "-m", *keys)
     wait_for(lambda: has_learned("sweep/1"), process)
     process.send_signal(signal.SIGINT)
@@ -187,7 +187,7 @@ def test_a_preempted_job_is_requeued_and_continues_its_curve():
     """submitit's local executor, with the signal that Slurm would send."""
     import psutil
 
-    keys = small("max_steps=4000", "log_every_seconds=0.1", "hydra.sweep.dir=sweep")
+    keys = small("max_steps=2000", "log_every_seconds=0.1", "hydra.sweep.dir=sweep")
     process = start("train", "-m", *keys, "hydra/launcher=submitit_local")
     wait_for(lambda: has_learned("sweep/0"), process)
     children = psutil.Process(process.pid).children(recursive=True)
@@ -198,5 +198,5 @@ def test_a_preempted_job_is_requeued_and_continues_its_curve():
         start["env_steps"] for start in json.loads(Path("sweep/0/run.json").read_text())["starts"]
     ]
     steps = [row["env_steps"] for row in rows("sweep/0")]
-    assert starts[0] == 0 < starts[1] < 4000 == steps[-1]
+    assert starts[0] == 0 < starts[1] < 2000 == steps[-1]
     assert steps == sorted(set(steps))
