@@ -38,7 +38,6 @@ from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.training.evaluation import evaluate
 from pql_hydra.training.trainer import Trainer
 
-EVERY = 4.0
 COMPILER = functools.partial(compiled_or_eager, device_type="cpu")
 # docs/performance.md says what else was tried.
 PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
@@ -133,7 +132,7 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
             arrived = curve.time_to(max(args.goals)) < math.inf
             if arrived and not args.whole:
                 break
-            until = min(args.limit, clock + max(EVERY, clock / (3 if arrived else 10)))
+            until = min(args.limit, clock + max(args.every, clock / (3 if arrived else 10)))
             while clock < until:
                 start = time.perf_counter()
                 compiling = advance(clock)
@@ -157,6 +156,7 @@ def main() -> None:
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--goals", nargs="+", type=float, default=[3000, 7000])
     parser.add_argument("--limit", type=float, default=600.0, help="training seconds for each run")
+    parser.add_argument("--every", type=float, default=4.0, help="seconds to the first evaluation")
     parser.add_argument("--whole", action="store_true", help="go on after the last goal")
     parser.add_argument("--keys", nargs="*", default=[], metavar="KEY=VALUE", help="our config")
     parser.add_argument("--peer", nargs="*", default=[], metavar="KEY=JSON", help="its settings")
