@@ -74,7 +74,8 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
         eventually(lambda: reading("command") == f"{speed:.2f} 0.00 0.00")
         begin = position()
         eventually(lambda: np.linalg.norm(position() - begin) > 1)
-        return position() - begin
+        # In the robot's own frame, as its heading drifts while the browser is busy.
+        eventually(lambda: float(reading("velocity").split()[0]) / speed > 0.6)
 
     keys = [f"checkpoint={WALKER}", f"task.kwargs.model={HEXAPOD_FILE}", "task.randomize=false"]
     with playing(*keys) as address, sync_playwright() as driver:
@@ -86,8 +87,9 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
         eventually(
             lambda: (np.ptp(picture("drawn"), axis=2) > 60).mean() > 0.003
         )  # the ground is grey
-        forward, moving = walk(0.7), picture("forward")
-        assert forward @ walk(-0.7) < -0.7
+        walk(0.7)
+        moving = picture("forward")
+        walk(-0.7)
         assert (picture("backward") != moving).any(2).mean() > 0.01
 
         def is_still():
