@@ -33,7 +33,7 @@ def test_a_run_finishes_at_the_first_evaluation_that_reaches_the_goal(capsys):
 
 @pytest.mark.parametrize("name", ["007", "[draft] é 2", "true"])
 def test_a_name_stays_as_it_was_typed(name):
-    assert config_of(f"name={name}", "preset=cpu").name == name
+    assert config_of(f"name={name}", "task=Pendulum", "preset=cpu").name == name
 
 
 def test_callbacks_dict_overrides_and_a_task_class():
