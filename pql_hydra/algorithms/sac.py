@@ -37,6 +37,7 @@ class SACAlgorithm(Algorithm):
 
     def __init__(self, model: MLPSACModel, settings: Any = None) -> None:
         super().__init__(model, settings)
+        self._categorical = is_categorical(self.settings)
         self.learns_alpha = self.settings.alpha == "auto"
         self.target_entropy = self.settings.target_entropy_per_action * model.spec.action_dim
         self.log_alpha = nn.Parameter(torch.tensor(math.log(self.settings.initial_alpha)))
@@ -58,7 +59,7 @@ class SACAlgorithm(Algorithm):
         """Equations 3 and 5."""
         with torch.no_grad():
             action, log_prob = self.model.policy.sample(batch.next_obs, noise)
-        if is_categorical(self.settings):
+        if self._categorical:
             bonus = -self.alpha() * log_prob
             return categorical_loss(self.model.critic, self.target_critic, batch, action, bonus)
         with torch.no_grad():

@@ -47,6 +47,7 @@ class TD3Algorithm(Algorithm):
 
     def __init__(self, model: MLPTD3Model, settings: Any = None) -> None:
         super().__init__(model, settings)
+        self._categorical = is_categorical(self.settings)
         self.target_policy = frozen_copy(model.policy)
 
     @classmethod
@@ -66,7 +67,7 @@ class TD3Algorithm(Algorithm):
             clip = self.settings.target_noise_clip
             smoothing = (self.settings.target_noise * noise).clamp(-clip, clip)
             action = (self.target_policy(batch.next_obs) + smoothing).clamp(-1, 1)
-        if is_categorical(self.settings):
+        if self._categorical:
             return categorical_loss(self.model.critic, self.target_critic, batch, action)
         with torch.no_grad():
             next_q = self.target_critic(batch.next_obs, action).amin(0).squeeze(-1)

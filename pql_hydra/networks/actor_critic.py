@@ -17,6 +17,7 @@ from pql_hydra.networks.heads import ActionHead, CategoricalHead, GaussianHead, 
 
 
 def is_categorical(cfg: Any) -> bool:
+    """Not for use in a loss: torch 2.4 cannot trace it."""
     return getattr(cfg, "critic_head", None) == "categorical"
 
 

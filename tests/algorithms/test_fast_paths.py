@@ -124,6 +124,20 @@ def test_a_tick_traces_whole_and_once_and_a_resume_is_exact(algo, task, graphs, 
         assert not differing(whole, latest(resume("halves", "max_steps=320"))["agent"])
 
 
+@pytest.mark.parametrize(
+    "keys",
+    ["algo=ppo", "algo=distill algo.teacher=teacher", "algo=sac algo.critic_head=categorical"],
+)
+def test_rollouts_and_categorical_critics_trace_whole_and_once(keys, graphs, caplog):
+    if "teacher" in keys:
+        train("teacher", "max_steps=8")
+    trainer = trainer_of(*keys.split(), "compile=true", "mixed_precision=false")
+    trained_weights(trainer, 8)
+    traced = len(graphs)
+    trained_weights(trainer, 8)
+    assert 0 < traced == len(graphs) and "Compiling failed" not in caplog.text
+
+
 @needs("mujoco")
 def test_a_compiled_policy_gives_the_simulator_contiguous_actions(graphs):
     actor = trainer_of("task=Ant").engine.actor

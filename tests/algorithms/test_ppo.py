@@ -95,7 +95,8 @@ def test_a_rollout_holds_true_last_observations_and_only_the_critic_sees_privile
     algorithm = trainer_of("algo=ppo", *toy("Offset")).agent.algorithm
     obs = torch.randn(1, algorithm.model.spec.critic_dim).repeat(2, 1)
     obs[1, -1] += 1
-    assert torch.equal(*algorithm.predict(obs)) and not torch.equal(*algorithm.value(obs))
+    actions, values = ([f(x[None]) for x in obs] for f in (algorithm.predict, algorithm.value))
+    assert torch.equal(*actions) and not torch.equal(*values)
 
 
 @needs("rsl_rl")
