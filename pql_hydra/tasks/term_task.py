@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from typing import Any, Callable, ClassVar, Mapping, TypeVar
 
 import torch
@@ -21,7 +20,6 @@ from pql_hydra.tasks.terms import (
     configured,
 )
 
-log = logging.getLogger(__name__)
 T = TypeVar("T", bound=Term)
 
 
@@ -41,12 +39,6 @@ class TermTask(MujocoTask):
         self._observations, self._rewards = self._of(Observation), self._of(Reward)
         self._terminations, self._metrics = self._of(Termination), self._of(Metric)
         self._events, self._curricula = self._of(Event), self._of(Curriculum)
-        self._randomized = [  # the changes that task.randomize=false would void
-            name
-            for name, change in (terms or {}).items()
-            if (name in self._events and not self._events[name].always)
-            or (name in self._observations and change.get("noise"))
-        ]
         if all(term.privileged for term in self._observations.values()):
             raise InputError(f"{type(self).__name__} has no observation for the policy to see.")
         self.action = torch.zeros(self.num_envs, len(self.action_low), device=self.device)
@@ -56,6 +48,16 @@ class TermTask(MujocoTask):
         model = physics.model
         self._rest = self.tensor(model.key_qpos[0] if model.nkey else model.qpos0)
         self._logged: list[str] = []  # the events and curricula that return something
+
+    @classmethod
+    def randomized_terms(cls, changes: Mapping[str, Any] | None) -> list[str]:
+        """The names among `task.kwargs.terms` whose changes `task.randomize=false` would void."""
+        names = []
+        for name, change in (changes or {}).items():
+            if name in cls.terms and isinstance(change, Mapping):
+                if cls.terms[name].needs_randomize(change):
+                    names.append(name)
+        return names
 
     def default_terms(self) -> Mapping[str, Term]:
         return self.terms
@@ -73,11 +75,6 @@ class TermTask(MujocoTask):
         return terms.sum(0)
 
     def reset_every_world(self) -> None:
-        if self._randomized and not self.run_info.randomize:
-            names, self._randomized = ", ".join(self._randomized), []
-            log.warning(
-                "task.randomize=false switches off what task.kwargs.terms sets in: %s.", names
-            )
         everyone = torch.ones_like(self.terminated)
         self._happen("start", everyone)
         self._restart(everyone, ~everyone)

@@ -41,6 +41,10 @@ class Term:
     def check(self, key: str) -> None:
         pass
 
+    def needs_randomize(self, changes: Mapping[str, Any]) -> bool:
+        """Whether `task.randomize=false` would void these changes."""
+        return False
+
 
 class Observation(Term):
     """`function(task)` gives [N, width]. The policy sees it with uniform noise of ±`noise`, unless
@@ -55,6 +59,9 @@ class Observation(Term):
     ) -> None:
         super().__init__(function, **arguments)
         self.noise, self.privileged = noise, privileged
+
+    def needs_randomize(self, changes: Mapping[str, Any]) -> bool:
+        return bool(changes.get("noise"))
 
 
 class Reward(Term):
@@ -101,6 +108,9 @@ class Event(Term):
             raise InputError(f"{key} sets every world's model at once, so it needs at=start.")
         if self.at == "start" and self.every is not None:
             raise InputError(f"{key} happens once, at the start, so it takes no `every`.")
+
+    def needs_randomize(self, changes: Mapping[str, Any]) -> bool:
+        return bool(set(changes) - {"always"}) and not changes.get("always", self.always)
 
 
 class Curriculum(Term):

@@ -113,6 +113,13 @@ def test_a_bad_change_is_named(slider, change, message):
         episode(*slider, f"task.kwargs.terms.{change}")
 
 
+def test_the_changes_that_need_randomisation_are_named():
+    changes = {"launch": {"range": 2}, "where": {"noise": 0.1}, "distance": {"weight": 1}}
+    assert Slider.randomized_terms(changes) == ["launch", "where"]
+    kept = {"launch": {"range": 2, "always": True}, "where": {"noise": 0}, "secret": None}
+    assert Slider.randomized_terms(kept) == Slider.randomized_terms(None) == []
+
+
 @needs("matplotlib")
 def test_terms_reach_the_console_the_log_and_the_report(slider, capsys):
     train("run", *slider)
