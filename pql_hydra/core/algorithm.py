@@ -154,12 +154,16 @@ class Algorithm(nn.Module):
 
     def _scheduled_share(self, updates: int) -> float:
         """A line from 1 to `lr_final_scale`, times an inverse square root of the updates."""
-        length, halving = self.settings.lr_decay_updates, self.settings.lr_halving_updates
+        length = self.settings.lr_decay_updates
         done = self.budget_used if length == "auto" else updates / length
         scale = 1.0 - min(1.0, done) * (1.0 - self.settings.lr_final_scale)
-        if halving is not None:
-            scale *= (1 + 3 * (self.prior_updates + updates) / halving) ** -0.5
-        return scale
+        return scale * self._halving_share(updates)
+
+    def _halving_share(self, updates: int) -> float:
+        halving = self.settings.lr_halving_updates
+        if halving is None:
+            return 1.0
+        return (1 + 3 * (self.prior_updates + updates) / halving) ** -0.5
 
     def _fine_tuning_share(self, updates: int) -> float:
         """A trained policy barely moves until its critics have seen the new task."""

@@ -61,6 +61,19 @@ class OnPolicyAlgorithm(Algorithm):
     def start_gently(self) -> None:
         """The weights have come from another run."""
 
+    def budget_behind_rates(self, updates: int) -> float:
+        """The `budget_used` at which `schedule(updates)` gave the learning rates their values."""
+        fall = 1 - self.settings.lr_final_scale
+        if self.settings.lr_decay_updates != "auto" or not fall:
+            return 0.0
+        if hasattr(self, "critic_optimizer"):  # the policy's rate may follow something else
+            share = float(self.critic_optimizer.lr) / self.critic_optimizer.base_lr
+        else:
+            share = float(self.policy_optimizer.lr) / self.policy_optimizer.base_lr
+            share /= self._fine_tuning_share(updates)
+        # Rounded down, so that float32's error cannot put it ahead of a budget that is unchanged.
+        return max(0.0, min(1.0, (1 - share / self._halving_share(updates) - 1e-6) / fall))
+
     @torch.enable_grad()
     def update(self, batch: Any) -> dict[str, float]:
         """One step of each half on a whole Rollout."""

@@ -10,6 +10,8 @@ import numpy as np
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE
 
 SEED_USES = ("weights", "worlds", "evaluation", ACTOR, VALUE, POLICY)
+# When a budget grows, the learning rates climb back over at most this many updates.
+REWIND_UPDATES = 2000
 
 
 def derive_seed(seed: int, use: str, tick: int = 0) -> int:
@@ -23,6 +25,8 @@ class Counters:
     value_updates: int = 0
     policy_updates: int = 0
     prior_updates: int = 0  # of the runs that this one started from
+    refill_steps: int = 0  # the part of `env_steps` that refilled replay, over all resumes
+    budget_used: float = 0.0  # as the learning rates see it
 
 
 class Engine(Protocol):
@@ -40,6 +44,10 @@ class Engine(Protocol):
 
     @property
     def first_update_step(self) -> int: ...
+
+    @property
+    def refilling(self) -> bool:
+        """Whether the next tick only gathers again what replay lost in a resume."""
 
     def tick(self, budget_used: float = 0.0) -> None: ...
 

@@ -16,10 +16,10 @@ from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import Loss
 from pql_hydra.core.env import Env
 from pql_hydra.core.optimizer import Adam
-from pql_hydra.core.parts import ACTOR
+from pql_hydra.core.parts import ACTOR, POLICY, VALUE
 from pql_hydra.runtime.collector import Collector
 from pql_hydra.runtime.compiler import can_compile
-from pql_hydra.runtime.engine import Counters, derive_seed
+from pql_hydra.runtime.engine import REWIND_UPDATES, Counters, derive_seed
 from pql_hydra.runtime.executors import SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.schedule import Edge
@@ -61,6 +61,8 @@ class Epochs(Updates):
 
 class OnPolicyEngine:
     """The first rollout only measures the observations, for the normaliser."""
+
+    refilling = False  # there is no replay
 
     def __init__(
         self,
@@ -129,11 +131,15 @@ class OnPolicyEngine:
         if first and self._compile:
             self.actor.compile()
             self._compile = False
-        self.algorithm.budget_used = budget_used
+        rewind = self.updates_per_tick / REWIND_UPDATES
+        count.budget_used = max(budget_used, count.budget_used - rewind)
+        self.algorithm.budget_used = count.budget_used
         self.executor.tick({ACTOR: self.actor.work}, {ACTOR: self._hand_over}, first)
         work = {role: x.work for role, x in self.learners.items()} if count.ticks else {}
-        count.policy_updates += self.updates_per_tick * bool(work)
-        count.value_updates += self.updates_per_tick * (len(work) > 1)
+        if POLICY in work:
+            count.policy_updates += self.updates_per_tick
+        if VALUE in work:
+            count.value_updates += self.updates_per_tick
         self.executor.tick(work, {ACTOR: self._upkeep}, first)
         self._learning_ticks += bool(work)
         count.ticks += 1
@@ -174,6 +180,8 @@ class OnPolicyEngine:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.counters = count = RolloutCounters(**state["counters"])
         self.algorithm.prior_updates = count.prior_updates
+        if "budget_used" not in state["counters"]:  # format 2 did not save it
+            count.budget_used = self.algorithm.budget_behind_rates(count.policy_updates)
         self.actor.episodes.bad_worlds.copy_(state["bad_worlds"])
         self.reward_scale.load_state_dict(state["reward_scale"])
         same_device = state["device_type"] == self.env.device.type

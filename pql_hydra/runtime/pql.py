@@ -21,15 +21,13 @@ from pql_hydra.core.env import Env
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE, parts_of
 from pql_hydra.runtime.actor import Actor
 from pql_hydra.runtime.compiler import can_compile
-from pql_hydra.runtime.engine import Counters, derive_seed
+from pql_hydra.runtime.engine import REWIND_UPDATES, Counters, derive_seed
 from pql_hydra.runtime.executors import SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.learner import Learner
 from pql_hydra.runtime.schedule import REPLAY, Topology, edges_of
 from pql_hydra.runtime.snapshots import Snapshot, copy_into
 from pql_hydra.runtime.streams import StreamExecutor
 
-# When a budget grows, the learning rates climb back over at most this many value updates.
-REWIND_UPDATES = 2000
 FINE_TUNING_WARMUPS = 4  # trained critics would overfit the usual few rows
 
 
@@ -39,7 +37,8 @@ class PQLCounters(Counters):
     actor_policy_updates: int = 0  # how many of them the actor's snapshot has seen
     learn_from_tick: int = 0
     random_until_tick: int = 0
-    budget_used: float = 0.0  # as the learning rates see it
+    refill_ticks: int = 0  # the length of the latest refill
+    refill_until_tick: int = 0
 
 
 class PQLEngine:
@@ -101,6 +100,10 @@ class PQLEngine:
         return self.counters.learn_from_tick * self.steps_per_tick
 
     @property
+    def refilling(self) -> bool:
+        return self.counters.ticks < self.counters.refill_until_tick
+
+    @property
     def in_simulator(self) -> bool:
         return self.actor.working
 
@@ -116,7 +119,7 @@ class PQLEngine:
         if self._compile and self.compiles_next_tick:
             self.actor.compile()
             self._compile = False  # once, even if this tick is interrupted
-        rewind = self.topology.value_updates_per_tick * learning / REWIND_UPDATES
+        rewind = self.topology.value_updates_per_tick / REWIND_UPDATES if learning else 0.0
         count.budget_used = max(budget_used, count.budget_used - rewind)
 
         # The actor goes last, because its simulator may block the host.
@@ -147,6 +150,8 @@ class PQLEngine:
         self._learning_ticks += learning
         self._lag_sum += count.policy_updates - count.actor_policy_updates
         self._lag_ticks += 1
+        if self.refilling:
+            count.refill_steps += self.steps_per_tick
         count.ticks += 1
         count.env_steps += self.steps_per_tick
         if syncing:
@@ -233,9 +238,7 @@ class PQLEngine:
             for ring in self.rings.values():
                 ring.load_state_dict(state["replay"])
         else:
-            # Updates on a nearly empty ring would overfit it and undo the policy.
-            rows = max(self.agent.algorithm.settings.warmup_steps, state["replay_size"] // 2)
-            count.learn_from_tick = count.ticks + self._ticks_to_collect(rows)
+            self._plan_refill(state["replay_size"])
         self.executor.drain()
 
     def start_from(self, updates: int, reward_scale: Mapping[str, Any] | None) -> None:
@@ -246,6 +249,21 @@ class PQLEngine:
             self.actor.reward_scale.load_state_dict(reward_scale)
         self._refresh_actor(syncing=False)
         self.executor.drain()
+
+    def _plan_refill(self, lost_rows: int) -> None:
+        """Updates on a nearly empty ring would overfit it and undo the policy."""
+        count = self.counters
+        warm_up_left = count.learn_from_tick - max(count.ticks, count.refill_until_tick)
+        if warm_up_left >= 0 and count.value_updates == count.policy_updates == 0:
+            # Stopped in the first warm-up: only the part that it had done is done again.
+            count.refill_ticks = count.ticks - count.refill_steps // self.steps_per_tick
+        else:
+            rows = max(self.agent.algorithm.settings.warmup_steps, lost_rows // 2)
+            # Never less than the last refill, or each early stop would halve replay again.
+            count.refill_ticks = max(count.refill_ticks, self._ticks_to_collect(rows))
+            warm_up_left = 0
+        count.refill_until_tick = count.ticks + count.refill_ticks
+        count.learn_from_tick = count.refill_until_tick + warm_up_left
 
     def _ticks_to_collect(self, transitions: int) -> int:
         """The first n - 1 steps complete no window, and learning needs at least one row."""
