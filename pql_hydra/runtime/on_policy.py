@@ -74,6 +74,7 @@ class OnPolicyEngine:
         reward_scale: float | Literal["auto"] = 1.0,
         compile: bool = False,
         mixed_precision: bool = False,
+        cuda_graphs: bool = True,
         default_actor_stream: bool = False,
     ) -> None:
         self.agent, self.env, self.topology, self.seed = agent, env, topology, seed
@@ -104,10 +105,10 @@ class OnPolicyEngine:
             SerialExecutor() if topology == "serial" else ThreadExecutor()
         )
         if env.device.type == "cuda":
+            graphs, concurrent = self.capturable() if cuda_graphs else {}, topology != "serial"
             self.executor = StreamExecutor(
-                self.devices(), self.edges, self.capturable(), topology != "serial", torch.cuda,
-                default_actor_stream,
-            )  # fmt: skip
+                self.devices(), self.edges, graphs, concurrent, torch.cuda, default_actor_stream
+            )
         self.executor.drain()
 
     @property
