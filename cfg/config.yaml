@@ -13,6 +13,7 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
+format_version: 3 # of this file, and of every config.yaml that a run saves
 num_envs: ${presets.num_envs}
 seed: 0
 device: auto
@@ -20,6 +21,7 @@ preset: auto
 threads: auto
 compile: true
 mixed_precision: true
+cuda_graphs: true
 max_steps: null
 max_seconds: ${presets.max_seconds}
 stop_at_return: null
@@ -100,6 +102,7 @@ logger:
   group: null
   tags: []
   video: false
+  upload_checkpoint: false
 
 eval:
   episodes: ${presets.eval.episodes}

@@ -67,6 +67,6 @@ def _config_of(path: Path) -> dict[str, Any]:
     if not path.exists() or not (path.is_dir() or path.parent.name == "checkpoints"):
         return {}
     try:
-        return upgraded_config(read_saved_config(folder / "config.yaml"))
+        return upgraded_config(read_saved_config(folder / "config.yaml"), unmarked=2)
     except InputError:
         return {}  # the checkpoint is judged later, against the keys that were given

@@ -22,7 +22,7 @@ CHANGEABLE = (
     *("topology.actor_device", "topology.value_device", "topology.policy_device"),
     *("eval.episodes", "eval.every_seconds", "checkpoint.every_seconds", "checkpoint.replay"),
     *("eval.max_episode_steps", "hang_seconds", "name", "stop_at_return"),
-    "checkpoint.keep_every_steps",
+    *("checkpoint.keep_every_steps", "cuda_graphs", "logger.upload_checkpoint"),
 )
 
 

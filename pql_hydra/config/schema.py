@@ -39,6 +39,7 @@ class LoggerSettings(Settings):
     group: Optional[str]
     tags: Names
     video: bool
+    upload_checkpoint: bool
 
 
 class EvalSettings(Settings):
@@ -54,6 +55,7 @@ class CheckpointSettings(Settings):
 
 
 class Config(Settings):
+    format_version: Literal[3]
     num_envs: Annotated[int, whole_number(1, MAX_ENVS)]
     seed: Seed
     device: Device
@@ -61,6 +63,7 @@ class Config(Settings):
     threads: Threads
     compile: bool
     mixed_precision: bool
+    cuda_graphs: bool
     max_steps: Annotated[Optional[int], whole_number(1, 10**15, also=(None,))]
     max_seconds: Annotated[Optional[float], real(0, above=True, also=(None,))]
     stop_at_return: Annotated[Optional[float], real(-1e12, also=(None,))] = None

@@ -12,11 +12,10 @@ from typing import Any, Mapping, Union
 import torch
 
 from pql_hydra.core.errors import InputError
-from pql_hydra.core.migration import upgraded_checkpoint
+from pql_hydra.core.migration import FORMAT_VERSION, upgraded_checkpoint
 from pql_hydra.core.storage import atomic_write
 
 FORMAT = "pql_hydra"
-FORMAT_VERSION = 2
 PathLike = Union[str, "os.PathLike[str]"]
 
 

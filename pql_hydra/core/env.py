@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from torch import Generator, Tensor
 
 CLOSE_SECONDS = 5.0  # the wait for a simulator that may have failed or hung
+LARGEST = 1e15  # beyond it, sums of squares overflow float32, so a value counts as infinite
 
 
 class Step(NamedTuple):
@@ -89,6 +90,12 @@ def implausible(limit: float, *values: Tensor) -> Tensor:
     for other in others:
         peak = peak.maximum(other)
     return ~(peak <= limit)
+
+
+def exploded(limit: float, state: Tensor, *others: Tensor) -> Tensor:
+    """[N] bool: the environments whose `state` is NaN or beyond ±limit, or in which any of
+    `others`, such as the reward, is not finite."""
+    return implausible(limit, state) | implausible(max(limit, LARGEST), state, *others)
 
 
 def zero_where(mask: Tensor, value: Tensor) -> Tensor:

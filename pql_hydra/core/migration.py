@@ -1,9 +1,17 @@
-"""Brings what earlier releases stored up to today's keys, with the behaviour that it had."""
+"""Brings what earlier releases stored up to today's format, with the behaviour that it had.
+
+Checkpoints have always said their version, and config files do from format 3 on.
+"""
 
 from __future__ import annotations
 
 import copy
 from typing import Any, Mapping
+
+from pql_hydra.core.errors import InputError
+
+FORMAT_VERSION = 3
+GROUPS = ("algo", "task", "sim", "topology", "logger", "eval", "checkpoint")
 
 # The keys that format 2 added, with the values that do what format 1 did. A key of one
 # algorithm alone needs no entry: the default in its Settings is the old behaviour.
@@ -27,7 +35,6 @@ LATER_KEYS: dict[str, tuple[Any, Any]] = {
     "value_range": ("auto", "auto"),
     "saturation_penalty": (0.0, 0.01),
 }
-GROUPS = ("algo", "task", "sim", "topology", "logger", "eval", "checkpoint")
 
 
 def uses_replay(algo: Any) -> bool:
@@ -35,55 +42,97 @@ def uses_replay(algo: Any) -> bool:
     return not isinstance(algo, Mapping) or "n_step" in algo or "epochs" not in algo
 
 
-def upgraded_algo(algo: Mapping[str, Any]) -> dict[str, Any]:
-    if not uses_replay(algo):
-        return dict(algo)
-    shipped_tqc = algo.get("name") == "tqc" and not algo.get("target")
-    return {**ALGO_KEYS, **({"huber_threshold": 1.0} if shipped_tqc else {}), **algo}
-
-
-def is_saved_config(values: Mapping[str, Any]) -> bool:
-    """Whether this is a whole config, as a run saves it."""
-    return (
-        all(isinstance(values.get(group), Mapping) for group in GROUPS)
-        and "lr_final_scale" in values["algo"]
-        and "sync_interval" in values["topology"]
-    )
-
-
-def upgraded_config(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A run's saved config with every key that it lacks. Any other config is left as it is."""
-    result = copy.deepcopy(dict(values))
-    if not is_saved_config(values):
-        return result
-    for key in ("hang_seconds", "name", "init_from", "stop_at_return"):
-        result.setdefault(key, None)
-    result["checkpoint"].setdefault("keep_every_steps", None)
-    result["task"].setdefault("history", 1)
-    if result["algo"].get("name") in ("sac", "td3", "ddpg") and not result["algo"].get("target"):
-        for key, (before, _) in LATER_KEYS.items():
-            if key != "saturation_penalty" or result["algo"]["name"] != "sac":
-                result["algo"].setdefault(key, before)
-    result["task"].setdefault("randomize", True)
-    result["sim"].setdefault("target", None)
-    result["algo"].setdefault("horizon_growth_updates", None)
-    may_be_endless = result["task"].get("library") == "gym"
-    result["eval"].setdefault("max_episode_steps", 100_000 if may_be_endless else "auto")
-    if not TOPOLOGY_KEYS.keys() & result["topology"].keys():  # format 1
-        result["algo"] = upgraded_algo(result["algo"])
-        result["topology"].update(TOPOLOGY_KEYS)
-        if result.get("device") == "cpu":
-            result["mixed_precision"] = False  # which format 1 ignored on a CPU
-    return result
+def upgraded_config(values: Mapping[str, Any], unmarked: int = FORMAT_VERSION) -> dict[str, Any]:
+    """A config file's keys in today's format. `unmarked` is the version of one that gives none:
+    today's for a file that a user passes, whose missing keys then take today's defaults."""
+    version = values.get("format_version", 1 if _is_whole_format_1(values) else unmarked)
+    return _config_from(version, values)
 
 
 def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     """Changes nothing in one that is up to date."""
-    if "algo" in content:
-        content["algo"] = upgraded_algo(content["algo"])
+    version = content["format_version"]
     if "config" in content:
-        content["config"] = upgraded_config(content["config"])
+        content["config"] = _config_from(version, content["config"])
+    for step in (_checkpoint_1_to_2, _checkpoint_2_to_3)[version - 1 :]:
+        step(content)
+    return {**content, "format_version": FORMAT_VERSION}
+
+
+def _config_from(version: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"format_version={version}: this pql_hydra reads 1 to {FORMAT_VERSION}. "
+            "A newer file needs a newer pql_hydra."
+        )
+    config = copy.deepcopy(dict(values))
+    if version == FORMAT_VERSION:
+        return config
+    if _has_every_group(config):  # as a run saves it
+        for step in (_config_1_to_2, _config_2_to_3)[int(version) - 1 :]:
+            step(config)
+    return {**config, "format_version": FORMAT_VERSION}
+
+
+def _has_every_group(values: Mapping[str, Any]) -> bool:
+    return all(isinstance(values.get(group), Mapping) for group in GROUPS)
+
+
+def _is_whole_format_1(values: Mapping[str, Any]) -> bool:
+    """Neither format 1 nor 2 marked its config.yaml. No slip of an editor turns the second into
+    the first, which lacks all of nine keys."""
+    return (
+        _has_every_group(values)
+        and "lr_final_scale" in values["algo"]
+        and "sync_interval" in values["topology"]
+        and "hang_seconds" not in values
+        and not ALGO_KEYS.keys() & values["algo"].keys()
+        and not TOPOLOGY_KEYS.keys() & values["topology"].keys()
+    )
+
+
+def _algo_1_to_2(algo: Mapping[str, Any]) -> dict[str, Any]:
+    shipped_tqc = algo.get("name") == "tqc" and not algo.get("target")
+    return {**ALGO_KEYS, **({"huber_threshold": 1.0} if shipped_tqc else {}), **algo}
+
+
+def _config_1_to_2(config: dict[str, Any]) -> None:
+    config["algo"] = _algo_1_to_2(config["algo"])
+    config["topology"] = {**TOPOLOGY_KEYS, **config["topology"]}
+    config.setdefault("hang_seconds", None)  # it had no watchdog
+    if config.get("device") == "cpu":
+        config["mixed_precision"] = False  # which format 1 ignored on a CPU
+
+
+def _checkpoint_1_to_2(content: dict[str, Any]) -> None:
+    if "algo" in content:
+        content["algo"] = _algo_1_to_2(content["algo"])
+
+
+def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
     engine = content.get("engine", {})
     if "actor_policy" in engine:
         engine["actor"] = {f"model.policy.{k}": v for k, v in engine.pop("actor_policy").items()}
-    return content
+
+
+def _config_2_to_3(config: dict[str, Any]) -> None:
+    """Format 2 gained keys without a new number, so its earlier runs get those here too."""
+    algo = config["algo"]
+    may_be_endless = config["task"].get("library") == "gym"
+    for key in ("name", "init_from", "stop_at_return"):
+        config.setdefault(key, None)
+    config.setdefault("hang_seconds", 600)
+    config["checkpoint"].setdefault("keep_every_steps", None)
+    config["task"].setdefault("history", 1)
+    config["task"].setdefault("randomize", True)
+    config["sim"].setdefault("target", None)
+    config["eval"].setdefault("max_episode_steps", 100_000 if may_be_endless else "auto")
+    if uses_replay(algo):
+        algo.setdefault("horizon_growth_updates", None)
+    if algo.get("name") in ("sac", "td3", "ddpg") and not algo.get("target"):
+        for key, (before, _) in LATER_KEYS.items():
+            if key != "saturation_penalty" or algo["name"] != "sac":
+                algo.setdefault(key, before)
+
+    config.setdefault("cuda_graphs", True)
+    config["logger"].setdefault("upload_checkpoint", False)

@@ -59,7 +59,7 @@ def alternative(file: Path, usage: str) -> str:
 def saved_config(folder: RunFolder) -> tuple[dict[str, Any], bool]:
     """The run's config, and whether config.yaml was fit to give it."""
     try:
-        values = upgraded_config(read_saved_config(folder.config))
+        values = upgraded_config(read_saved_config(folder.config), unmarked=2)
         Config.parse(values)
         return values, True
     except InputError as error:

@@ -87,6 +87,7 @@ class Trainer:
             "reward_scale": task.reward_scale,
             "compile": config.compile,
             "mixed_precision": config.mixed_precision and self._gains_from_bfloat16(),
+            "cuda_graphs": config.cuda_graphs,
             "default_actor_stream": backend.default_stream,
         }
         self.engine: Engine

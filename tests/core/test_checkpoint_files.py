@@ -51,7 +51,7 @@ def test_a_checkpoint_cannot_name_a_function_to_call():
         evaluate_checkpoint("bad.pt")
 
 
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [1, 2])
 def test_a_run_of_every_format_version_opens_and_resumes(version):
     """format1 was written under Python 3.8 and torch 2.4, with replay."""
     folder = Path(shutil.copytree(FIXTURES / f"format{version}", "run"))
