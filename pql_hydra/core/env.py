@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Callable, NamedTuple, Sequence
+from typing import TYPE_CHECKING, Any, Callable, Collection, NamedTuple, Sequence
 
 from pql_hydra.core.spec import EnvSpec
 
@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 
 CLOSE_SECONDS = 5.0  # the wait for a simulator that may have failed or hung
 LARGEST = 1e15  # beyond it, sums of squares overflow float32, so a value counts as infinite
+STEPS_WITH_NO_LIMIT = 1000  # taken for an episode's length, where there is no time limit
+SUCCESS_TERMS = ("success", "is_success")  # the terms that an exploded episode is known to fail
 
 
 class Step(NamedTuple):
@@ -30,6 +32,18 @@ class Step(NamedTuple):
         values: list[Any] = [function(value) for value in self[:-1]]
         values.append({name: function(value) for name, value in self.info.items()})
         return Step(*values)
+
+
+def reported_name(name: str) -> str:
+    """The entry of `Step.info`, if there is one, that is 1 where the term `name` has a value in
+    this step, and 0 where it has none."""
+    return f"{name}/reported"
+
+
+def term_names(names: Collection[str]) -> list[str]:
+    """The keys of a `Step.info` that are terms."""
+    masks = {reported_name(name) for name in names}
+    return [name for name in names if name not in masks]
 
 
 class Env:
@@ -66,6 +80,19 @@ class Env:
     def check(self) -> None:
         """Raise TrainingError for a fault that `step` could not look for without waiting."""
 
+    def set_run_steps(self, steps: int) -> None:
+        """Evaluation calls this before its reset, with the run's count of transitions, for rewards
+        that change over a run. A curriculum's level must not follow it."""
+
+    def explosion_cause(self) -> str | None:
+        """What tripped the latest explosion, as in "qvel[7] of joint knee was nan", if that is
+        known. May wait for the device."""
+        return None
+
+    def flag_terms(self) -> set[str]:
+        """The terms of `Step.info` that are true or false, as far as the steps so far show."""
+        return set()
+
     def state_dict(self) -> dict[str, Any] | None:
         """Everything needed to go on exactly, or None if the simulator cannot tell."""
         return None
@@ -95,7 +122,12 @@ def implausible(limit: float, *values: Tensor) -> Tensor:
 def exploded(limit: float, state: Tensor, *others: Tensor) -> Tensor:
     """[N] bool: the environments whose `state` is NaN or beyond ±limit, or in which any of
     `others`, such as the reward, is not finite."""
-    return implausible(limit, state) | implausible(max(limit, LARGEST), state, *others)
+    largest = max(limit, LARGEST)
+    if not state.numel():
+        return implausible(largest, *others)
+    if not any(x.numel() for x in others):
+        return implausible(limit, state)
+    return implausible(limit, state) | implausible(largest, *others)
 
 
 def zero_where(mask: Tensor, value: Tensor) -> Tensor:

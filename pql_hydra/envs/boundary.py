@@ -11,10 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import CLOSE_SECONDS, Env, Step, implausible, zero_where
+from pql_hydra.core.env import CLOSE_SECONDS, Env, Step, exploded, zero_where
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.backend import Backend
+from pql_hydra.envs.explosions import ExplosionRecord, step_columns
 from pql_hydra.envs.global_random import GlobalRandom
 
 
@@ -35,7 +36,10 @@ class FiniteActions:
 
 class Boundary(Env):
     """Copies what it is handed into the protocol's shapes and types, seeds the global generators,
-    and lets no number that is not finite through in either direction."""
+    and lets no number that is not finite through in either direction.
+
+    It cannot see the physics, so the policy's observations stand for its state.
+    """
 
     def __init__(self, env: Env, value_limit: float) -> None:
         self.env, self.limit, self.device = env, value_limit, torch.device(env.device)
@@ -46,6 +50,8 @@ class Boundary(Env):
         self._random, self._answered = GlobalRandom(), True
         # The worlds whose last observation was replaced by zeros. Their next step is bad.
         self._blind = torch.zeros(env.num_envs, dtype=torch.bool, device=self.device)
+        self._record = ExplosionRecord(step_columns(env.spec, True), value_limit, self.device)
+        self._flags: set[str] | None = None
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         return self._shown(self._call(self.env.reset, seed, stagger, seed=seed))
@@ -57,12 +63,15 @@ class Boundary(Env):
         terminated, truncated, valid, bad = (
             self._copy(name, getattr(raw, name)) != 0 for name in Step._fields[3:7]
         )
-        broken = implausible(self.limit, next_obs, reward)
+        broken = self._exploded(next_obs, reward)
+        self._note(broken, obs=next_obs, reward=reward)
         bad |= valid & (broken | self._blind)
         valid &= ~bad
         terminated &= valid
         truncated &= (~bad if self.drops_time_outs else valid) & ~terminated
         info = {name: zero_where(~valid, self._copy(name, x)) for name, x in raw.info.items()}
+        if self._flags is None:
+            self._flags = {name for name, x in raw.info.items() if is_boolean(x)}
         next_obs, reward = zero_where(broken, next_obs), zero_where(broken | bad, reward)
         return Step(self._shown(raw.obs), next_obs, reward, terminated, truncated, valid, bad, info)
 
@@ -71,6 +80,15 @@ class Boundary(Env):
 
     def check(self) -> None:
         self.env.check()
+
+    def set_run_steps(self, steps: int) -> None:
+        self.env.set_run_steps(steps)
+
+    def explosion_cause(self) -> str | None:
+        return self.env.explosion_cause() or self._record.cause()
+
+    def flag_terms(self) -> set[str]:
+        return self.env.flag_terms() | (self._flags or set())
 
     def state_dict(self) -> dict[str, Any] | None:
         state = self.env.state_dict()
@@ -109,8 +127,18 @@ class Boundary(Env):
 
     def _shown(self, obs: Any) -> Tensor:
         obs = self._copy("obs", obs, self.spec.critic_dim)
-        self._blind = implausible(self.limit, obs)
+        self._blind = self._exploded(obs)
+        self._note(self._blind, obs=obs)
         return zero_where(self._blind, obs)
+
+    def _exploded(self, obs: Tensor, *others: Tensor) -> Tensor:
+        width = self.spec.obs_dim
+        return exploded(self.limit, obs[:, :width], obs[:, width:], *others)
+
+    def _note(self, mask: Tensor, **values: Tensor) -> None:
+        # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.
+        if self.device.type != "cpu" or mask.any():
+            self._record.note(mask, **values)
 
     def _copy(self, name: str, value: Any, *columns: int) -> Tensor:
         shape, source = (self.num_envs, *columns), type(self.env).__name__
@@ -121,6 +149,12 @@ class Boundary(Env):
         if tensor.shape[:1] != shape[:1] or tensor.numel() != math.prod(shape):
             raise InputError(f"{source}: {name} has shape {[*tensor.shape]}, not {[*shape]}.")
         return tensor.detach().to(self.device, torch.float32, copy=True).reshape(shape)
+
+
+def is_boolean(value: Any) -> bool:
+    if isinstance(value, Tensor):
+        return value.dtype == torch.bool
+    return np.asarray(value).dtype.kind == "b"
 
 
 def guarded(backend: Backend, make: Callable[[], Env], seed: int) -> Env:

@@ -19,6 +19,7 @@ class Findings:
     truncated: int = 0
     bad: int = 0
     largest: float = 0.0  # of any observation or reward
+    explosion_cause: str | None = None
 
 
 def check_env(env: Env, steps: int, max_seconds: float = float("inf")) -> Findings:
@@ -50,6 +51,7 @@ def check_env(env: Env, steps: int, max_seconds: float = float("inf")) -> Findin
         if found.seconds > max_seconds:
             break
     env.check()
+    found.explosion_cause = env.explosion_cause()
     return found
 
 

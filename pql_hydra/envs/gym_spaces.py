@@ -70,6 +70,10 @@ def number(name: str, value: Any) -> float:
     return float(array.item())
 
 
+def is_boolean(value: Any) -> bool:
+    return np.asarray(value).dtype.kind == "b"
+
+
 def _flat(space: Any, value: Any) -> np.ndarray:
     # `flatten` would cast to a Box's own type, which hides a NaN among whole numbers.
     return np.ravel(value) if isinstance(space, spaces.Box) else spaces.flatten(space, value)

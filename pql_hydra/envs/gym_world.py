@@ -11,8 +11,9 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from pql_hydra.core.env import LARGEST
 from pql_hydra.envs.global_random import seed_globals
-from pql_hydra.envs.gym_spaces import Spaces, number
+from pql_hydra.envs.gym_spaces import Spaces, is_boolean, number
 from pql_hydra.envs.settings import TaskSettings
 
 FIRST_RESETS = 10  # tries for a usable first observation
@@ -32,6 +33,8 @@ class World(gymnasium.Wrapper):
         self.sizes, self.time_limit = self.spaces.spec, getattr(env.spec, "max_episode_steps", None)
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (self.sizes.critic_dim,))
         self._unusable: np.ndarray | None = None  # the first observation, if it is so
+        self.seen_info: set[Any] = set()  # every key of `info` so far
+        self.boolean_info: set[str] = set()  # those logged that came as a bool
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, ...]:
         if seed is not None:  # also what an environment may draw from, but forget to seed
@@ -60,13 +63,19 @@ class World(gymnasium.Wrapper):
             for key in self.task.info_keys
             if info.get(key) is not None
         }
+        self.seen_info.update(key for key, value in info.items() if value is not None)
+        self.boolean_info.update(key for key in logged if is_boolean(info[key]))
         row = self.spaces.row(obs)
         exploded = not self._is_plausible(row, reward)
         return row, reward, bool(terminated or exploded), bool(truncated), logged
 
     def _is_plausible(self, row: np.ndarray, reward: float = 0.0) -> bool:
-        limit = self.task.value_limit
-        return abs(reward) <= limit and bool(np.abs(row).max() <= limit)
+        """The opposite of `core.env.exploded`, in NumPy."""
+        sizes, obs_dim = np.abs(row), self.sizes.obs_dim
+        limit, largest = self.task.value_limit, max(self.task.value_limit, LARGEST)
+        if self.sizes.privileged_dim and not sizes[obs_dim:].max() <= largest:
+            return False
+        return abs(reward) <= largest and bool(sizes[:obs_dim].max(initial=0) <= limit)
 
 
 def make_world(spec: Any, task: TaskSettings, trainer_pid: int, seed: int) -> World:

@@ -1,4 +1,4 @@
-"""Makes an environment of a torch task: time limits, resets and exploding worlds."""
+"""Makes an environment of a torch task: time limits, resets and explosions."""
 
 from __future__ import annotations
 
@@ -9,12 +9,14 @@ from typing import Any, Callable, ContextManager, Iterator, Mapping
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Env, Step, implausible, zero_where
+from pql_hydra.core.env import Env, Step, exploded, zero_where
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.envs.boundary import FiniteActions
+from pql_hydra.envs.boundary import FiniteActions, is_boolean
+from pql_hydra.envs.explosions import ExplosionRecord, physics_columns, step_columns
 from pql_hydra.envs.global_random import GlobalRandom
 from pql_hydra.tasks.base import MujocoTask, RunInfo, Task
+from pql_hydra.tasks.fixed_conditions import fixed_conditions
 
 
 class TaskEnv(Env):
@@ -49,10 +51,15 @@ class TaskEnv(Env):
         self.spec = EnvSpec(obs_dim, low, high, privileged_dim, terms, facts=facts)
         self._finite = FiniteActions(self.spec, self.num_envs, self.device)
         self._random, self._steps = GlobalRandom(), 0
+        self._flags: set[str] | None = None
+        columns = step_columns(self.spec, policy_is_state=self.physics is None)
+        if self.physics is not None:
+            columns = {**physics_columns(self.physics.model), **columns}
+        self._record = ExplosionRecord(columns, value_limit, self.device)
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         self.task.generator.manual_seed(seed)
-        with self._state_in_place(), self._own_random(seed):
+        with self._state_in_place(), self._own_random(seed), fixed_conditions(self.run_info):
             self.task.reset_every_world()
         self.age.zero_()
         if stagger:
@@ -77,9 +84,20 @@ class TaskEnv(Env):
 
     def _shown(self, obs: Tensor) -> Tensor:
         """A world that starts with an unusable observation shows zeros. Its next step is bad."""
-        blind = implausible(self.value_limit, obs)
+        blind = self._exploded(obs)
+        if self._may_be_any(blind):
+            self._record.note(blind, obs=obs)
         self.age.masked_fill_(blind, -1)
         return zero_where(blind, obs)
+
+    def _exploded(self, obs: Tensor, *others: Tensor) -> Tensor:
+        """Where there is no physics to look at, the policy's observations stand for its state."""
+        width = self.spec.obs_dim if self.physics is None else 0
+        return exploded(self.value_limit, obs[:, :width], obs[:, width:], *others)
+
+    def _may_be_any(self, mask: Tensor) -> bool:
+        """On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream."""
+        return self.device.type != "cpu" or bool(self.capturable_with) or bool(mask.any())
 
     @contextlib.contextmanager
     def _state_in_place(self) -> Iterator[None]:
@@ -100,10 +118,15 @@ class TaskEnv(Env):
             self.run_info.steps += self.num_envs
         info = {name: self._column(name, self._for_each(x)) for name, x in logged.items()}
         reward, terminated = self._column("reward", reward), self._column("terminated", terminated)
-        step, ended = self._judge(self._observe(), reward, terminated, info)
-        # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.
-        if self.device.type != "cpu" or self.capturable_with or ended.any():
-            self.task.reset(ended)
+        if self._flags is None:
+            self._flags = {name for name, x in logged.items() if is_boolean(x)}
+        obs = self._observe()
+        step, ended, broken = self._judge(obs, reward, terminated, info)
+        if self._may_be_any(ended):
+            if self._may_be_any(broken):
+                self._note(broken, obs, reward)
+            with fixed_conditions(self.run_info):
+                self.task.reset(ended)
         elif self._pure_methods:  # others may draw noise, so they observe twice on every device
             return step
         obs = torch.where(ended[:, None], self._observe(), step.next_obs)
@@ -111,12 +134,16 @@ class TaskEnv(Env):
 
     def _judge(
         self, obs: Tensor, reward: Tensor, terminated: Tensor, info: dict[str, Tensor]
-    ) -> tuple[Step, Tensor]:
-        """The step as it is before any reset, and the worlds that need one."""
-        reward = reward.float()
-        bad = implausible(self.value_limit, obs, reward) | (self.age < 0)
-        if self.physics is not None:
-            bad |= self.physics.failed | implausible(self.value_limit, self.physics.qvel)
+    ) -> tuple[Step, Tensor, Tensor]:
+        """The step as it is before any reset, the environments that need one, and those that have
+        exploded in this step."""
+        reward, physics = reward.float(), self.physics
+        if physics is None:
+            broken = self._exploded(obs, reward)
+        else:
+            broken = exploded(self.value_limit, physics.qvel, physics.qpos, obs, reward)
+            broken |= physics.failed
+        bad = broken | (self.age < 0)
         info = {name: zero_where(bad, value.float()) for name, value in info.items()}
         obs, reward = zero_where(bad, obs), zero_where(bad, reward)
         self.age += 1
@@ -124,7 +151,27 @@ class TaskEnv(Env):
         truncated = (self.age >= self.task.max_episode_steps) & ~terminated & ~bad
         ended = terminated | truncated | bad
         self.age.masked_fill_(ended, 0)
-        return Step(obs, obs, reward, terminated, truncated, ~bad, bad, info), ended
+        return Step(obs, obs, reward, terminated, truncated, ~bad, bad, info), ended, broken
+
+    def _note(self, broken: Tensor, obs: Tensor, reward: Tensor) -> None:
+        values = {"obs": obs, "reward": reward}
+        if self.physics is not None:
+            values.update(
+                failed=self.physics.failed, qvel=self.physics.qvel, qpos=self.physics.qpos
+            )
+        self._record.note(broken, **values)
+
+    def explosion_cause(self) -> str | None:
+        if self.physics is not None and any(self._record.latest("failed")):
+            # Warp has only one way to fail.
+            return f"MuJoCo gave up with {getattr(self.physics, 'failure', 'mjWARN_BADQACC')}"
+        return self._record.cause()
+
+    def set_run_steps(self, steps: int) -> None:
+        self.run_info.steps.fill_(steps)
+
+    def flag_terms(self) -> set[str]:
+        return {*(self._flags or ()), *getattr(self.task, "_terminations", ())}
 
     def check(self) -> None:
         if self.physics is not None:

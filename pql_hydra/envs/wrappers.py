@@ -13,7 +13,10 @@ from pql_hydra.core.env import Env, Step
 from pql_hydra.core.spec import EnvSpec
 
 SHARED = "spec num_envs device max_episode_steps dt compile_seconds capturable_with drops_time_outs"
-CALLS = "render check compile state_dict load_state_dict lasting_state load_lasting_state close"
+CALLS = (
+    "render check compile set_run_steps explosion_cause flag_terms "
+    "state_dict load_state_dict lasting_state load_lasting_state close"
+)
 
 
 class Wrapper(Env):

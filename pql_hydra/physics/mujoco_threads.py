@@ -38,6 +38,7 @@ class MujocoPhysics(MujocoEngine):
         self._live = {name: self.batch.bind(name) for name in (*WRITABLE, "sensordata", "ctrl")}
         self._varied = {field: torch.from_numpy(self.batch.expand(field)) for field in varied}
         self._overflowed = False
+        self.failure = ""  # the name of the latest warning or error
         for name in WRITABLE:
             setattr(self, name, torch.tensor(self._live[name], dtype=torch.float32))
         self.sensordata = torch.zeros(num_envs, model.nsensordata)
@@ -50,7 +51,10 @@ class MujocoPhysics(MujocoEngine):
             self.batch.step(nstep=self.substeps)
         warnings = self.batch.warning[:, :, 1]
         self.failed.numpy()[:] = warnings.any(1) | (self.batch.status != 0)
-        self._overflowed |= bool(warnings[:, _FULL].any())
+        if self.failed.numpy().any():
+            self._overflowed |= bool(warnings[:, _FULL].any())
+            kinds = np.flatnonzero(warnings.any(0)).tolist()
+            self.failure = ", ".join(mujoco.mjtWarning(kind).name for kind in kinds) or "an error"
         with np.errstate(over="ignore"):  # an exploding world may not fit in float32
             for name in ("qpos", "qvel", "sensordata"):
                 getattr(self, name).numpy()[:] = self._live[name]

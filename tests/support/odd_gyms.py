@@ -78,3 +78,35 @@ def batched(num_envs, max_episode_steps, mode="NextStep"):
 gymnasium.register("Odd-v0", Odd, max_episode_steps=10)
 gymnasium.register("Endless-v0", Odd)
 gymnasium.register("OnlyBatched-v0", vector_entry_point=batched, max_episode_steps=10)
+
+
+class Reporter(gymnasium.Env):
+    """Episodes last 4 steps. The even environments succeed at their last, with `bonus`."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+    observation_space = spaces.Dict(dict.fromkeys(("age", "mass"), spaces.Box(0, np.inf, (1,))))
+
+    def __init__(self, bonus=0.0, mass=1.0):
+        self.bonus, self.mass = bonus, mass
+
+    def observe(self):
+        return {"age": np.float32([self.age]), "mass": np.float32([self.mass])}
+
+    def reset(self, seed=None, options=None):
+        self.age = 0
+        if seed is not None:
+            self.lucky = seed % 2 == 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.age += 1
+        ended, won = self.age == 4, self.age == 4 and self.lucky
+        info = {"solved": float(won), "upright": True, "alive": 1.0, "reward_up": float(not ended)}
+        if ended:
+            info["distance"] = 3.0
+        if won:
+            info.update(won=True, seconds=8.0)
+        return self.observe(), self.bonus * won, ended, False, info
+
+
+gymnasium.register("Reporter-v0", Reporter, max_episode_steps=10, disable_env_checker=True)

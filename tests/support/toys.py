@@ -165,3 +165,53 @@ class FaultyAlgorithm(SACAlgorithm):
         if self.calls == 10 and self.settings.name == f"{half}_nan":
             return loss * float("nan")
         return loss
+
+
+class Scripted(Task):
+    """Pays `pay` a step, for up to 10. Environment i succeeds, and so ends, at step `succeed[i]`,
+    and its state becomes `explode_to` at step `explode[i]`. 0 is never, and the lists repeat."""
+
+    max_episode_steps = 10
+    action_low, action_high = [-1.0], [1.0]
+
+    def __init__(self, num_envs, device, pay=1.0, succeed=(0,), explode=(0,), explode_to=5e4):
+        super().__init__(num_envs, device)
+        self.pay, self.explode_to = pay, float(explode_to)
+        self.succeed = torch.tensor(list(succeed) * num_envs)[:num_envs]
+        self.explode = torch.tensor(list(explode) * num_envs)[:num_envs]
+        self.age = torch.zeros(num_envs)
+
+    def reset(self, mask):
+        self.age = self.age.masked_fill(mask, 0)
+
+    def step(self, action):
+        self.age = self.age + 1
+        success, ones = self.age == self.succeed, torch.ones(self.num_envs)
+        info = {"success": success, "early": self.age == 1, "alive": ones, "error": 3 * ones}
+        return Outcome(self.pay * ones, success, info)
+
+    def observe(self):
+        exploded = (self.age == self.explode) & (self.age > 0)
+        speed = torch.zeros(self.num_envs).masked_fill(exploded, self.explode_to)
+        return {"age": self.age[:, None], "speeds": torch.stack([0 * self.age, speed], 1)}
+
+
+class Bonus(Constant):
+    """An action above 0.9 earns a million. Short of that, the lower it is, the more it earns."""
+
+    max_episode_steps = 1
+
+    def step(self, action):
+        goal = action[:, 0] > 0.9
+        return Outcome(torch.where(goal, 1e6, -action[:, 0]), torch.ones_like(goal))
+
+
+class Fading(Constant):
+    """The reward follows the run's step, and so does a level that each reset sets."""
+
+    def reset(self, mask):
+        self.level = self.run_info.steps.clone()
+
+    def step(self, action):
+        weight = self.run_info.steps.expand(self.num_envs).float()
+        return Outcome(weight, weight < 0, {"level": self.level})
