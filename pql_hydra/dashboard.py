@@ -12,11 +12,12 @@ from __future__ import annotations
 import os
 from typing import Any, Optional
 
+from pql_hydra.config.wandb_names import check_project
 from pql_hydra.core.command import parse_arguments, run_command
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.imports import require
 from pql_hydra.core.settings import Settings
-from pql_hydra.training.wandb_sink import logged_in
+from pql_hydra.training.wandb_client import import_wandb, logged_in, own_mode
 
 SHARES = [f"time/{role}_share" for role in ("actor", "replay", "value_learner", "policy_learner")]
 # section: (title, x axis, metrics) for each panel
@@ -39,7 +40,7 @@ PANELS = {
         ("Temperature", "env_steps", ["policy/alpha"]),
         ("Entropy", "env_steps", ["policy/entropy"]),
         ("Action saturation", "env_steps", ["policy/action_saturation"]),
-        ("Exploded worlds", "env_steps", ["sim/bad_worlds"]),
+        ("Exploded environments", "env_steps", ["sim/bad_worlds"]),
     ],
 }
 
@@ -51,6 +52,7 @@ class DashboardKeys(Settings):
 
 
 def build_workspace(entity: str, project: str) -> Any:
+    import_wandb()  # before the workspaces' package does
     workspaces = require("wandb_workspaces.workspaces", "dashboard")
     panels = require("wandb_workspaces.reports.v2", "dashboard")
     sections = {
@@ -73,18 +75,23 @@ def build_workspace(entity: str, project: str) -> Any:
 def main(arguments: list[str]) -> None:
     keys = parse_arguments(DashboardKeys, arguments, __doc__)
     project = keys.project or os.environ.get("WANDB_PROJECT", "pql_hydra")
+    check_project("project", project)
     if keys.dry_run:
         for section in build_workspace(keys.entity or "", project).sections:
             print(
                 f"{section.name}: " + "; ".join(panel.title or "Videos" for panel in section.panels)
             )
         return
+    if (mode := own_mode()) in ("offline", "disabled"):
+        raise InputError(
+            f"W&B is set to {mode}, and a workspace is saved on its server. "
+            "Run `wandb online`, and unset WANDB_MODE."
+        )
     if not logged_in():
         raise InputError(
             "A workspace needs a W&B account: run `wandb login`. The report command needs none."
         )
-    import wandb
-
+    wandb = import_wandb()
     try:
         workspace = build_workspace(keys.entity or str(wandb.Api().default_entity), project).save()
     except wandb.Error as error:

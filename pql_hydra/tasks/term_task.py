@@ -52,12 +52,13 @@ class TermTask(MujocoTask):
     @classmethod
     def randomized_terms(cls, changes: Mapping[str, Any] | None) -> list[str]:
         """The names among `task.kwargs.terms` whose changes `task.randomize=false` would void."""
-        names = []
-        for name, change in (changes or {}).items():
-            if name in cls.terms and isinstance(change, Mapping):
-                if cls.terms[name].needs_randomize(change):
-                    names.append(name)
-        return names
+        return [
+            name
+            for name, change in (changes or {}).items()
+            if name in cls.terms
+            and isinstance(change, Mapping)
+            and cls.terms[name].needs_randomize(change)
+        ]
 
     def default_terms(self) -> Mapping[str, Term]:
         return self.terms

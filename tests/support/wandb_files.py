@@ -56,6 +56,8 @@ def wandb_runs(folder):
         runs.append(
             SimpleNamespace(
                 id=run.run_id,
+                path=path,
+                records=found,
                 name=run.display_name,
                 group=run.run_group,
                 tags=list(run.tags),
