@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import importlib
-import logging
 import os
 from typing import Any, Iterator
 
@@ -15,13 +14,13 @@ from gymnasium.envs.registration import find_highest_version, get_env_id, parse_
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
-from pql_hydra.core.env import Env, Step
+from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env, Step
 from pql_hydra.core.errors import InputError, TrainingError
-from pql_hydra.envs.gym_spaces import Spaces, number
+from pql_hydra.envs.gym_info import InfoKeys
+from pql_hydra.envs.gym_spaces import Spaces
 from pql_hydra.envs.gym_world import make_world
 from pql_hydra.envs.settings import TaskSettings
 
-log = logging.getLogger(__name__)
 MAX_PROCESSES = 1024
 
 
@@ -33,7 +32,8 @@ class GymEnv(Env):
         registered = find_spec(str(task.id))
         with self._worker_errors():
             self.vector = vector = _make_vector(registered, task, num_envs)
-        if registered.entry_point is None:
+        self._has_worlds = registered.entry_point is not None
+        if not self._has_worlds:
             self.spaces = Spaces(task, vector.single_observation_space, vector.single_action_space)
             self.spec, limit = self.spaces.spec, registered.max_episode_steps
             self.max_episode_steps = task.kwargs.get("max_episode_steps", limit)
@@ -46,7 +46,8 @@ class GymEnv(Env):
         self.mode = AutoresetMode(getattr(vector, "autoreset_mode", default))
         self.dt = 1 / (vector.metadata.get("render_fps") or 30)
         self._ended = np.zeros(num_envs, dtype=bool)
-        self._unseen_info = set(task.info_keys)
+        self.info = InfoKeys(task.info_keys, num_envs)
+        self._steps, self._checked_info = 0, False
 
     def reset(self, seed: int, stagger: bool = False) -> Any:
         # Gymnasium seeds world i with seed + i, so neighbouring seeds would share their worlds.
@@ -63,8 +64,8 @@ class GymEnv(Env):
             )
         terminated, truncated = (np.ravel(flag) != 0 for flag in flags)
         obs, ended = self._rows(raw), terminated | truncated
-        logged = {key: self._info(info, key) for key in self.task.info_keys}
         next_obs, reward, valid = obs.copy(), np.array(reward), ~self._ended
+        logged = self.info.read(info, valid)
         if self.mode == AutoresetMode.NEXT_STEP:  # which ignores the action after an end
             self._ended = ended
         elif self.mode == AutoresetMode.SAME_STEP:  # `obs` is already the next episode's
@@ -72,11 +73,14 @@ class GymEnv(Env):
                 next_obs[world] = self.spaces.row(info["final_obs"][world])
         elif ended.any():
             obs = self._rows(self.vector.reset(options={"reset_mask": ended.copy()})[0])
-        while self._unseen_info and ended.any():
-            key = self._unseen_info.pop()
-            log.warning("task.info_keys: a whole episode had no %s, which is logged as 0.", key)
+        self._check_info_keys(ended)
         fields = obs, next_obs, reward, terminated, truncated, valid, np.zeros_like(valid), logged
         return Step._make(fields)
+
+    def flag_terms(self) -> set[str]:
+        if self.task.info_keys:
+            self.info.boolean |= self._from_each("boolean_info")
+        return self.info.flag_terms()
 
     def render(self) -> Any:
         frames = self.vector.render()
@@ -112,16 +116,21 @@ class GymEnv(Env):
             return np.array(batch).reshape(self.num_envs, -1)
         return np.stack([self.spaces.row(x) for x in iterate(self.vector.observation_space, batch)])
 
-    def _info(self, info: dict[str, Any], key: str) -> np.ndarray:
-        """Zero for the worlds that did not report `key` in this step."""
-        values = np.zeros(self.num_envs)
-        for source in (info, info.get("final_info", {})):
-            if key in source:
-                self._unseen_info.discard(key)
-                for world in np.flatnonzero(source.get(f"_{key}", np.ones(self.num_envs))):
-                    given = source[key][world] if np.ndim(source[key]) else source[key]
-                    values[world] = number(f"task.info_keys: {key}", given)
-        return values
+    def _from_each(self, name: str) -> set[Any]:
+        """The union of a set that each World keeps."""
+        if not self._has_worlds:
+            return set()
+        with self._worker_errors():
+            return set().union(*self.vector.get_attr(name))
+
+    def _check_info_keys(self, ended: np.ndarray) -> None:
+        """Once, after a whole episode, as some keys come only at its end."""
+        self._steps += 1
+        is_endless = not self.max_episode_steps and self._steps >= STEPS_WITH_NO_LIMIT
+        if not self._checked_info and (ended.any() or is_endless):
+            self._checked_info = True
+            if self.info.missing():
+                self.info.warn_of_missing(self._from_each("seen_info"))
 
 
 def find_spec(task_id: str) -> Any:

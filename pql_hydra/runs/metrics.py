@@ -10,6 +10,7 @@ from typing import Any
 
 log = logging.getLogger(__name__)
 TERM = "eval/mean_"  # starts the key of each of a task's named terms
+SHARE = "eval/share_"  # and of the share of episodes in which a flag was ever true
 
 
 def read_lines(path: Path) -> list[tuple[bytes, dict[str, Any] | None]]:

@@ -5,10 +5,15 @@ from __future__ import annotations
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Step
+from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, SUCCESS_TERMS, Step, reported_name, term_names
+
+OWN_COLUMNS = 4  # a count, the return, the length and whether it terminated
 
 
 class EpisodeStats:
+    """An exploded episode is a failure, as in evaluation: it counts as terminated, as no success,
+    and with the worst return, unless it exploded before its first transition."""
+
     def __init__(self, num_envs: int, time_limit: int | None, device: torch.device) -> None:
         self.time_limit = time_limit or 0
         self.returns = torch.zeros(num_envs, device=device)
@@ -16,46 +21,85 @@ class EpisodeStats:
         self.first = torch.ones(num_envs, dtype=torch.bool, device=device)
         self.bad_worlds = torch.zeros((), dtype=torch.int64, device=device)
         self._info_names: list[str] = []
+        self._sparse_names: list[str] = []  # the terms that a step may leave unreported
+        self._sparse_flags: dict[str, bool] = {}  # whether each has only ever been 0 or 1
         self._sums: Tensor | None = None
+        # Exploded episodes, and those of them that had a transition.
+        self._exploded = torch.zeros(2, dtype=torch.int64, device=device)
+        self._lowest_rate = torch.zeros((), device=device)  # an episode's reward per step, or 0
 
     def expect(self, step: Step) -> None:
         """Call before `add`: the first step says which terms the task logs."""
         if self._sums is None:
             self._info_names = list(step.info)
-            self._sums = self.returns.new_zeros(2, 4 + len(step.info), dtype=torch.float64)
+            self._sparse_names = [name for name in step.info if reported_name(name) in step.info]
+            columns = OWN_COLUMNS + len(step.info) + len(self._sparse_names)
+            self._sums = self.returns.new_zeros(2, columns, dtype=torch.float64)
 
     def add(self, step: Step) -> None:
         assert self._sums is not None
         self.returns += step.reward * step.valid
         self.lengths += step.valid
-        self.bad_worlds += step.bad.sum()
         ended = step.terminated | step.truncated
         # A first episode that the staggered start cut short would drag the mean down.
         whole = ended & ~(self.first & step.truncated & (self.lengths < self.time_limit))
         columns = [torch.ones_like(self.returns), self.returns, self.lengths]
         columns += [step.terminated.float(), *(step.info[name] for name in self._info_names)]
+        columns += [((step.info[x] != 0) & (step.info[x] != 1)).float() for x in self._sparse_names]
         masks = torch.stack([whole, step.valid])
         self._sums += (masks[:, None] * torch.stack(columns)).sum(2)  # [episodes or steps, column]
+        exploded = torch.stack([step.bad, step.bad & (self.lengths > 0)]).sum(1)
+        self._exploded += exploded
+        self.bad_worlds += exploded[0]
+        rates = (whole | step.bad) * self.returns / self.lengths.clamp(min=1)
+        self._lowest_rate.copy_(self._lowest_rate.minimum(rates.min()))
         restarted = ended | step.bad
         self.returns.masked_fill_(restarted, 0)
         self.lengths.masked_fill_(restarted, 0)
         self.first &= ~restarted
 
     def collect(self) -> dict[str, float]:
-        """Means since the last call. Waits for the device."""
+        """Means since the last call. One over nothing is absent. Waits for the device."""
         metrics: dict[str, float] = {"sim/bad_worlds": int(self.bad_worlds)}
         if self._sums is None:
             return metrics
-        (episodes, *at_end), (steps, *per_step) = self._sums.tolist()
-        self._sums.zero_()
-        if episodes:
-            names = ["train/return", "train/episode_length", "train/terminated_share"]
-            names += [f"task/final_{name}" for name in self._info_names]
-            metrics.update({name: total / episodes for name, total in zip(names, at_end)})
-        if steps:
-            totals = zip(self._info_names, per_step[3:])
-            metrics.update({f"task/{name}": total / steps for name, total in totals})
+        at_end, per_step = self._sums.tolist()
+        (exploded, started), lowest_rate = self._exploded.tolist(), float(self._lowest_rate)
+        for tensor in (self._sums, self._exploded, self._lowest_rate):
+            tensor.zero_()
+        episodes, returns, lengths, terminated = at_end[:OWN_COLUMNS]
+        if started:  # ending early must not save a cost
+            horizon = max(self.time_limit or STEPS_WITH_NO_LIMIT, lengths / max(episodes, 1))
+            returns += started * lowest_rate * horizon
+        means = {
+            "train/return": (returns, episodes + started),
+            "train/episode_length": (lengths, episodes),
+            "train/terminated_share": (terminated + exploded, episodes + exploded),
+            "train/exploded_share": (exploded, episodes + exploded),
+        }
+        self._find_flags(per_step)
+        for name, (total, count) in self._terms(at_end).items():
+            failures = exploded if count and name in SUCCESS_TERMS else 0
+            means[f"task/final_{name}"] = total, count + failures
+        means.update({f"task/{name}": pair for name, pair in self._terms(per_step).items()})
+        metrics.update({key: total / count for key, (total, count) in means.items() if count})
         return metrics
 
     def tensors(self) -> dict[str, Tensor]:
         return {"returns": self.returns, "lengths": self.lengths, "first": self.first}
+
+    def _find_flags(self, sums: list[float]) -> None:
+        totals = dict(zip(self._info_names, sums[OWN_COLUMNS:]))
+        for name, other_values in zip(self._sparse_names, sums[OWN_COLUMNS + len(totals) :]):
+            if totals[reported_name(name)]:
+                self._sparse_flags[name] = self._sparse_flags.get(name, True) and not other_values
+
+    def _terms(self, sums: list[float]) -> dict[str, tuple[float, float]]:
+        """Each term's sum, and how many values are in it. A flag that is not reported is false.
+        Any other term has no value then."""
+        totals, count = dict(zip(self._info_names, sums[OWN_COLUMNS:])), sums[0]
+        terms = {}
+        for name in term_names(self._info_names):
+            is_flag = self._sparse_flags.get(name, False)
+            terms[name] = totals[name], count if is_flag else totals.get(reported_name(name), count)
+        return terms

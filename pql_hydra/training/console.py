@@ -13,7 +13,7 @@ from tqdm import tqdm
 from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
 from pql_hydra.runs.folder import RunFolder
-from pql_hydra.runs.metrics import TERM
+from pql_hydra.runs.metrics import SHARE, TERM
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.timers import Every
 
@@ -53,6 +53,9 @@ class Console(Hook):
             for name, key in (("return", "train/return"), ("eval", "eval/return"))
             if key in latest
         ]
+        for name, key in (("training", "train/exploded_share"), ("eval", "eval/exploded_share")):
+            if latest.get(key):
+                parts.append(f"{_percent(latest[key])} of {name} episodes exploded")
         left = [] if config.max_seconds is None else [config.max_seconds - row["seconds"]]
         if speed := latest.get("time/steps_per_second"):
             parts.append(f"{speed:,.0f} steps/s")
@@ -64,10 +67,8 @@ class Console(Hook):
             self.say(f"{tqdm.format_interval(row['seconds'])}  " + ", ".join(parts))
         else:
             self._bar.set_description_str(", ".join(parts))
-        terms = [f"{k[len(TERM) :]} {x:.3g}" for k, x in row.items() if k.startswith(TERM)]
-        if terms:
-            ended = f"{row['eval/terminated_share']:.0%} terminated"
-            self.say(f"Evaluation: {row['eval/return']:,.1f}, {ended}. Terms: {', '.join(terms)}")
+        if _terms(row) or row.get("eval/exploded_share"):
+            self.say(_evaluation(row))
 
     def on_end(self, summary: Mapping[str, Any]) -> None:
         if self._bar is not None:
@@ -81,9 +82,43 @@ class Console(Hook):
         )
         if summary["eval_return"] is not None:
             text += f" Evaluation return: {summary['eval_return']:,.1f}."
+            text += _explosions(self._latest)
         self.say(
             text + (f" Stopped by {summary['stopped_by']}." if "stopped_by" in summary else "")
         )
         if summary["status"] != "finished" and self.folder.latest.exists():
             resume = shlex.quote(f"resume={self.folder.path}")
             self.say(f"To go on: python -m pql_hydra.train {resume}")
+
+
+def _evaluation(row: Row) -> str:
+    ended = f"{_percent(row['eval/terminated_share'])} terminated"
+    text = f"Evaluation: {row['eval/return']:,.1f}, {ended}.{_explosions(row)}"
+    if terms := _terms(row):
+        text += f" Terms: {', '.join(terms)}"
+    return text
+
+
+def _explosions(row: Row) -> str:
+    if not row.get("eval/exploded_share"):
+        return ""
+    exploded, episodes = row["eval/bad_worlds"], row["eval/episodes"]
+    return f" {exploded:,} of {episodes:,} episodes exploded, and count as failures."
+
+
+def _terms(row: Row) -> list[str]:
+    """A flag's mean over steps is small however often it ends an episode, so it gives way."""
+    terms = []
+    for name in [key[len(TERM) :] for key in row if key.startswith(TERM)]:
+        if SHARE + name in row:
+            terms.append(f"{name} {_percent(row[SHARE + name])} of episodes")
+        else:
+            terms.append(f"{name} {row[TERM + name]:.3g}")
+    return terms
+
+
+def _percent(share: float) -> str:
+    """Only none is 0%, and only all is 100%."""
+    if 0 < share < 0.01:
+        return "under 1%"
+    return "over 99%" if 0.99 < share < 1 else f"{share:.0%}"

@@ -1,7 +1,8 @@
-"""Deterministic evaluation: one episode in each world."""
+"""Deterministic evaluation: one episode in each environment."""
 
 from __future__ import annotations
 
+import functools
 import logging
 from typing import Any, Callable, Literal
 
@@ -10,8 +11,9 @@ from torch import Tensor
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.capture import Job, capture
-from pql_hydra.core.env import Env
+from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env
 from pql_hydra.runtime.engine import derive_seed
+from pql_hydra.training.evaluation_tally import Tally
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.signals import StopRequest
 from pql_hydra.training.timers import Every, Sparingly
@@ -19,7 +21,6 @@ from pql_hydra.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 CHECK_EVERY = 10  # steps between looks at the device
-STEPS_WITH_NO_LIMIT = 1000
 CUT = "Evaluation cut episodes that were still running, so their returns are partial. %s sets when."
 
 
@@ -29,7 +30,8 @@ class Evaluation(Hook):
     def __init__(self, trainer: Trainer, stop: StopRequest) -> None:
         self.env, self.progress, self.stop = trainer.eval_env, trainer.progress, stop
         self.keys, self.seed = trainer.config.eval, derive_seed(trainer.config.seed, "evaluation")
-        self.running = self._warned = False
+        self.cuda_graphs = trainer.config.cuda_graphs
+        self.running = self._warned_of_cut = self._warned_of_explosions = False
         period, now = self.keys.every_seconds, self.progress.seconds
         if self.env is not None:
             self.timer = Sparingly(self.progress) if period == "auto" else Every(period, now)
@@ -40,14 +42,35 @@ class Evaluation(Hook):
         self.running, limit = True, self.keys.max_episode_steps
         try:
             with self.progress.clock("eval_seconds"):
-                result = evaluate(agent, self.env, self.seed, self.stop.check, max_steps=limit)
+                result = evaluate(
+                    agent,
+                    self.env,
+                    self.seed,
+                    self.stop.check,
+                    max_steps=limit,
+                    cuda_graphs=self.cuda_graphs,
+                )
         finally:
             self.running = False
-        if "cut_share" in result and not self._warned:
-            self._warned = True
+        if "cut_share" in result and not self._warned_of_cut:
+            self._warned_of_cut = True
             log.warning(CUT, "eval.max_episode_steps")
+        if result["exploded_share"] and not self._warned_of_explosions:
+            self._warned_of_explosions = True
+            warn_of_explosions(result, self.env)
         row["eval/return"] = result.pop("return_mean")
         row.update({f"eval/{name}": value for name, value in result.items()})
+
+
+def warn_of_explosions(result: dict[str, float], env: Env) -> None:
+    """For a result of `evaluate` that has some, while `env` is still open."""
+    cause = env.explosion_cause()
+    log.warning(
+        "%d of %d evaluation episodes exploded, and count as failures.%s",
+        result["bad_worlds"],
+        result["episodes"],
+        f" In the latest, {cause}." if cause else "",
+    )
 
 
 @torch.no_grad()
@@ -58,58 +81,44 @@ def evaluate(
     on_step: Callable[[Tensor], None] | None = None,
     cuda: Any = None,
     max_steps: int | Literal["auto"] = "auto",
+    *,
+    run_steps: int = 0,
+    cuda_graphs: bool = True,
 ) -> dict[str, float]:
-    """Run `policy` (raw observations to actions in the task's units) until each world's first
-    episode ends. A world that explodes keeps what it had earned.
+    """Run `policy` (raw observations to actions in the task's units) until each environment's
+    first episode ends. `run_steps` is how many transitions the policy was trained on.
 
-    `on_step` gets the mask of worlds still running, and may raise to stop. On CUDA, or with a
-    stand-in for it in `cuda`, the step is captured if `env` allows it.
+    `on_step` gets the mask of environments still running, and may raise to stop. On CUDA, or with
+    a stand-in for it in `cuda`, the step is captured if `env` and `cuda_graphs` allow it.
     """
+    env.set_run_steps(run_steps)
     obs = env.reset(seed).clone()
-    returns = torch.zeros(env.num_envs, dtype=torch.float64, device=env.device)
-    lengths, bad, terminated = (torch.zeros_like(returns) for _ in range(3))
-    running = torch.ones_like(returns, dtype=torch.bool)
-    names: list[str] = []
-    terms: list[Tensor] = []  # [terms, N] twice: each one's last value, and its sum
+    tally = Tally(env.num_envs, env.device)
 
     def advance() -> None:
         step = env.step(policy(obs))
-        counted = running & step.valid
-        returns.add_(step.reward * counted)
-        lengths.add_(counted)
-        bad.add_(running & step.bad)
-        terminated.add_(running & step.terminated)
-        if step.info:
-            names.extend([] if names else step.info)
-            values = torch.stack([step.info[name].double() for name in names])
-            terms.extend([] if terms else [torch.zeros_like(values) for _ in range(2)])
-            terms[0].copy_(torch.where(counted, values, terms[0]))
-            terms[1].add_(values * counted)
-        running.logical_and_(~(step.terminated | step.truncated | step.bad))
+        tally.add(step)
         obs.copy_(step.obs)
 
     job: Job = advance
-    generators = env.capturable_with
+    generators = env.capturable_with if cuda_graphs else ()
     cuda = cuda or (torch.cuda if env.device.type == "cuda" else None)
-    usual = 2 * (env.max_episode_steps or 0) or STEPS_WITH_NO_LIMIT  # some take reset steps too
-    for index in range(usual if max_steps == "auto" else max_steps):
+    if max_steps == "auto":  # some simulators take reset steps too
+        max_steps = 2 * (env.max_episode_steps or 0) or STEPS_WITH_NO_LIMIT
+    for index in range(max_steps):
         if on_step is not None:
-            on_step(running)
+            on_step(tally.running)
         if index == 1 and cuda and generators:  # the first step has loaded the kernels
-            job = capture(advance, generators, cuda.Stream(env.device), env.device, cuda)
+            job = capture(advance, generators, _stream(cuda, env.device), env.device, cuda)
         job()
-        if (index + 1) % CHECK_EVERY == 0 and not running.any():
+        if (index + 1) % CHECK_EVERY == 0 and not tally.running.any():
             break
     env.check()
-    last, sums = terms or torch.zeros(2, 0, env.num_envs, device=env.device)
-    means = {"final": last.mean(1), "mean": (sums / lengths.clamp(min=1)).mean(1)}
-    return {
-        "return_mean": float(returns.mean()),
-        "return_std": float(returns.std(correction=0)),
-        "episodes": env.num_envs,
-        "length_mean": float(lengths.mean()),
-        "terminated_share": float(terminated.mean()),
-        "bad_worlds": int(bad.sum()),
-        **({"cut_share": float(running.float().mean())} if running.any() else {}),
-        **{f"{kind}_{k}": x for kind in means for k, x in zip(names, means[kind].tolist())},
-    }
+    return tally.result(min(max_steps, env.max_episode_steps or max_steps), env.flag_terms())
+
+
+@functools.lru_cache(maxsize=None)
+def _stream(cuda: Any, device: torch.device) -> Any:
+    """Made once. torch hands out streams from a pool of 32, so a new one for each evaluation would
+    in time be a role's, and freeing the graph would free that role's cuBLAS workspace."""
+    return cuda.Stream(device)

@@ -18,7 +18,8 @@ class Stopping(Hook):
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         if "eval/return" in row:
             answers = [bool(callback(dict(row))) for callback in self.callbacks]
-            if self.goal is not None and row["eval/return"] >= self.goal:
+            is_clean = not row.get("eval/exploded_share")
+            if self.goal is not None and is_clean and row["eval/return"] >= self.goal:
                 self.reason = "stop_at_return"
             elif any(answers):
                 self.reason = "callback"
