@@ -24,6 +24,7 @@ SMALL = [
     *("max_steps=160", "eval.episodes=2", "algo.warmup_steps=32", "algo.batch_size=16"),
     *("algo.actor_hidden=[16]", "algo.critic_hidden=[16]", "topology.replay_capacity=100"),
     *("topology.value_updates_per_tick=2", "topology.policy_updates_per_tick=1"),
+    "topology.actor_steps_per_tick=1",
     "algo.lr_decay_updates=1000",  # so that a run may be extended without changing its past
     "preset=cpu",  # which spares composing a second time
 ]
