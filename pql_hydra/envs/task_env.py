@@ -85,8 +85,9 @@ class TaskEnv(Env):
     def _shown(self, obs: Tensor) -> Tensor:
         """A world that starts with an unusable observation shows zeros. Its next step is bad."""
         blind = self._exploded(obs)
-        if self._may_be_any(blind):
-            self._record.note(blind, obs=obs)
+        if not self._may_be_any(blind):
+            return obs
+        self._record.note(blind, obs=obs)
         self.age.masked_fill_(blind, -1)
         return zero_where(blind, obs)
 
