@@ -1,4 +1,4 @@
-"""Our worlds as rsl_rl's VecEnv."""
+"""Our environments as rsl_rl's VecEnv."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ class RslRlEnv:
         self.episode_length_buf = torch.zeros(env.num_envs, dtype=torch.long, device=env.device)
         low, high = torch.tensor([env.spec.action_low, env.spec.action_high], device=env.device)
         self._middle, self._reach = (high + low) / 2, (high - low) / 2
-        self._obs = self.grouped(env.reset(seed, stagger=True))
+        self._rows = env.reset(seed, stagger=True)
 
     def grouped(self, obs: Tensor) -> Any:
         groups = {"policy": obs[:, : self.env.spec.obs_dim], "critic": obs}
@@ -36,12 +36,16 @@ class RslRlEnv:
         return self._middle + self._reach * actions.clamp(-1, 1)
 
     def get_observations(self) -> Any:
-        return self._obs
+        return self.grouped(self._rows)
 
     def step(self, actions: Tensor) -> tuple[Any, Tensor, Tensor, dict[str, Any]]:
         step = self.env.step(self.to_task_units(actions))
-        self._obs = self.grouped(step.obs)
-        # It cannot leave a step out. As a time-out, one that is no transition has little error.
-        time_outs = step.truncated | ~step.valid
-        extras = {"time_outs": time_outs, "final_obs": self.grouped(step.next_obs)}
-        return self._obs, self.reward_scale * step.reward, step.terminated | time_outs, extras
+        # rsl_rl cannot leave a step out. An explosion is a terminal, as it has no state to
+        # bootstrap from. Any other step that is no transition is a time-out that stays in place.
+        skipped = ~step.valid & ~step.bad
+        time_outs = step.truncated | skipped
+        final = torch.where(step.valid[:, None], step.next_obs, self._rows)
+        self._rows = step.obs
+        extras = {"time_outs": time_outs, "final_obs": self.grouped(final)}
+        dones = step.terminated | step.bad | time_outs
+        return self.get_observations(), self.reward_scale * step.reward, dones, extras
