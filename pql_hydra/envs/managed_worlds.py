@@ -8,7 +8,7 @@ from typing import Any, Mapping, MutableMapping, Sequence
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Env
+from pql_hydra.core.env import Env, exploded
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
@@ -38,10 +38,13 @@ class ManagedWorlds(Env):
 
     policy_group: str
 
-    def __init__(self, worlds: Any) -> None:
+    def __init__(self, worlds: Any, value_limit: float, evaluating: bool) -> None:
+        self.value_limit, self.evaluating = value_limit, evaluating
+        self._saved_levels: list[int] = []
         self.worlds, self.num_envs, self.device = worlds, worlds.num_envs, worlds.device
         self.max_episode_steps, self.dt = int(worlds.max_episode_length), float(worlds.step_dt)
-        groups = worlds.reset()[0]
+        groups = worlds.reset()[0]  # which also puts each curriculum at its first stage
+        self._hold_curricula(evaluating)
         if self.policy_group not in groups:
             found = ", ".join(groups)
             raise InputError(
@@ -50,7 +53,7 @@ class ManagedWorlds(Env):
         self._groups = [name for name in (self.policy_group, "critic") if name in groups]
         for name in self._groups:
             if not isinstance(groups[name], Tensor) or groups[name].dim() != 2:
-                raise InputError(f"The observation group {name} must be one vector for each world.")
+                raise InputError(f"The observation group {name} must be a vector.")
         seen, *hidden = (groups[name].shape[1] for name in self._groups)
         terms = [*self._terms(seen), *(("critic", width) for width in hidden)]
         low, high, facts = self._actions()
@@ -62,13 +65,21 @@ class ManagedWorlds(Env):
         raise NotImplementedError
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
-        obs = self.rows(self.worlds.reset(seed=seed)[0])
+        if self.evaluating:
+            self.worlds.common_step_counter = 0  # which any term may read
+        groups = self.worlds.reset(seed=seed)[0]
+        if self._saved_levels and self._terrain is not None:
+            groups = self._reset_on_saved_levels(seed)
+        obs = self.rows(groups)
         if stagger:
             self.worlds.episode_length_buf.random_(self.max_episode_steps)
         return obs
 
     def rows(self, groups: Mapping[str, Tensor]) -> Tensor:
         return torch.cat([groups[name] for name in self._groups], 1)
+
+    def exploded(self, rows: Tensor, reward: Tensor) -> Tensor:
+        return exploded(self.value_limit, rows[:, : self.spec.obs_dim], rows, reward)
 
     def reward_terms(self) -> dict[str, Tensor]:
         """Each one's weighted value for a second, which both libraries keep only privately."""
@@ -77,13 +88,44 @@ class ManagedWorlds(Env):
         return {} if values is None else dict(zip(manager.active_terms, values.clone().T))
 
     def lasting_state(self) -> dict[str, Any]:
-        return {"steps": int(self.worlds.common_step_counter)}
+        state: dict[str, Any] = {"steps": int(self.worlds.common_step_counter)}
+        if self._terrain is not None:
+            state["terrain_levels"] = self._terrain.terrain_levels.tolist()
+        return state
 
     def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
         self.worlds.common_step_counter = state.get("steps", 0)  # which curricula go by
+        self._saved_levels = state.get("terrain_levels", [])
 
     def close(self) -> None:
         self.worlds.close()
+
+    @property
+    def _terrain(self) -> Any:
+        """The scene's terrain, if it has levels."""
+        terrain = getattr(self.worlds.scene, "terrain", None)
+        return None if getattr(terrain, "terrain_origins", None) is None else terrain
+
+    def _hold_curricula(self, held: bool) -> None:
+        """Curricula advance in their manager's `compute`, which every reset calls."""
+        manager: Any = getattr(self.worlds, "curriculum_manager", None)
+        if manager is None:  # a direct task of Isaac Lab
+            return
+        if held:
+            manager.compute = lambda *_, **__: None
+        else:
+            vars(manager).pop("compute", None)
+
+    def _reset_on_saved_levels(self, seed: int) -> Mapping[str, Tensor]:
+        terrain, saved = self._terrain, torch.tensor(self._saved_levels, device=self.device)
+        self._saved_levels = []
+        levels = saved[torch.arange(self.num_envs, device=self.device) % len(saved)]
+        terrain.terrain_levels[:] = levels
+        terrain.env_origins[:] = terrain.terrain_origins[levels, terrain.terrain_types]
+        self._hold_curricula(True)  # or the way to the new origin would count as walked
+        groups = self.worlds.reset(seed=seed)[0]
+        self._hold_curricula(self.evaluating)
+        return groups
 
     def _terms(self, width: int) -> list[tuple[str, int]]:
         manager = getattr(self.worlds, "observation_manager", None)

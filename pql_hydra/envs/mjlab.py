@@ -10,7 +10,7 @@ from typing import Any, Sequence
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Step, implausible
+from pql_hydra.core.env import Step
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.imports import import_for
 from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings
@@ -18,20 +18,27 @@ from pql_hydra.envs.settings import TaskSettings
 
 
 class MjlabEnv(ManagedWorlds):
-    """Resets the worlds itself, as mjlab's own reset would hide their last observations."""
+    """Resets the environments itself, as mjlab's own reset would hide their last observations."""
 
     policy_group = "actor"
 
-    def __init__(self, task: TaskSettings, num_envs: int, device: str) -> None:
+    def __init__(
+        self, task: TaskSettings, num_envs: int, device: str, evaluating: bool = False
+    ) -> None:
         importlib.import_module("mjlab.tasks")  # which registers them
         registry, name = importlib.import_module("mjlab.tasks.registry"), import_for(str(task.id))
         if name not in (known := registry.list_tasks()):
             raise InputError(f"task.id={task.id} is not an mjlab task. {suggest(name, known)}")
         cfg = registry.load_env_cfg(name)
         apply_settings(cfg, task.kwargs)
-        cfg.scene.num_envs, cfg.auto_reset, self.limit = num_envs, False, task.value_limit
+        cfg.scene.num_envs, cfg.auto_reset = num_envs, False
+        for command in (cfg.commands or {}).values():
+            # Motion tracking would start more often where earlier evaluations have failed.
+            if evaluating and getattr(command, "sampling_mode", None) == "adaptive":
+                command.sampling_mode = "uniform"
         with contextlib.redirect_stdout(io.StringIO()):  # pages of tables
-            super().__init__(importlib.import_module("mjlab.envs").ManagerBasedRlEnv(cfg, device))
+            worlds = importlib.import_module("mjlab.envs").ManagerBasedRlEnv(cfg, device)
+            super().__init__(worlds, task.value_limit, evaluating)
 
     def joint_limits(self, term: Any) -> tuple[Sequence[str], Tensor]:
         robot = self.worlds.scene[term.cfg.entity_name]
@@ -45,7 +52,7 @@ class MjlabEnv(ManagedWorlds):
         groups, *outcome, _ = self.worlds.step(action)
         reward, terminated, truncated = (x.clone() for x in outcome)
         obs = last = self.rows(groups)
-        bad, terms = implausible(self.limit, last, reward), self.reward_terms()
+        bad, terms = self.exploded(last, reward), self.reward_terms()
         ended = terminated | truncated | bad
         if len(ids := ended.nonzero()[:, 0]):
             obs = torch.where(ended[:, None], self.rows(self.worlds.reset(env_ids=ids)[0]), last)

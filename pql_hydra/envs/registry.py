@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-import importlib.util
+import importlib.metadata
 import inspect
 import logging
+import re
 import sys
-from importlib.machinery import PathFinder
 from typing import Any
 
 from pql_hydra.core.env import Env
@@ -21,13 +21,28 @@ GET_ISAAC = (
     "Download Isaac Gym Preview 4 from https://developer.nvidia.com/isaac-gym and install it with "
     "IsaacGymEnvs 1.5.1 under Python 3.8, as docs/simulators.md describes."
 )
-GET_MUJOCO = 'needs MuJoCo 4.2, so Python 3.11 or later: pip install "mujoco>=4.2".'
+OLDEST_MUJOCO = (4, 2)  # for our own tasks. mjlab and Gymnasium take older ones
 
 
-def has_mujoco() -> bool:
-    """One that steps batches. An older one may be there for mjlab or Gymnasium."""
-    found = importlib.util.find_spec("mujoco")
-    return bool(found and PathFinder.find_spec("batch", found.submodule_search_locations))
+def mujoco_problem() -> str | None:
+    """Why our own MuJoCo tasks cannot run here and what to do, as the end of a sentence."""
+    try:
+        found = importlib.metadata.version("mujoco")
+    except importlib.metadata.PackageNotFoundError:
+        found = ""
+    if tuple(map(int, re.findall(r"\d+", found)[:2])) >= OLDEST_MUJOCO:
+        return None
+    wanted = ".".join(map(str, OLDEST_MUJOCO))
+    if sys.version_info < (3, 11):
+        return f"needs MuJoCo {wanted}, so Python 3.11 or later."
+    problem = f"needs MuJoCo {wanted}, and this environment has {found or 'none'}."
+    if installed("mjlab"):
+        return (
+            f"{problem} mjlab pins that, so make another. In the pql_hydra checkout, run: "
+            "python -m venv .venv && .venv/bin/pip install ."
+        )
+    warp = f' "mujoco-warp>={wanted}"' if installed("mujoco_warp") else ""
+    return f'{problem} Run: pip install "mujoco>={wanted}"{warp}'
 
 
 class Shipped(Backend):
@@ -69,17 +84,20 @@ class IsaacGym(Shipped):
     def make(self, num_envs: int, device: str) -> Env:
         from pql_hydra.envs.isaacgym import IsaacGymEnv
 
-        return IsaacGymEnv(self.task, num_envs, device)
+        return IsaacGymEnv(self.task, num_envs, device, self.evaluating)
 
     def describe(self) -> str:
         return "Isaac Gym"
 
     def cannot(self, reason: str) -> InputError:
-        return InputError(reason + " Or use sim=mujoco, which has a port." * bool(self.task.target))
+        if self.task.target:
+            reason += " Or use sim=mujoco, which has a port."
+        return InputError(reason)
 
 
 class IsaacLab(Shipped):
-    name, example_id = "isaaclab", "Isaac-Velocity-Flat-Unitree-Go1-v0"
+    name = "isaaclab"
+    example_id = "IsaacContrib-Velocity-Flat-UnitreeGo1 (2.x: Isaac-Velocity-Flat-Unitree-Go1-v0)"
     requires = dict.fromkeys(
         ("isaaclab", "isaaclab_tasks"), "Install pql_hydra into Isaac Lab's own environment."
     )
@@ -88,7 +106,7 @@ class IsaacLab(Shipped):
     def make(self, num_envs: int, device: str) -> Env:
         from pql_hydra.envs.isaaclab import IsaacLabEnv
 
-        return IsaacLabEnv(self.task, num_envs, device)
+        return IsaacLabEnv(self.task, num_envs, device, self.evaluating)
 
     def describe(self) -> str:
         return "Isaac Lab"
@@ -102,7 +120,7 @@ class Mjlab(Shipped):
     def make(self, num_envs: int, device: str) -> Env:
         from pql_hydra.envs.mjlab import MjlabEnv
 
-        return MjlabEnv(self.task, num_envs, device)
+        return MjlabEnv(self.task, num_envs, device, self.evaluating)
 
 
 class Gymnasium(Shipped):
@@ -148,7 +166,8 @@ class Mujoco(Shipped):
 
     @classmethod
     def status(cls) -> str:
-        return "installed" if has_mujoco() else f"missing. It {GET_MUJOCO}"
+        problem = mujoco_problem()
+        return f"missing. It {problem}" if problem else "installed"
 
     @property
     def task_class(self) -> Any:
@@ -175,9 +194,10 @@ class Mujoco(Shipped):
         except TypeError as error:
             name = self.task_class.__name__
             raise InputError(f"task.kwargs={task.kwargs} does not suit {name}: {error}.") from None
-        if self.has_physics and not has_mujoco():
-            other = f" {GET_ISAAC}" * IsaacGym.has(task)
-            raise InputError(f"task={task.name} {GET_MUJOCO}{other}")
+        if self.has_physics and (problem := mujoco_problem()):
+            if IsaacGym.has(task) and sys.version_info < (3, 9):
+                problem += f" Or use Isaac Gym. {GET_ISAAC}"
+            raise InputError(f"task={task.name} {problem}")
         if self.has_physics and device != "cpu" and not installed("mujoco_warp"):
             log.warning('Physics runs on the CPU. To run it on the GPU: pip install ".[warp]"')
 

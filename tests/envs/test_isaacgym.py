@@ -2,13 +2,33 @@
 and refuses to load after torch. None of this has met the real one."""
 
 import json
+import os
+import sys
+import time
+from pathlib import Path
+from types import ModuleType
 
 import pytest
-from support.runs import ROOT, command, config_of, latest, needs, python, rows, small, summary
+import torch
+from omegaconf import OmegaConf
+from support.runs import (
+    ROOT,
+    command,
+    config_of,
+    latest,
+    needs,
+    python,
+    rows,
+    small,
+    summary,
+    wait_for,
+)
 
 from pql_hydra import InputError
-from pql_hydra.envs import registry
+from pql_hydra.envs import registry, remote
+from pql_hydra.envs.boundary import guarded
 from pql_hydra.envs.settings import SimSettings
+from pql_hydra.training.evaluation import evaluate
 
 FAKE = ROOT / "tests" / "support" / "fake_isaac"
 
@@ -16,6 +36,134 @@ FAKE = ROOT / "tests" / "support" / "fake_isaac"
 @pytest.fixture
 def fake(monkeypatch):
     monkeypatch.syspath_prepend(FAKE)
+
+
+@pytest.fixture
+def backend(fake, monkeypatch, tmp_path):
+    """Lets the fake load in this process, which has torch already."""
+    monkeypatch.setitem(sys.modules, "isaacgym", ModuleType("isaacgym"))
+    monkeypatch.setenv("TORCH_EXTENSIONS_DIR", str(tmp_path))
+    (tmp_path / "gymtorch").mkdir()
+    config = config_of(*small("task=isaacgym", "task.id=Ant"))
+    yield registry.backend_of(config.task, config.sim)
+    for module in ("isaacgymenvs", "isaacgymenvs.tasks"):
+        sys.modules.pop(module, None)
+    for resolver in ("eq", "resolve_default"):
+        OmegaConf.clear_resolver(resolver)
+
+
+@pytest.fixture
+def build(backend):
+    def make(task_id, num_envs=2, evaluating=False, seed=0, **kwargs):
+        if "isaacgymenvs.tasks" in sys.modules:
+            sys.modules["isaacgymenvs.tasks"].ResetsAfterPhysics.simulators = 0
+        backend.task = backend.task.model_copy(update={"id": task_id, "kwargs": kwargs})
+        backend.evaluating = evaluating
+        return guarded(backend, lambda: backend.make(num_envs, "cpu"), seed)
+
+    return make
+
+
+def rest(obs):
+    return torch.zeros(len(obs), 2)
+
+
+def test_what_is_drawn_at_the_start_follows_the_runs_seed(build):
+    first, again, other = (build("Ant", seed=seed).env.task.drawn_at_start for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("task_id", "reason"),
+    [
+        ("HumanoidAMP", "resets"),
+        ("AllegroHandDextremeADR", "named observations"),
+        ("FactoryTaskGears", "Hydra app"),
+    ],
+)
+def test_a_task_that_cannot_work_is_refused(build, task_id, reason):
+    with pytest.raises(InputError, match=f"task.id={task_id} cannot .*{reason}"):
+        build(task_id)
+
+
+def test_evaluation_waits_for_a_hand_that_keeps_reaching_goals(build):
+    result = evaluate(rest, build("ShadowHandOpenAI_FF", evaluating=True), 0)
+    assert "cut_share" not in result and result["length_mean"] == 199
+
+
+def test_evaluation_gets_smaller_buffers_unless_they_are_given(build):
+    def buffers(num_envs, **keys):
+        return tuple(build("Ant", num_envs, **keys).env.task.cfg["sim"]["physx"].values())
+
+    assert buffers(128) == buffers(4096, evaluating=True) == (2**23, 25)
+    assert buffers(128, evaluating=True) == (2**20, 5)
+    assert buffers(512, evaluating=True) == (2**22, 12.5)
+    given = {"physx": {"max_gpu_contact_pairs": 2**24}}
+    assert buffers(128, evaluating=True, sim=given) == (2**24, 5)
+
+
+@pytest.mark.parametrize("evaluating", [False, True])
+def test_curricula_advance_in_training_only(build, evaluating):
+    terrain, kuka = (build(x, evaluating=evaluating) for x in ("AnymalTerrain", "AllegroKuka"))
+    for env in (terrain, kuka):
+        evaluate(rest, env, 0)
+        env.reset(0)
+    assert torch.as_tensor(terrain.env.task.terrain_levels).any() != evaluating
+    assert (terrain.env.task.common_step_counter == 1) == evaluating
+    assert (kuka.env.task.success_tolerance == 1) == evaluating
+    randomised = kuka.env.task.cfg["task"]["randomization_params"]
+    assert ("schedule" in randomised["observations"]) != evaluating
+    assert "schedule" in randomised["mass"]
+
+
+def test_a_large_reward_or_privileged_state_is_no_explosion(build):
+    env = build("Ant", env={"asymmetric_observations": True, "scale": 1e6}).env
+    env.reset(0)
+    step = env.step(torch.zeros(2, 2))
+    assert step.valid.all() and not step.bad.any()
+    assert step.reward.abs().min() > 1e4 and step.next_obs[:, 3:].abs().min() > 1e4
+
+
+def test_a_worker_that_is_stopped_while_it_builds_gymtorch_leaves_no_lock(backend, monkeypatch):
+    lock = Path("gymtorch", "lock").absolute()
+    monkeypatch.setenv("FAKE_GYMTORCH_LOCK", str(lock))
+    workers = []
+
+    def press_ctrl_c(self, *message):
+        workers.append(self)
+        self._pipe.send(message)
+        wait_for(lock.exists, self._process)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(remote.RemoteEnv, "_call", press_ctrl_c)
+    with pytest.raises(KeyboardInterrupt):
+        remote.RemoteEnv(backend, 2, "cpu")
+    workers[0]._stop()  # as on exit
+    assert not lock.exists()
+
+
+def test_a_start_names_the_lock_that_it_waits_on_and_refuses_a_dead_one(build, monkeypatch, caplog):
+    lock = Path("gymtorch", "lock").absolute()
+    lock.touch()
+    os.utime(lock, (0, time.time() - 3600))
+    with pytest.raises(InputError, match=f"60 minutes ago.*Delete {lock}"):
+        build("Ant")
+    os.utime(lock, (0, time.time() - 30))
+    monkeypatch.setattr(time, "sleep", lambda _: lock.unlink())  # the other build ends
+    build("Ant")
+    assert str(lock) in caplog.text
+
+
+@pytest.mark.parametrize("cuda", [None, "12.1"])
+def test_the_lock_is_looked_for_where_torch_builds(cuda, monkeypatch, tmp_path):
+    from torch.utils import cpp_extension
+
+    from pql_hydra.envs.gymtorch_lock import lock_file
+
+    monkeypatch.delenv("TORCH_EXTENSIONS_DIR", raising=False)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    monkeypatch.setattr(torch.version, "cuda", cuda)
+    assert lock_file() == Path(cpp_extension._get_build_directory("gymtorch", False), "lock")
 
 
 def test_train_resume_and_evaluate_with_privileged_states(fake):

@@ -1,12 +1,23 @@
-"""Counter tasks with VecTask's habits: late resets, reused buffers, one simulator a process."""
+"""Counter tasks with VecTask's habits: late resets, reused buffers, one simulator a process,
+draws from the global generators, and the build of gymtorch under torch's lock."""
 
 import os
 import sys
+import time
 
 import torch
 from support.toys import counter_length, counter_reward
+from torch.utils.file_baton import FileBaton
 
 assert "isaacgym" in sys.modules
+
+if "FAKE_GYMTORCH_LOCK" in os.environ:  # a first build, which is slow
+    baton = FileBaton(os.environ["FAKE_GYMTORCH_LOCK"])
+    try:
+        assert baton.try_acquire()
+        time.sleep(300)
+    finally:
+        baton.release()
 
 
 class ResetsAfterPhysics:
@@ -27,7 +38,8 @@ class ResetsAfterPhysics:
             os.abort()
         assert isinstance(cfg, dict) and headless and rl_device == sim_device
         assert cfg["sim"]["use_gpu_pipeline"] == sim_device.startswith("cuda")
-        env = cfg["env"]
+        self.cfg, env = cfg, cfg["env"]
+        self.drawn_at_start = torch.rand(()).item()
         count, self.max_episode_length = env["numEnvs"], env["episodeLength"]
         self.num_obs, self.num_actions = 3, 2
         self.num_states = 2 if env["asymmetric_observations"] else 0
@@ -53,7 +65,7 @@ class ResetsAfterPhysics:
         self.extras["consecutive_successes"] = torch.tensor(2.0)
         self.obs_dict["obs"] = torch.stack([self.world, self.episode, self.age], 1)
         if self.num_states:
-            self.obs_dict["states"] = -self.obs_dict["obs"][:, 1:]
+            self.obs_dict["states"] = -self.obs_dict["obs"][:, 1:] * self.cfg["env"]["scale"]
         return self.obs_dict, self.rew_buf, self.reset_buf, self.extras
 
     def advance(self):
@@ -63,6 +75,7 @@ class ResetsAfterPhysics:
 
     def simulate(self):
         self.rew_buf[:] = counter_reward(self.world, self.episode, self.age)
+        self.rew_buf *= self.cfg["env"]["scale"]
         self.age += 1
         self.progress_buf += 1
         self.age[(self.world == 0) & (self.age == self.explode_at)] = float("nan")
@@ -87,15 +100,61 @@ class ResetsBeforePhysics(ResetsAfterPhysics):
         self.flag_ends()
 
 
+class ReachesEveryGoal(ResetsBeforePhysics):
+    """A hand that never drops its cube. Each goal takes four steps, and restarts the clock."""
+
+    def flag_ends(self):
+        self.progress_buf[self.age % 4 == 0] = 0
+        self.reset_buf[:] = self.age >= 4 * self.cfg["env"]["maxConsecutiveSuccesses"]
+
+
 class ResetsAtOnce(ResetsAfterPhysics):
+    """As AnymalTerrain, whose resets move environments to other terrain."""
+
+    curriculum, terrain_levels, common_step_counter = True, 0, 0
+
     def advance(self):
+        self.common_step_counter += 1
         self.simulate()
         self.flag_ends()
+        if self.curriculum:
+            self.terrain_levels += self.reset_buf
         self.reset_flagged()
+
+
+class TightensItsTolerance(ResetsBeforePhysics):
+    """As AllegroKuka."""
+
+    success_tolerance, tolerance_curriculum_interval, frames = 1.0, 3, 0
+
+    def advance(self):
+        super().advance()
+        self.frames += 1
+        if self.frames >= self.tolerance_curriculum_interval:
+            self.success_tolerance, self.frames = 0.9 * self.success_tolerance, 0
+
+
+class NeverResets(ResetsAfterPhysics):
+    def reset_flagged(self):
+        pass
+
+
+class NamesItsObservations(ResetsBeforePhysics):
+    def step(self, actions):
+        obs, *others = super().step(actions)
+        return {"dof_pos": obs["obs"]}, *others
+
+
+def shadow_hand(cfg, **keys):
+    has_goals = cfg["env"].get("maxConsecutiveSuccesses")
+    return (ReachesEveryGoal if has_goals else ResetsBeforePhysics)(cfg, **keys)
 
 
 isaacgym_task_map = {
     "Ant": ResetsAfterPhysics,
-    "ShadowHand": ResetsBeforePhysics,
+    "ShadowHand": shadow_hand,
+    "AllegroKuka": TightensItsTolerance,
+    "HumanoidAMP": NeverResets,
+    "AllegroHandADR": NamesItsObservations,
     "AnymalTerrain": ResetsAtOnce,
 }

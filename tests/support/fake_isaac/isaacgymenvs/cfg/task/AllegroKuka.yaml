@@ -1,0 +1,5 @@
+defaults:
+  - Ant
+  - _self_
+
+name: AllegroKuka

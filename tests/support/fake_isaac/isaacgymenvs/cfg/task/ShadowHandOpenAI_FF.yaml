@@ -1,0 +1,7 @@
+defaults:
+  - Ant
+  - _self_
+
+name: ShadowHand
+env:
+  maxConsecutiveSuccesses: 50
