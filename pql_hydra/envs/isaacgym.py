@@ -33,8 +33,10 @@ class IsaacGymEnv(Env):
         cfg = upstream_config(str(task.id), task.kwargs, num_envs, device, evaluating)
         wait_for_other_builds()
         constructor = importlib.import_module("isaacgymenvs.tasks").isaacgym_task_map[cfg["name"]]
+        # Terrain and objects are drawn next. The CPU's generator has the run's seed, but CUDA's
+        # has not if nothing in this process has used CUDA yet.
+        _seed_globals(torch.initial_seed())
         # Not through isaacgymenvs.make, which would take `task` from the calling Hydra app.
-        # Terrain and objects are drawn here, from global generators that have the run's seed.
         self.task = constructor(
             cfg=cfg,
             rl_device=device,
@@ -81,12 +83,12 @@ class IsaacGymEnv(Env):
         self.task.reset_buf.masked_fill_(bad.to(self.task.reset_buf.device), 1)
         valid = ~self._resetting & ~bad
         timed_out = done & (extras["time_outs"] != 0 if self.late_reset else at_limit)
-        obs = zero_where(bad, obs)
-        next_obs = obs
+        # The boundary names what exploded in `next_obs` or the reward, and then zeroes those.
+        obs, next_obs = zero_where(bad, obs), obs
         if self.late_reset:
             self._resetting = done | bad
         else:  # a time-out bootstraps from the last observation that there is
-            next_obs = torch.where(done[:, None], self._previous, obs)
+            next_obs = torch.where((done & ~bad)[:, None], self._previous, next_obs)
             self._resetting = bad
         if self._info_keys is None:
             self._info_keys = [key for key, value in extras.items() if self._loggable(key, value)]
@@ -96,7 +98,7 @@ class IsaacGymEnv(Env):
         }
         self._previous = obs
         terminated, truncated = done & ~timed_out & valid, timed_out & valid
-        return Step(obs, next_obs, zero_where(bad, reward), terminated, truncated, valid, bad, info)
+        return Step(obs, next_obs, reward.clone(), terminated, truncated, valid, bad, info)
 
     def _hold_curriculum(self) -> None:
         """So that no evaluation depends on those before it."""

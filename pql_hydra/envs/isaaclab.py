@@ -17,7 +17,7 @@ from pql_hydra.core.env import Step
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.imports import import_for
 from pql_hydra.envs.isaac_sim import launching
-from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings
+from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings, seed_cuda
 from pql_hydra.envs.settings import TaskSettings
 
 # 3.0's selectors. They replace whole parts of a config, so they are no fields of it.
@@ -44,6 +44,7 @@ class IsaacLabEnv(ManagedWorlds):
         has_final_obs = hasattr(cfg, "compute_final_obs")
         if has_final_obs:
             cfg.compute_final_obs = True
+        seed_cuda(device)
         worlds = importlib.import_module("gymnasium").make(name, cfg=cfg).unwrapped
         super().__init__(worlds, task.value_limit, evaluating)
         # Evaluation bootstraps from nothing, and its returns need every step's reward.

@@ -33,6 +33,13 @@ def apply_settings(cfg: Any, settings: Mapping[str, Any]) -> None:
                 fields[name] = tuple(value) if isinstance(value, list) else value
 
 
+def seed_cuda(device: str) -> None:
+    """For start-up randomisation. The CPU's generator has the run's seed, but CUDA's has not if
+    nothing in this process has used CUDA yet."""
+    if device != "cpu":
+        torch.cuda.manual_seed_all(torch.initial_seed())
+
+
 class ManagedWorlds(Env):
     """`worlds` gives groups of observations: the policy's, and perhaps `critic`."""
 

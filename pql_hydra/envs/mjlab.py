@@ -13,7 +13,7 @@ from torch import Tensor
 from pql_hydra.core.env import Step
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.imports import import_for
-from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings
+from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings, seed_cuda
 from pql_hydra.envs.settings import TaskSettings
 
 
@@ -36,6 +36,7 @@ class MjlabEnv(ManagedWorlds):
             # Motion tracking would start more often where earlier evaluations have failed.
             if evaluating and getattr(command, "sampling_mode", None) == "adaptive":
                 command.sampling_mode = "uniform"
+        seed_cuda(device)
         with contextlib.redirect_stdout(io.StringIO()):  # pages of tables
             worlds = importlib.import_module("mjlab.envs").ManagerBasedRlEnv(cfg, device)
             super().__init__(worlds, task.value_limit, evaluating)

@@ -53,6 +53,15 @@ class RemoteEnv(Env):
     def check(self) -> None:
         self._call("check")
 
+    def set_run_steps(self, steps: int) -> None:
+        self._call("set_run_steps", steps)
+
+    def explosion_cause(self) -> str | None:
+        return self._ask("explosion_cause", otherwise=None)
+
+    def flag_terms(self) -> set[str]:
+        return self._ask("flag_terms", otherwise=set())
+
     def state_dict(self) -> dict[str, Any] | None:
         return self._ask("state_dict", otherwise=None)
 
@@ -76,7 +85,7 @@ class RemoteEnv(Env):
         self._stop()
 
     def _ask(self, method: str, otherwise: Any) -> Any:
-        """For a checkpoint, which must still be saved when the worker has hung or died."""
+        """For checkpoints and logs, which are still written when the worker has hung or died."""
         if self._answered:
             with contextlib.suppress(TrainingError):
                 return self._call(method)

@@ -106,6 +106,7 @@ def test_evaluation_counts_the_reward_of_a_time_out(version, history, monkeypatc
 
 def test_every_evaluation_has_the_first_stage_of_the_curricula(monkeypatch):
     env = evaluation_env(monkeypatch, 3, "task.kwargs.rough=true")
+    env.set_run_steps(10**6)
     evaluate(rest, env, 0)
     env.reset(0)
     lab = env.env.worlds
@@ -130,7 +131,7 @@ def test_a_resume_keeps_the_curricula_and_they_go_on(monkeypatch):
 
 def test_a_large_reward_or_privileged_column_is_no_explosion(monkeypatch):
     keys = ["task.kwargs.rewards.alive.weight=1e6", "task.kwargs.critic_scale=1e6"]
-    step = worlds(monkeypatch, 3, *keys).env.step(torch.zeros(2, 2))
+    step = worlds(monkeypatch, 3, *keys).step(torch.zeros(2, 2))
     assert not step.bad.any() and step.reward.min() == step.next_obs[:, 3].min() == 1e6
 
 

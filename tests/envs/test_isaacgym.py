@@ -68,9 +68,11 @@ def rest(obs):
     return torch.zeros(len(obs), 2)
 
 
-def test_what_is_drawn_at_the_start_follows_the_runs_seed(build):
+def test_what_is_drawn_at_the_start_follows_the_runs_seed(build, monkeypatch):
+    cuda_seeds = []
+    monkeypatch.setattr(torch.cuda, "manual_seed_all", cuda_seeds.append)
     first, again, other = (build("Ant", seed=seed).env.task.drawn_at_start for seed in (1, 1, 2))
-    assert first == again != other
+    assert first == again != other and cuda_seeds == [1, 1, 2]
 
 
 @pytest.mark.parametrize(
@@ -117,11 +119,19 @@ def test_curricula_advance_in_training_only(build, evaluating):
 
 
 def test_a_large_reward_or_privileged_state_is_no_explosion(build):
-    env = build("Ant", env={"asymmetric_observations": True, "scale": 1e6}).env
+    env = build("Ant", env={"asymmetric_observations": True, "scale": 1e6})
     env.reset(0)
     step = env.step(torch.zeros(2, 2))
     assert step.valid.all() and not step.bad.any()
     assert step.reward.abs().min() > 1e4 and step.next_obs[:, 3:].abs().min() > 1e4
+
+
+def test_an_explosion_has_a_cause(build):
+    env = build("Ant", env={"explodeAt": 2})
+    env.reset(0)
+    _, step = (env.step(torch.zeros(2, 2)) for _ in range(2))
+    assert step.bad.tolist() == [True, False] and step.next_obs.isfinite().all()
+    assert "nan" in env.explosion_cause()
 
 
 def test_a_worker_that_is_stopped_while_it_builds_gymtorch_leaves_no_lock(backend, monkeypatch):

@@ -26,7 +26,7 @@ def test_a_time_out_has_the_observation_that_a_longer_episode_has_there():
 
 def rough_go1(evaluating):
     keys = ["task=mjlab", "task.id=Mjlab-Velocity-Rough-Unitree-Go1", *GO1[1:]]
-    config = config_of(*small(*keys, "task.kwargs.scene.terrain.terrain_generator.num_rows=3"))
+    config = config_of(*small(*keys))
     return build_env(backend_of(config.task, config.sim), 8, "cpu", secondary=evaluating)
 
 

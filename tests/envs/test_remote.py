@@ -17,6 +17,9 @@ def test_the_whole_protocol_crosses_the_pipe_and_a_dead_worker_can_be_saved():
         assert (env.dt, env.drops_time_outs) == (0.004, True)
         env.load_lasting_state({"level": torch.tensor([1.0, 2.0])}, 0)
         assert env.lasting_state()["level"].tolist() == [2, 3]
+        env.set_run_steps(10)
+        assert env.reset(0).tolist() == [[12], [13]]
+        assert env.explosion_cause() == "The knee broke." and env.flag_terms() == {"success"}
         with pytest.raises(TrainingError, match="status 7"):
             env.step(torch.zeros(2, 1))
         assert env.lasting_state()["level"].tolist() == [2, 3] and env.state_dict() is None

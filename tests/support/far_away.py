@@ -24,6 +24,9 @@ class FarEnv(Env):
     def explosion_cause(self):
         return "The knee broke."
 
+    def flag_terms(self):
+        return {"success"}
+
     def lasting_state(self):
         return {"level": self.level}
 
