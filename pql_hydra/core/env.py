@@ -111,8 +111,8 @@ class Env:
         pass
 
 
-def implausible(limit: float, *values: Tensor) -> Tensor:
-    """[N] bool: the worlds in which any of `values`, each [N, ...], is NaN or beyond ±limit."""
+def _beyond(limit: float, *values: Tensor) -> Tensor:
+    """[N] bool: the rows in which any of `values`, each [N, ...], is NaN or beyond ±limit."""
     peak, *others = [x.reshape(len(x), -1).abs().amax(1) for x in values if x.numel()]
     for other in others:
         peak = peak.maximum(other)
@@ -124,10 +124,10 @@ def exploded(limit: float, state: Tensor, *others: Tensor) -> Tensor:
     `others`, such as the reward, is not finite."""
     largest = max(limit, LARGEST)
     if not state.numel():
-        return implausible(largest, *others)
+        return _beyond(largest, *others)
     if not any(x.numel() for x in others):
-        return implausible(limit, state)
-    return implausible(limit, state) | implausible(largest, *others)
+        return _beyond(limit, state)
+    return _beyond(limit, state) | _beyond(largest, *others)
 
 
 def zero_where(mask: Tensor, value: Tensor) -> Tensor:
