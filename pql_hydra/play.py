@@ -1,9 +1,10 @@
 """python -m pql_hydra.play checkpoint=RUN [KEY=VALUE ...]
 python -m pql_hydra.play task=NAME [KEY=VALUE ...] [--config-dir DIR]
 
-Shows one world live in a browser.
+Shows one environment live in a browser.
 
-checkpoint  A checkpoint, or a run folder, whose newest weights are followed while it trains
+checkpoint  A checkpoint, or a run folder, whose newest weights are followed while it trains.
+            If the run has yet to save one, play waits for it
 task        An untrained task, with any of the train command's keys
 task.kwargs.KEY, task.randomize  With a checkpoint, other conditions than the run's
 seed        Of the starting states (0)
@@ -34,6 +35,7 @@ from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import read_agent, saved_backend
+from pql_hydra.viewer.waiting import wait_for_checkpoint
 
 
 class PlayKeys(Settings):
@@ -65,7 +67,10 @@ def main(arguments: list[str]) -> None:
     keys = parse_arguments(PlayKeys, own, __doc__)
     if not installed("mjviser"):  # which is not imported yet, as that would load MuJoCo
         require("mjviser", "play")
-    checkpoint = find_checkpoint(keys.checkpoint) if keys.checkpoint else None
+    checkpoint = None
+    if keys.checkpoint:
+        wait_for_checkpoint(keys.checkpoint)
+        checkpoint = find_checkpoint(keys.checkpoint)
     backend = _backend(checkpoint, [x for x in args.overrides if x not in own], args.config_dir)
     if not backend.draws:
         raise InputError(

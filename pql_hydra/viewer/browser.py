@@ -1,107 +1,83 @@
-"""The page of `play`: its controls, and the loop that keeps it in real time."""
+"""The page of `play`: its layout, and the loop that serves it."""
 
 from __future__ import annotations
 
 import contextlib
-import io
 import queue
-import socket
 import time
-from typing import Any, Callable, NoReturn
+from typing import Callable, NoReturn
 
-import viser
-
-from pql_hydra.core.errors import InputError
-from pql_hydra.reports.tables import html_table
+from pql_hydra.viewer.controls import Controls
+from pql_hydra.viewer.pacing import Pacer
+from pql_hydra.viewer.readouts import STYLE, legend_html, status_html, terms_html
+from pql_hydra.viewer.server import PrivateServer, private_server
 from pql_hydra.viewer.session import Session
-from pql_hydra.viewer.stages import stage_for
+from pql_hydra.viewer.stages import Stage, stage_for
 
-FRAME, READOUT, FOLLOW = 1 / 30, 0.2, 1.0  # seconds between two of each
-STYLE = "<style>.readings td, .readings th {padding: 0 .7em; text-align: left}</style>"
+READOUT, FOLLOW = 0.2, 1.0  # seconds between two readouts, and two looks at the checkpoint
+TERMS_WIDTH = 250  # pixels
 
 
-class Controls:
-    """viser calls back on its own threads, so what touches the world waits in `requests`."""
+class Page:
+    """The controls come first in their panel, and the terms have their own, so that no list
+    pushes a control out of view."""
 
-    def __init__(self, gui: Any, session: Session) -> None:
-        self.session = session
-        self.requests: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self.paused = gui.add_checkbox("Pause", False)
-        self._button(gui, "Step", self._single_step)
-        self._button(gui, "Reset", session.reset)
-        if session.agent is None:
-            random = gui.add_checkbox("Random actions", False)
-            random.on_update(lambda _: setattr(session, "random_actions", random.value))
-        if session.physics is not None:
-            speed = gui.add_slider("Push, m/s", 0.1, 3.0, 0.1, 1.0)
-            self._button(gui, "Push", lambda: session.push(speed.value))
-        if session.takes_commands:
-            self._steering(gui)
-        self._readout = gui.add_html("")
+    def __init__(
+        self,
+        server: PrivateServer,
+        session: Session,
+        label: str,
+        make_stage: Callable[[PrivateServer], Stage],
+    ) -> None:
+        self.session, self.label, gui = session, label, server.gui
+        server.set_title(" · ".join(filter(None, [label, session.run_name, "pql_hydra"])))
+        gui.configure_theme(show_logo=False, show_share_button=False)
+        gui.set_panel_label(label)
+        gui.main_panel.dock_right()
+        self.controls = Controls(gui, session)
+        self._status = gui.add_html("")
+        stage = make_stage(server)
+        gui.add_html(STYLE + legend_html(stage.legend))
+        panel = gui.add_panel()
+        with panel.add_tab("Terms"):
+            self._terms = gui.add_html("")
+        panel.dock_left()
+        panel.set_width(TERMS_WIDTH)
+        self._pacer = Pacer(session.env.dt, session.step, stage.draw)
+        self._next_readout = self._next_follow = 0.0
 
-    def show(self) -> None:
-        terms = [[name, f"{value:.3f}"] for name, value in self.session.terms.items()]
-        tables = [["Now", ""], *map(list, self.session.readings().items())], [["Terms", ""], *terms]
-        body = "".join(map(html_table, tables))
-        self._readout.content = f'{STYLE}<div class="readings" style="font-size:.8em">{body}</div>'
+    def update(self) -> float:
+        """Do what is due, and return the seconds until more is."""
+        while not self.controls.requests.empty():
+            self._carry_out(self.controls.requests.get())
+        if time.monotonic() >= self._next_follow:
+            self.session.follow()
+            self._next_follow = time.monotonic() + FOLLOW
+        paused = self.controls.paused.value
+        seconds = self._pacer.advance(paused)
+        if paused or time.monotonic() >= self._next_readout:  # viser sends only what has changed
+            self._status.content = status_html(self.session, self.label)
+            self._terms.content = terms_html(self.session)
+            self._next_readout = time.monotonic() + READOUT
+        return min(seconds, FOLLOW)
 
-    def _button(self, gui: Any, label: str, action: Callable[[], None]) -> None:
-        gui.add_button(label).on_click(lambda _: self.requests.put(action))
+    def run(self) -> NoReturn:
+        while True:
+            seconds = self.update()
+            with contextlib.suppress(queue.Empty):
+                self._carry_out(self.controls.requests.get(timeout=seconds))
 
-    def _single_step(self) -> None:
-        self.paused.value = True
-        self.session.step()
-
-    def _steering(self, gui: Any) -> None:
-        largest = self.session.env.spec.facts.get("max_command") or (1.0, 1.0, 1.0)
-        steer = gui.add_checkbox("Steer", False, hint="Otherwise the task draws the commands.")
-        sliders = [
-            gui.add_slider(label, -1.5 * (abs(top) or 1), 1.5 * (abs(top) or 1), 0.05, 0.0)
-            for label, top in zip(("Forward, m/s", "Left, m/s", "Turn, rad/s"), largest)
-        ]
-
-        def apply(event: Any) -> None:
-            if event.target is not steer:
-                steer.value = True
-            self.session.command = [x.value for x in sliders] if steer.value else None
-
-        for control in (steer, *sliders):
-            control.on_update(apply)
+    def _carry_out(self, request: Callable[[], None]) -> None:
+        request()
+        self._pacer.changed = True
 
 
 def serve(session: Session, label: str, host: str, port: int) -> NoReturn:
     """Until it is interrupted."""
-    stage = stage_for(session, label)
-    try:
-        family, *_, address = socket.getaddrinfo(host, 0)[0]
-        socket.create_server(address[:2], family=family).close()
-    except (OSError, UnicodeError) as error:
-        raise InputError(f"host={host} is not an address of this machine ({error}).") from None
-    with contextlib.redirect_stdout(io.StringIO()):  # its own banner
-        server = viser.ViserServer(host, port, label="pql_hydra", verbose=False)
-    try:
-        server.gui.configure_theme(show_logo=False, show_share_button=False)
-        server.gui.main_panel.dock_right()
-        controls, draw, port = Controls(server.gui, session), stage(server), server.get_port()
+    make_stage = stage_for(session, label)
+    with private_server(host, port) as server:
+        page, port = Page(server, session, label, make_stage), server.get_port()
         print(f"Showing {label} at http://{f'[{host}]' if ':' in host else host}:{port}")
         print(f"From another machine, first: ssh -L {port}:localhost:{port} THIS_MACHINE")
         print("Ctrl-C ends it.", flush=True)
-        _run(controls, [(FRAME, draw), (READOUT, controls.show), (FOLLOW, session.follow)])
-    finally:
-        with contextlib.redirect_stdout(io.StringIO()):
-            server.stop()
-
-
-def _run(controls: Controls, jobs: list[tuple[float, Callable[[], None]]]) -> NoReturn:
-    session, due, next_step = controls.session, [0.0] * len(jobs), time.monotonic()
-    while True:
-        while not controls.requests.empty():
-            controls.requests.get()()
-        if not controls.paused.value:
-            session.step()
-        for index, (period, job) in enumerate(jobs):
-            if time.monotonic() >= due[index]:
-                due[index] = time.monotonic() + period
-                job()
-        next_step = max(next_step + session.env.dt, time.monotonic() - 0.1)  # never a long sprint
-        time.sleep(max(0.0, next_step - time.monotonic()))
+        page.run()

@@ -1,4 +1,4 @@
-"""Draws world 0 of a task, with no display."""
+"""Draws environment 0 of a task, with no display."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ def visible(model: Any) -> Any:
 
 
 def pose(model: Any, data: Any, task: Any) -> None:
-    """Put `data` in the state of the task's world 0."""
+    """Put `data` in the state of the task's environment 0."""
     import mujoco
 
     for name in ("qpos", "mocap_pos", "mocap_quat"):
@@ -39,8 +39,23 @@ def pose(model: Any, data: Any, task: Any) -> None:
     mujoco.mj_forward(model, data)
 
 
+def followed_body(model: Any) -> int | None:
+    """The robot's base, or None for a hand or an arm that is fixed in place. The robot is what
+    the actuators drive, so a loose object is not followed."""
+    import mujoco
+
+    driven = model.actuator_trnid[model.actuator_trntype == int(mujoco.mjtTrn.mjTRN_JOINT), 0]
+    trees = model.body_rootid[model.jnt_bodyid]  # of each joint
+    if not len(trees):
+        return None
+    first_joint = np.flatnonzero(trees == trees[driven[0] if len(driven) else 0])[0]
+    base = int(model.jnt_bodyid[first_joint])
+    travelling = int(mujoco.mjtJoint.mjJNT_FREE), int(mujoco.mjtJoint.mjJNT_SLIDE)
+    return base if np.isin(model.jnt_type[model.jnt_bodyid == base], travelling).any() else None
+
+
 def mujoco_camera(task: Any, width: int, height: int) -> Camera:
-    """Follows the model's first moving body. A model with no lights gets a plain stage."""
+    """Follows the robot. A model with no lights gets a plain stage."""
     import mujoco
 
     spec = drawn_spec(task)
@@ -49,15 +64,23 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
             type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=[0.2, 0.3, -1], castshadow=False
         )
         spec.add_texture(
-            name="stage_sky", type=mujoco.mjtTexture.mjTEXTURE_SKYBOX, width=8, height=48,
+            name="stage_sky",
+            type=mujoco.mjtTexture.mjTEXTURE_SKYBOX,
+            width=8,
+            height=48,
             builtin=mujoco.mjtBuiltin.mjBUILTIN_FLAT,
-            rgb1=[0.8, 0.87, 0.95], rgb2=[0.8, 0.87, 0.95],
-        )  # fmt: skip
+            rgb1=[0.8, 0.87, 0.95],
+            rgb2=[0.8, 0.87, 0.95],
+        )
         spec.add_texture(
-            name="stage", type=mujoco.mjtTexture.mjTEXTURE_2D, width=128, height=128,
+            name="stage",
+            type=mujoco.mjtTexture.mjTEXTURE_2D,
+            width=128,
+            height=128,
             builtin=mujoco.mjtBuiltin.mjBUILTIN_CHECKER,
-            rgb1=[0.5, 0.55, 0.6], rgb2=[0.65, 0.7, 0.75],
-        )  # fmt: skip
+            rgb1=[0.5, 0.55, 0.6],
+            rgb2=[0.65, 0.7, 0.75],
+        )
         material = spec.add_material(name="stage", texuniform=True, texrepeat=[0.5, 0.5])
         material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = "stage"
         for geom in spec.geoms:
@@ -69,12 +92,12 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
     data, camera = mujoco.MjData(model), mujoco.MjvCamera()
     renderer = mujoco.Renderer(model, height, width)
     camera.distance, camera.azimuth, camera.elevation = 1.6 * model.stat.extent, 110, -18
-    body = model.jnt_bodyid[0]
+    body = followed_body(model)
     on_terrain = bool(model.nhfield)
 
     def shoot() -> np.ndarray:
         pose(model, data, task)
-        camera.lookat[:] = data.subtree_com[body]
+        camera.lookat[:] = model.stat.center if body is None else data.subtree_com[body]
         if not on_terrain:
             camera.lookat[2] = model.stat.center[2]  # so that the view does not bounce
         renderer.update_scene(data, camera)

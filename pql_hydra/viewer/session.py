@@ -1,22 +1,31 @@
-"""One world that a person watches and steers."""
+"""One environment that a person watches and steers."""
 
 from __future__ import annotations
 
 import logging
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, Mapping, NamedTuple, Sequence
 
 import torch
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.env import Env
+from pql_hydra.core.env import Env, Step
 from pql_hydra.core.errors import InputError
 from pql_hydra.envs.wrappers import innermost
 from pql_hydra.runs.loading import load_saved
 from pql_hydra.tasks.legged.robot import LeggedTask
+from pql_hydra.tasks.term_task import TermTask
+from pql_hydra.tasks.terms import Term, Termination
 
 log = logging.getLogger(__name__)
+EXPLODED = "exploded"
+
+
+class Episode(NamedTuple):
+    ending: str
+    steps: int
+    total: float  # its return
 
 
 class Session:
@@ -27,7 +36,11 @@ class Session:
         self.task: Any = getattr(innermost(env), "task", None)
         self.physics: Any = getattr(self.task, "physics", None)
         self.takes_commands = isinstance(self.task, LeggedTask)
+        self.definitions: Mapping[str, Term] = {}
+        if isinstance(self.task, TermTask):
+            self.definitions = self.task._terms
         self.command: list[float] | None = None  # in place of the task's own
+        self.last_episode: Episode | None = None
         self.agent: Agent | None = None
         self.random_actions, self.policy = False, "untrained"
         self._generator, self._read_at = torch.Generator().manual_seed(seed), -1
@@ -35,6 +48,28 @@ class Session:
             env.spec.check_bounds()
         self.follow()
         self.reset()
+
+    @property
+    def run_name(self) -> str:
+        """The run's folder, and the checkpoint unless it is the newest."""
+        if self.checkpoint is None:
+            return ""
+        file = self.checkpoint.absolute()
+        if file.parent.name != "checkpoints":
+            return file.name
+        run = "/".join(file.parents[1].parts[-2:])  # the last part alone may be a job's number
+        return run if file.name == "latest.pt" else f"{run}, {file.name}"
+
+    @property
+    def command_limits(self) -> list[float]:
+        """The largest commands that a legged task draws: forward, left and turning."""
+        commands = self.definitions.get("commands")
+        arguments = commands.arguments if commands else {}
+        return [abs(limit) for limit in arguments.get("largest", (1.0, 1.0, 1.0))]
+
+    @property
+    def has_free_body(self) -> bool:
+        return bool((self.physics.model.jnt_type == 0).any())
 
     def follow(self) -> None:
         """Take the checkpoint's weights, if they are newer. A bad file leaves the old ones."""
@@ -62,14 +97,23 @@ class Session:
     def reset(self) -> None:
         self.obs, self.seed = self.env.reset(self.seed), self.seed + 1
         self.steps, self.total = 0, 0.0
+        self.reward: float | None = None
         self.terms: dict[str, float] = {}
+        self._hold_command()
+
+    def steer(self, command: Sequence[float] | None) -> None:
+        """Set a legged task's command. With None, the task draws its own again, at once."""
+        was_steered = self.command is not None
+        self.command = None if command is None else list(command)
+        self.task.muted = () if command is None else ("commands",)
+        self._hold_command()
+        if was_steered and command is None:
+            self.task.command = torch.zeros_like(self.task.command)
+            if "commands" in self.definitions:
+                self.definitions["commands"](self.task, torch.ones(1, dtype=torch.bool))
 
     @torch.no_grad()
     def step(self) -> None:
-        if self.takes_commands:
-            self.task.muted = () if self.command is None else ("commands",)
-            if self.command is not None:
-                self.task.command = torch.tensor([self.command], dtype=torch.float32)
         if self.agent is not None:
             action = self.agent(self.obs)
         else:
@@ -77,10 +121,10 @@ class Session:
             share = torch.rand(low.shape, generator=self._generator) if self.random_actions else 0.5
             action = low + share * (high - low)
         step = self.env.step(action)
-        self.obs, self.steps, self.total = step.obs, self.steps + 1, self.total + float(step.reward)
-        self.terms = {name: float(x) for name, x in {"reward": step.reward, **step.info}.items()}
-        if step.terminated or step.truncated or step.bad:
-            self.steps, self.total = 0, 0.0
+        self.obs = step.obs
+        self._hold_command()
+        if step.valid or step.bad or step.truncated:  # not a step that only resets
+            self._count(step)
 
     def push(self, speed: float) -> None:
         """The first free body, in a random level direction. Without one, every joint."""
@@ -92,10 +136,30 @@ class Session:
         else:
             qvel += speed * (2 * draws - 1)
 
-    def readings(self) -> dict[str, str]:
-        found = {"policy": self.policy, "step": str(self.steps), "return": f"{self.total:.1f}"}
-        if self.takes_commands:
-            vectors = {"position": self.physics.qpos[0, :2], "command": self.task.command[0]}
-            vectors["velocity"] = self.task.velocity[0, :2]
-            found.update({k: " ".join(f"{x:.2f}" for x in v.tolist()) for k, v in vectors.items()})
-        return found
+    def _hold_command(self) -> None:
+        if self.command is not None:
+            self.task.command = torch.tensor([self.command], dtype=torch.float32)
+
+    def _count(self, step: Step) -> None:
+        self.steps += 1
+        self.total += float(step.reward)
+        if step.bad:  # its zeros were not measured
+            self.reward, self.terms = None, {}
+        else:
+            self.reward = float(step.reward)
+            self.terms = {name: float(value) for name, value in step.info.items()}
+        if ending := self._ending(step):
+            self.last_episode = Episode(ending, self.steps, self.total)
+            self.steps, self.total = 0, 0.0
+
+    def _ending(self, step: Step) -> str | None:
+        if step.bad:
+            return EXPLODED
+        if step.terminated:
+            causes = [
+                name
+                for name, term in self.definitions.items()
+                if isinstance(term, Termination) and self.terms.get(name)
+            ]
+            return f"terminated: {', '.join(causes)}" if causes else "terminated"
+        return "time limit" if step.truncated else None

@@ -1,22 +1,30 @@
-"""Draws a session's world in a viser scene."""
+"""Draws a session's environment in a viser scene."""
 
 from __future__ import annotations
 
-from typing import Any, Callable
+from typing import Any, Callable, List, NamedTuple, Sequence, Tuple
 
 import numpy as np
 
+from pql_hydra.core.env import Env
 from pql_hydra.core.errors import InputError
-from pql_hydra.viewer.cameras import drawn_spec, pose, visible
+from pql_hydra.tasks.legged.robot import LeggedTask
+from pql_hydra.viewer.cameras import drawn_spec, followed_body, pose, visible
 from pql_hydra.viewer.session import Session
 
-Draw = Callable[[], None]
+ARROWS = ("commanded velocity", "actual velocity")  # of a legged task
+Legend = List[Tuple[Sequence[float], str]]
 
 
-def stage_for(session: Session, label: str) -> Callable[[Any], Draw]:
+class Stage(NamedTuple):
+    draw: Callable[[], None]
+    legend: Legend  # RGB colours, and what they stand for
+
+
+def stage_for(session: Session, label: str) -> Callable[[Any], Stage]:
     """What sets the scene on a server. Refuses a task that cannot be drawn."""
     if session.physics is not None:
-        return lambda server: _mujoco(server, session.task)
+        return lambda server: _mujoco(server, session)
     try:
         session.task.sketch() if session.task else np.asarray(session.env.render())[0, 0]
     except NotImplementedError:
@@ -25,40 +33,88 @@ def stage_for(session: Session, label: str) -> Callable[[Any], Draw]:
         raise InputError(f"{label} cannot be drawn: {type(error).__name__}: {error}") from None
     if session.task is not None:
         return lambda server: _sketch(server, session.task)
-    return lambda server: lambda: server.scene.set_background_image(session.env.render())
+    return lambda server: _pictures(server, session.env)
 
 
-def _mujoco(server: Any, task: Any) -> Draw:
+def _mujoco(server: Any, session: Session) -> Stage:
     import mujoco
     from mjviser import ViserMujocoScene
 
+    task = session.task
     model = visible(drawn_spec(task).compile())
+    ghosts = _take_ghosts(model)
     data, scene = mujoco.MjData(model), ViserMujocoScene(server, model, 1)
-    scene.camera_tracking_enabled = True
+    if (base := followed_body(model)) is not None:
+        scene._tracked_body_id = base  # mjviser takes the first body that moves
+        scene.camera_tracking_enabled = True
     with server.gui.add_folder("View", order=1000, expand_by_default=False):
         scene.create_scene_gui(camera_distance=1.6 * model.stat.extent)
+    world = scene.fixed_bodies_frame.name  # which mjviser shifts, to follow the robot
+    legend: Legend = []
+    meshes = {}
+    for geom, (mesh, rgba) in ghosts.items():
+        meshes[geom] = server.scene.add_mesh_simple(
+            f"{world}/ghost{geom}",
+            mesh.vertices,
+            mesh.faces,
+            color=rgba[:3],
+            opacity=rgba[3],
+            flat_shading=True,
+            cast_shadow=False,
+        )
+        name = model.body(model.geom_bodyid[geom]).name
+        if name and (entry := (rgba[:3], f"{name} (translucent)")) not in legend:
+            legend.append(entry)
     lines = None
     if arrows := task.video_arrows():
         colours = np.array([[colour[:3]] * 2 for *_, colour in arrows], float)
-        name = f"{scene.fixed_bodies_frame.name}/arrows"
         lines = server.scene.add_line_segments(
-            name, np.zeros_like(colours), colours, thickness=model.stat.extent / 90
+            f"{world}/arrows", np.zeros_like(colours), colours, thickness=model.stat.extent / 90
         )
+        if type(task).video_arrows is LeggedTask.video_arrows:
+            legend += zip(colours[:, 0].tolist(), ARROWS)
 
     def draw() -> None:
         pose(model, data, task)
         scene.update_from_mjdata(data)
+        for geom, mesh in meshes.items():
+            body = model.geom_bodyid[geom]
+            mesh.position, mesh.wxyz = data.xpos[body].copy(), data.xquat[body].copy()
         if lines is not None:
             lines.points = np.array([[a.numpy(), b.numpy()] for a, b, _ in task.video_arrows()])
 
-    return draw
+    return Stage(draw, legend)
 
 
-def _sketch(server: Any, task: Any) -> Draw:
+def _take_ghosts(model: Any) -> dict[int, tuple[Any, tuple[float, ...]]]:
+    """The mesh and colour of each translucent geom on a mocap body, such as a goal. They are
+    hidden in `model`, as mjviser would draw them solid."""
+    from mjviser.conversions import merge_geoms
+
+    alpha = model.geom_rgba[:, 3]
+    on_mocap = model.body_mocapid[model.geom_bodyid] >= 0
+    ghosts = {}
+    for geom in np.flatnonzero(on_mocap & (model.geom_group <= 2) & (alpha > 0) & (alpha < 1)):
+        ghosts[int(geom)] = merge_geoms(model, [geom]), tuple(model.geom_rgba[geom].tolist())
+        alpha[geom] = 0
+    return ghosts
+
+
+def _pictures(server: Any, env: Env) -> Stage:
+    """On a screen in the scene, which keeps their shape. A background would be stretched."""
+    first = np.asarray(env.render())
+    height, width = np.array(first.shape[:2]) / max(first.shape[:2])
+    server.initial_camera.position, server.initial_camera.look_at = (0, -0.8, 0), (0, 0, 0)
+    upright = (0.5**0.5, -(0.5**0.5), 0, 0)
+    screen = server.scene.add_image("/picture", first, width, height, wxyz=upright)
+    return Stage(lambda: setattr(screen, "image", np.asarray(env.render())), [])
+
+
+def _sketch(server: Any, task: Any) -> Stage:
     def points() -> np.ndarray:
         bars = np.array(task.sketch(), np.float32).reshape(-1, 2, 2)
         return np.insert(bars, 1, 0, axis=2)  # the sketch's y is up
 
     server.initial_camera.position, server.initial_camera.look_at = (0, -4, 0), (0, 0, 0)
     bars = server.scene.add_line_segments("/sketch", points(), (217, 115, 51), thickness=0.06)
-    return lambda: setattr(bars, "points", points())
+    return Stage(lambda: setattr(bars, "points", points()), [])

@@ -12,6 +12,7 @@ import numpy as np
 import psutil
 import pytest
 import torch
+from support.play_page import eventually
 from support.robots import HEXAPOD_FILE, WALKER
 from support.runs import finish, needs, resume, start, train
 from support.toys import toy
@@ -40,13 +41,6 @@ def playing(*arguments):
         process.kill()
 
 
-def eventually(condition):
-    deadline = time.monotonic() + 90
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-
-
 @needs("playwright")
 @pytest.mark.skipif(not CHROMIUM, reason="needs chromium")
 def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
@@ -54,14 +48,16 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
     from playwright.sync_api import sync_playwright
 
     def reading(name):
-        return page.locator(f".readings tr:has(td:text-is('{name}')) td + td").inner_text()
+        cells = page.locator(f".readings tr:has(td:text-is('{name}')) td + td")
+        cells.first.wait_for()
+        return " ".join(cells.all_inner_texts())
 
     def position():
-        return np.array(reading("position").split(), float)
+        return np.array(reading("position, m").split(), float)
 
     def picture(name):
         image = page.screenshot(
-            path=f"{name}.png", clip={"x": 0, "y": 170, "width": 400, "height": 300}
+            path=f"{name}.png", clip={"x": 260, "y": 200, "width": 250, "height": 250}
         )
         return np.asarray(Image.open(io.BytesIO(image)).convert("RGB")).astype(int)
 
@@ -80,10 +76,14 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
     keys = [f"checkpoint={WALKER}", f"task.kwargs.model={HEXAPOD_FILE}", "task.randomize=false"]
     with playing(*keys) as address, sync_playwright() as driver:
         browser = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
-        page = browser.new_page(viewport={"width": 720, "height": 540})
+        page = browser.new_page(viewport={"width": 840, "height": 500})
         page.set_default_timeout(30_000)
+        requested, refused = [], []
+        page.on("request", lambda request: requested.append(request.url))
+        page.on("console", lambda x: "Content Security" in x.text and refused.append(x.text))
         page.goto(f"{address}?fixedDpr=0.3")  # as there is no GPU to draw with
         assert float(reading("track_velocity")) > 0
+        assert page.title() == "Velocity · hexapod_student.pt · pql_hydra"
         eventually(
             lambda: (np.ptp(picture("drawn"), axis=2) > 60).mean() > 0.003
         )  # the ground is grey
@@ -99,12 +99,20 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
 
         control("Pause", "checkbox").check()
         eventually(is_still)
+        control("Forward, m/s", "text").fill("91")
+        eventually(lambda: reading("command") == "1.00 0.00 0.00")
         step = int(reading("step"))
         page.get_by_role("button", name="Step", exact=True).click()
         eventually(lambda: int(reading("step")) == (step + 1) % 1000)
+        page.set_viewport_size({"width": 1280, "height": 800})
+        for text in ("Pause", "Push", "Last episode", "actual velocity", "collision", "delay, s"):
+            box = page.get_by_text(text).last.bounding_box()
+            assert 0 <= box["y"] <= 800 - box["height"], text
+        page.screenshot(path="page.png")
         page.get_by_role("button", name="Reset", exact=True).click()
         eventually(lambda: reading("step") == "0" and not position().any())
-        page.screenshot(path="page.png")
+        assert requested and all(url.startswith((address, "data:", "blob:")) for url in requested)
+        assert not refused  # so it does not even try
         browser.close()
 
 

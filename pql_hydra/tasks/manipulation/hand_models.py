@@ -15,6 +15,7 @@ from pql_hydra.tasks.building import add_sensor, add_servo
 SHAPE = mujoco.mjtGeom
 X, Y, Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
 ORIGIN, QUARTER = (0, 0, 0), math.pi / 2
+CUBE_COLOUR, GOAL_COLOUR = (0.95, 0.85, 0.3, 1), (0.45, 0.7, 0.95, 0.3)
 # Contact bits: the cube touches all of the hand, and outer links touch each other.
 INNER, OUTER = {"contype": 1, "conaffinity": 0}, {"contype": 3, "conaffinity": 2}
 
@@ -30,11 +31,15 @@ def _stage(name: str, side: float, density: float, start: Sequence[float]) -> An
     cube = spec.worldbody.add_body(name="cube", pos=start)
     cube.add_freejoint()
     goal = spec.worldbody.add_body(name="goal", mocap=True, pos=[-0.15, start[1], start[2]])
-    for body, solid in ((cube, 1), (goal, 0)):
+    for body, solid, colour in ((cube, 1, CUBE_COLOUR), (goal, 0, GOAL_COLOUR)):
         body.add_geom(
-            type=SHAPE.mjGEOM_BOX, size=[side / 2] * 3, density=density, contype=0,
-            conaffinity=solid, rgba=[0.95, 0.85, 0.3, 1],
-        )  # fmt: skip
+            type=SHAPE.mjGEOM_BOX,
+            size=[side / 2] * 3,
+            density=density,
+            contype=0,
+            conaffinity=solid,
+            rgba=colour,
+        )
         for axis in (X, Y, Z):  # a dot of colour on three faces
             dot = [side / 2.6 * x for x in axis]
             body.add_site(pos=dot, size=[side / 4] * 3, rgba=[*axis, 1])
