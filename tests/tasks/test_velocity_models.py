@@ -148,3 +148,22 @@ def test_a_run_finds_its_model_from_another_folder(monkeypatch, tmp_path):
     result = evaluate_checkpoint(run, 2, overrides=[slippery])
     assert result["mean_friction"] == pytest.approx(0.2) and result["mean_tracking_error"] > 0
     json.dumps(result, allow_nan=False)
+
+
+@pytest.mark.parametrize(
+    ("parts", "message"),
+    [
+        ({"trunk": '<geom name="_ground" type="sphere" size="0.01"/>'}, "named _ground"),
+        ({"trunk": '<geom name="_geoms_2" type="sphere" size="0.01"/>'}, "named _geoms_2"),
+        ({"top": '<custom><numeric name="_height" data="1"/></custom>'}, "named _height"),
+        ({"trunk": "<body/>" * 5000}, "5,009 bodies, and at most 1,000"),
+    ],
+    ids=["ground", "unnamed", "height", "large"],
+)
+def test_a_name_of_ours_and_a_huge_model_are_refused(parts, message):
+    with pytest.raises(InputError, match=message):
+        velocity(*robot(**parts))
+
+
+def test_the_scenery_may_have_any_name():
+    velocity(*robot(scenery='<geom name="_ground" type="plane" size="1 1 1"/>'))

@@ -4,7 +4,7 @@ on each actuated joint, our sensors, and the default pose as its only keyframe."
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, Sequence
+from typing import Any, Container, Sequence
 
 import mujoco
 import numpy as np
@@ -18,19 +18,52 @@ ALL_BITS, SPARE_BIT = 2**31 - 1, 2**30
 SATURATING_ERROR = 0.6  # radians, at which a servo that we size reaches its motor's limit
 DAMPING_SECONDS = 0.025  # such a servo's damping, over its stiffness
 STAND_SECONDS = 2.0
+MAX_BODIES, MAX_JOINTS = 1000, 250  # far above any robot's, and refused before the slow compiling
 
 
 def load(path: Any) -> Any:
     """The model with a name on every part, which stays when numbers shift."""
     try:
         spec = mujoco.MjSpec.from_file(str(Path(str(path)).expanduser()))
-        for kind in ("bodies", "joints", "geoms"):
-            for number, part in enumerate(getattr(spec, kind)):
-                part.name = part.name or f"_{kind}_{number}"
+        _check_size(spec, path)
+        _name_parts(spec)
         spec.compile()
+    except InputError:
+        raise
     except ValueError as error:
         raise InputError(f"Cannot load task.kwargs.model={path}: {error}".strip()) from None
     return spec
+
+
+def _check_size(spec: Any, path: Any) -> None:
+    counts = {
+        "bodies": (len(spec.bodies) - 1, MAX_BODIES),
+        "joints": (len(spec.joints), MAX_JOINTS),
+    }
+    for kind, (count, most) in counts.items():
+        if count > most:
+            raise InputError(
+                f"task.kwargs.model={path} has {count:,} {kind}, and at most {most:,} are taken. "
+                "Give a file with only the robot in it."
+            )
+
+
+def _name_parts(spec: Any) -> None:
+    for kind in ("bodies", "joints", "geoms"):
+        parts = getattr(spec, kind)
+        unnamed = {f"_{kind}_{number}": x for number, x in enumerate(parts) if not x.name}
+        _require_free(spec, kind, unnamed)
+        for name, part in unnamed.items():
+            part.name = name
+
+
+def _require_free(spec: Any, kind: str, ours: Container[str]) -> None:
+    for part in getattr(spec, kind):
+        if part.name in ours:
+            raise InputError(
+                f"One of the {kind} in task.kwargs.model is named {part.name}, and the task needs "
+                "that name for a part of its own. Rename it."
+            )
 
 
 def prepare(
@@ -72,6 +105,8 @@ def prepare(
     ours = model.body_rootid[model.jnt_bodyid] == root
     sizes = np.diff([*model.jnt_qposadr, model.nq])
     _keep_only(spec, model, root)
+    _require_free(spec, "geoms", ["_ground"])
+    _require_free(spec, "numerics", ["_height"])
     for geom in solid:
         spec.geom(model.geom(geom).name).conaffinity |= SPARE_BIT
     _add_ground(spec, kinds, height)
@@ -138,18 +173,32 @@ def _keep_only(spec: Any, model: Any, root: int) -> None:
 def _add_ground(spec: Any, kinds: tuple[str, ...], height: float) -> None:
     """Its priority makes its friction that of every contact with it."""
     ground = spec.worldbody.add_geom(
-        name="_ground", type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1], pos=[0, 0, 0],
-        contype=ALL_BITS, conaffinity=ALL_BITS, priority=1000, condim=3, group=0, material="",
-        friction=[1, 0.005, 0.0001], margin=0, gap=0, solref=[0.02, 1],
+        name="_ground",
+        type=mujoco.mjtGeom.mjGEOM_PLANE,
+        size=[0, 0, 1],
+        pos=[0, 0, 0],
+        contype=ALL_BITS,
+        conaffinity=ALL_BITS,
+        priority=1000,
+        condim=3,
+        group=0,
+        material="",
+        friction=[1, 0.005, 0.0001],
+        margin=0,
+        gap=0,
+        solref=[0.02, 1],
         solimp=[0.9, 0.95, 0.001, 0.5, 2],
-    )  # fmt: skip
+    )
     if kinds:
         field, cell = height * terrain.heights(kinds), height * terrain.CELL
         half = cell * (np.array(field.shape[::-1]) - 1) / 2
         spec.add_hfield(
-            name="_ground", nrow=field.shape[0], ncol=field.shape[1],
-            size=[*half, np.ptp(field), height], userdata=(field - field.min()).ravel(),
-        )  # fmt: skip
+            name="_ground",
+            nrow=field.shape[0],
+            ncol=field.shape[1],
+            size=[*half, np.ptp(field), height],
+            userdata=(field - field.min()).ravel(),
+        )
         ground.type, ground.hfieldname = mujoco.mjtGeom.mjGEOM_HFIELD, "_ground"
         ground.pos = [*(half - cell * terrain.RIM), field.min()]
 
@@ -176,7 +225,10 @@ def _stands(model: Any, height: float) -> bool:
     data = mujoco.MjData(model)
     mujoco.mj_resetDataKeyframe(model, data, 0)
     data.ctrl[:] = data.qpos[model.jnt_qposadr[model.actuator_trnid[:, 0]]]
-    mujoco.mj_step(model, data, round(STAND_SECONDS / model.opt.timestep))
+    try:
+        mujoco.mj_step(model, data, round(STAND_SECONDS / model.opt.timestep))
+    except mujoco.FatalError as error:
+        raise InputError(f"MuJoCo cannot simulate task.kwargs.model: {error}".strip()) from None
     turn = np.zeros(3)
     mujoco.mju_subQuat(turn, data.qpos[3:7], model.key_qpos[0, 3:7])
     return bool(np.linalg.norm(turn) < 0.5 and data.subtree_com[1, 2] > 0.6 * height)
