@@ -2,6 +2,7 @@
 
 checkpoint  A checkpoint, or a run folder for its latest one
 out         The ONNX file to write (policy.onnx)
+action_low, action_high  Only if asked for: the range to which the task clipped actions
 
 The input `obs` is [batch, observations], raw. The output `action` is [batch, actions], in the
 task's own units. Both are float32. The file's metadata describes them, and has a test vector.
@@ -14,7 +15,7 @@ import json
 import logging
 import warnings
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Optional
 
 from pql_hydra.core.command import parse_arguments, run_command
 from pql_hydra.core.errors import InputError
@@ -25,66 +26,144 @@ from pql_hydra.runs.loading import load_saved
 
 if TYPE_CHECKING:
     from pql_hydra.core.agent import Agent
+    from pql_hydra.core.spec import EnvSpec
+    from pql_hydra.envs.action_bounds import Limits
 
 OPSET, IR_VERSION = 18, 8  # what onnxruntime has read since 1.14
+UNCLIPPED = "unclipped_action"
 
 
 class ExportKeys(Settings):
     checkpoint: str
     out: str = "policy.onnx"
+    action_low: Optional[str] = None
+    action_high: Optional[str] = None
 
 
-def to_onnx(agent: Agent) -> bytes:
-    """The normaliser, the policy and the action scaling as one graph."""
+def to_onnx(agent: Agent, limits: Limits | None = None, observes_unclipped: bool = False) -> bytes:
+    """The normaliser, the policy and the action scaling as one graph. With `limits`, it also clips
+    as the task did, and has the action before that as a second output."""
     import torch
 
     example = (torch.zeros(2, agent.spec.obs_dim),)
-    inputs, outputs = ["obs"], ["action"]
-    agent.eval()
+    inputs, outputs = ["obs"], ["action"] if limits is None else ["action", UNCLIPPED]
+    policy = (agent if limits is None else _clipping(agent, limits)).eval()
+    facts = metadata(agent, limits, observes_unclipped)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the exporters' notes on their own internals
         if torch.__version__ >= "2.9":  # which compares as a version
             require("onnxscript", "export")
             program = torch.onnx.export(
-                agent, example, input_names=inputs, output_names=outputs,
-                dynamic_shapes=({0: "batch"},), dynamo=True, verbose=False, opset_version=OPSET,
-            )  # fmt: skip
+                policy,
+                example,
+                input_names=inputs,
+                output_names=outputs,
+                dynamic_shapes=({0: "batch"},),
+                dynamo=True,
+                verbose=False,
+                opset_version=OPSET,
+            )
             assert program is not None
-            return _finished(program.model_proto, agent)
+            return _finished(program.model_proto, facts)
         buffer = io.BytesIO()
         axes = {name: {0: "batch"} for name in inputs + outputs}
         torch.onnx.export(
-            agent, example, buffer,  # type: ignore[arg-type]
-            input_names=inputs, output_names=outputs, dynamic_axes=axes,
-        )  # fmt: skip
-        return _finished(require("onnx", "export").load_from_string(buffer.getvalue()), agent)
+            policy,
+            example,
+            buffer,  # type: ignore[arg-type]
+            input_names=inputs,
+            output_names=outputs,
+            dynamic_axes=axes,
+        )
+        return _finished(require("onnx", "export").load_from_string(buffer.getvalue()), facts)
 
 
-def metadata(agent: Agent) -> dict[str, Any]:
-    """What docs/deployment.md lists."""
+def _clipping(agent: Agent, limits: Limits) -> Any:
     import torch
 
-    spec, normalizer, layout = agent.spec, agent.normalizer, []
-    for term, columns in spec.groups["policy"].items():
-        name, _, age = term.rstrip("]").partition("[t-") if spec.history > 1 else (term, "", "")
-        size = columns.stop - columns.start
-        layout.append({"name": name, "start": columns.start, "size": size, "age": int(age or 0)})
+    low, high = torch.tensor([limits.low, limits.high], dtype=torch.float32)
+
+    class Clipping(torch.nn.Module):
+        def __init__(self) -> None:
+            super().__init__()
+            self.agent = agent
+
+        def forward(self, obs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+            action = self.agent(obs)
+            return action.maximum(low).minimum(high), action
+
+    return Clipping()
+
+
+def metadata(
+    agent: Agent, limits: Limits | None = None, observes_unclipped: bool = False
+) -> dict[str, Any]:
+    """What docs/deployment.md lists."""
+    import numpy as np
+    import torch
+
+    from pql_hydra.envs.action_bounds import WITHIN_LIMITS
+
+    spec, normalizer = agent.spec, agent.normalizer
     noise = torch.randn(spec.critic_dim, generator=torch.Generator().manual_seed(0))
     obs = (normalizer.shift + 0.5 * noise / normalizer.scale)[None, : spec.obs_dim]
-    return {
-        **spec.facts,
-        "observation_layout": layout,
+    facts = {
+        **{key: value for key, value in spec.facts.items() if key != WITHIN_LIMITS},
+        "observation_layout": _layout(spec),
         "history": spec.history,
         "history_order": "oldest first; an episode's first observation fills every slot",
         "action_low": spec.action_low,
         "action_high": spec.action_high,
         "test_obs": obs.tolist(),
-        "test_action": agent(obs).tolist(),
+        "test_action": agent.eval()(obs).tolist(),
     }
+    if limits is not None:
+        for key in ("action_low", "action_high", "test_action"):
+            facts[key] = np.clip(facts[key], limits.low, limits.high).tolist()
+    if limits is not None and observes_unclipped:
+        # By another name, so that a program that would feed `action` back stops instead.
+        for term in facts["observation_layout"]:
+            if term["name"] == "action":
+                term["name"] = UNCLIPPED
+        settings = facts.get("observation_settings", {}).items()
+        facts["observation_settings"] = {UNCLIPPED if k == "action" else k: x for k, x in settings}
+    return facts
 
 
-def _finished(model: Any, agent: Agent) -> bytes:
+def _layout(spec: EnvSpec) -> list[dict[str, Any]]:
+    """A term's age follows from its place, as a name may hold anything."""
+    frame_width, layout = spec.obs_dim // spec.history, []
+    start = 0
+    for name, size in spec.terms or (("obs", spec.obs_dim),):
+        if size and start < spec.obs_dim:
+            age = spec.history - 1 - start // frame_width
+            name = name[: -len(f"[t-{age}]")] if age else name
+            layout.append({"name": name, "start": start, "size": size, "age": age})
+        start += size
+    return layout
+
+
+def _given_limits(keys: ExportKeys, spec: EnvSpec) -> Limits | None:
+    from pql_hydra.envs.action_bounds import Limits, for_each_action
+
+    bounds = []
+    for key in ("action_low", "action_high"):
+        text = getattr(keys, key)
+        try:
+            numbers = (
+                [float(x) for x in text.strip("[]").split(",")] if text else getattr(spec, key)
+            )
+        except ValueError:
+            raise InputError(f"{key}={text}: must be a number, or a list such as [1,2].") from None
+        bounds.append(for_each_action(key, numbers, spec.action_dim))
+    if not all(low < high for low, high in zip(*bounds)):
+        raise InputError("Each of action_low must be below its action_high.")
+    limits = Limits(bounds[0], bounds[1])
+    return limits if limits.exceeded_by(spec) else None
+
+
+def _finished(model: Any, facts: dict[str, Any]) -> bytes:
     """Without the exporter's notes, which hold this machine's paths and need a newer runtime."""
     graph = model.graph
     for part in (
@@ -98,7 +177,7 @@ def _finished(model: Any, agent: Agent) -> bytes:
         for field in {"doc_string", "metadata_props"} & set(part.DESCRIPTOR.fields_by_name):
             part.ClearField(field)
     model.ir_version = IR_VERSION
-    for key, value in metadata(agent).items():
+    for key, value in facts.items():
         model.metadata_props.add(key=key, value=json.dumps(value))
     return model.SerializeToString()
 
@@ -109,15 +188,24 @@ def main(arguments: list[str]) -> None:
     if out.suffix.lower() != ".onnx":
         raise InputError(f"out={out}: must end in .onnx.")
     require("onnx", "export")
-    agent, _ = load_saved(keys.checkpoint, "python -m pql_hydra.export checkpoint=")
-    model = to_onnx(agent)
+    agent, content = load_saved(keys.checkpoint, "python -m pql_hydra.export checkpoint=")
+    from pql_hydra.runs.clipping import observes_unclipped_action, saved_limits
+
+    spec = agent.spec
+    told = keys.action_low or keys.action_high
+    limits = _given_limits(keys, spec) if told else saved_limits(content, spec)
+    model = to_onnx(agent, limits, limits is not None and observes_unclipped_action(content))
     try:
         with atomic_write(out) as file:
             file.write(model)
     except OSError as error:
         raise InputError(f"out={out}: cannot write there ({error.strerror}).") from None
-    spec = agent.spec
     print(f"Wrote {out}: obs [batch, {spec.obs_dim}] to action [batch, {spec.action_dim}].")
+    if limits is not None:
+        print(
+            "The run's action bounds are wider than its task applied, so `action` is clipped as in "
+            f"training. Where the policy observes {UNCLIPPED}, give it the output of that name."
+        )
 
 
 if __name__ == "__main__":

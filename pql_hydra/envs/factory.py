@@ -3,27 +3,34 @@
 from __future__ import annotations
 
 import copy
-import dataclasses
 import functools
-from typing import Any
 
 import torch
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.errors import InputError
+from pql_hydra.envs.action_bounds import limits_of, require_within, with_given_bounds
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.boundary import guarded
 from pql_hydra.envs.remote import RemoteEnv
+from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.envs.wrappers import History, OnDevice
+from pql_hydra.tasks.term_task import TermTask
 
 _made_here: set[type[Backend]] = set()
 
 
 def build_env(
-    backend: Backend, num_envs: int, device: str, secondary: bool = False, seed: int = 0
+    backend: Backend,
+    num_envs: int,
+    device: str,
+    secondary: bool = False,
+    seed: int = 0,
+    new: bool = False,
 ) -> Env:
     """`secondary` worlds are for evaluation, and leave this process free for a simulator that
-    needs one to itself. `seed` is for what a simulator draws while it is built."""
+    needs one to itself. `seed` is for what a simulator draws while it is built. `new` says
+    that the task's keys are not a stored run's, so those that would not do what they say are
+    refused."""
     backend = copy.copy(backend)
     backend.evaluating = secondary
     taken = backend.one_per_process and type(backend) in _made_here
@@ -32,23 +39,33 @@ def build_env(
     else:
         env = guarded(backend, functools.partial(backend.make, num_envs, device), seed)
         _made_here.add(type(backend))
-    bounds: dict[str, Any] = {}
-    for key in ("action_low", "action_high"):
-        given, wanted = getattr(backend.task, key), env.spec.action_dim
-        if given is not None:
-            if len(given) not in (1, wanted):
-                raise InputError(f"task.{key}={given}: must be one number, or {wanted}.")
-            bounds[key] = tuple(given) * (wanted // len(given))
-    env.spec, env.device = dataclasses.replace(env.spec, **bounds), torch.device(env.device)
+    _settle(env, backend, new)
+    env.device = torch.device(env.device)
     env = env if env.device == torch.device(device) else OnDevice(env, torch.device(device))
     return with_history(env, backend)
 
 
-def drawn_env(backend: Backend, seed: int) -> Env:
+def drawn_env(backend: Backend, seed: int, new: bool = False) -> Env:
     """One world on the CPU, to look at."""
     backend.evaluating = True
     env = guarded(backend, backend.make_drawn, seed)
+    _settle(env, backend, new)
     return with_history(env, backend)
+
+
+def _settle(env: Env, backend: Backend, new: bool) -> None:
+    """Gives `env` the user's bounds. One that is refused is closed."""
+    try:
+        # Another process's environment has a twin in this one, which is checked.
+        limits = None if isinstance(env, RemoteEnv) else limits_of(env, backend)
+        env.spec = with_given_bounds(env.spec, backend, limits)
+        if new and limits is not None:
+            require_within(limits, env.spec)
+        if new and isinstance(env, TaskEnv) and isinstance(env.task, TermTask):
+            env.task.check_new()
+    except BaseException:
+        env.close()
+        raise
 
 
 def with_history(env: Env, backend: Backend) -> Env:

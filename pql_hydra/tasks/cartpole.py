@@ -19,6 +19,7 @@ MAX_OBSERVATION = 5.0
 class Cartpole(Task):
     max_episode_steps, dt = 500, SUBSTEPS * SUBSTEP
     action_low, action_high = [-1.0], [1.0]
+    action_limit = 1.0
     pure_methods = ("step",)
 
     def __init__(self, num_envs: int, device: torch.device) -> None:

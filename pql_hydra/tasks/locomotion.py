@@ -24,6 +24,7 @@ class Locomotion(MujocoTask):
 
     max_episode_steps = 1000
     substeps = 2
+    action_limit = 1.0
     alive_reward: ClassVar[float]
     action_cost: ClassVar[float]
     fall_height: ClassVar[float]

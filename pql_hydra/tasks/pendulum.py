@@ -15,6 +15,7 @@ GRAVITY, DT, MAX_SPEED = 10.0, 0.05, 8.0  # mass and length are 1
 class Pendulum(Task):
     max_episode_steps, dt = 200, DT
     action_low, action_high = [-2.0], [2.0]
+    action_limit = 2.0
     pure_methods = ("step",)
 
     def __init__(self, num_envs: int, device: torch.device) -> None:

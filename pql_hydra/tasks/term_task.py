@@ -10,6 +10,7 @@ from torch import Tensor
 from pql_hydra.core.errors import InputError
 from pql_hydra.tasks.base import MujocoTask, Outcome, Physics
 from pql_hydra.tasks.terms import (
+    KEY,
     Curriculum,
     Event,
     Metric,
@@ -35,6 +36,7 @@ class TermTask(MujocoTask):
         for name, term in self.terms.items():
             if not isinstance(term, Term):
                 raise InputError(f"The term {name} must be wrapped, as in Reward({name}, 1.0).")
+        self._changes = terms or {}
         self._terms = configured(self.default_terms(), terms)
         self._observations, self._rewards = self._of(Observation), self._of(Reward)
         self._terminations, self._metrics = self._of(Termination), self._of(Metric)
@@ -52,13 +54,29 @@ class TermTask(MujocoTask):
     @classmethod
     def randomized_terms(cls, changes: Mapping[str, Any] | None) -> list[str]:
         """The names among `task.kwargs.terms` whose changes `task.randomize=false` would void."""
-        return [
-            name
-            for name, change in (changes or {}).items()
-            if name in cls.terms
-            and isinstance(change, Mapping)
-            and cls.terms[name].needs_randomize(change)
-        ]
+        return _randomized(cls.terms, changes or {})
+
+    @classmethod
+    def check_changes(cls, changes: Any, randomize: bool) -> None:
+        """Refuses `task.kwargs.terms` keys that are typed for a stored run, if they would not do
+        what they say. Building the task refuses unknown names."""
+        if isinstance(changes, Mapping):
+            known = {name: change for name, change in changes.items() if name in cls.terms}
+            _check_changes(cls.terms, known, randomize)
+
+    def check_new(self) -> None:
+        """Refuses the settings of a new run that would not do what they say. Building the task
+        does not, so that a stored run that has such settings goes on as it was."""
+        defaults = self.default_terms()
+        _check_changes(defaults, self._changes, self.run_info.randomize)
+        for name, term in self._terms.items():
+            term.check_ranges(f"{KEY}.{name}")
+        for name, term in self._observations.items():
+            if term.privileged and self._changes.get(name, {}).get("noise"):
+                raise InputError(f"{KEY}.{name}.noise: a privileged observation has no noise.")
+        had_reward = any(isinstance(term, Reward) and term.weight for term in defaults.values())
+        if had_reward and not any(term.weight for term in self._rewards.values()):
+            raise InputError(f"{KEY} leaves no reward with a weight, so there is nothing to learn.")
 
     def default_terms(self) -> Mapping[str, Term]:
         return self.terms
@@ -187,6 +205,26 @@ class TermTask(MujocoTask):
 
     def _columns(self, value: Tensor) -> Tensor:
         return value.reshape(len(value), -1).float()
+
+
+def _randomized(terms: Mapping[str, Term], changes: Mapping[str, Any]) -> list[str]:
+    return [
+        name
+        for name, change in changes.items()
+        if name in terms and isinstance(change, Mapping) and terms[name].needs_randomize(change)
+    ]
+
+
+def _check_changes(terms: Mapping[str, Term], changes: Mapping[str, Any], randomize: bool) -> None:
+    for name, change in changes.items():
+        if isinstance(change, Mapping):
+            terms[name].changed(f"{KEY}.{name}", change).check_ranges(f"{KEY}.{name}", change)
+    if not randomize and (names := _randomized(terms, changes)):
+        keys = ", ".join(f"{KEY}.{name}" for name in names)
+        raise InputError(
+            f"task.randomize=false switches off what is set in {keys}. Give task.randomize=true, "
+            "or keep one event on with its setting always=true."
+        )
 
 
 def _is_plain(value: Any) -> bool:

@@ -5,15 +5,21 @@ from __future__ import annotations
 import copy
 import inspect
 import math
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, ClassVar, Iterable, Mapping
+
+from pydantic import Field
+from typing_extensions import Annotated
 
 from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.tasks.term_ranges import check_range, declared_ranges
 
 KEY = "task.kwargs.terms"
 
 
 class Term:
     """A plain function of the task. Its keyword arguments are settings, as are the term's own."""
+
+    own_ranges: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, function: Callable[..., Any], **arguments: Any) -> None:
         self.function = function
@@ -41,6 +47,13 @@ class Term:
     def check(self, key: str) -> None:
         pass
 
+    def check_ranges(self, key: str, names: Iterable[str] | None = None) -> None:
+        """Of the settings in `names`, or of all. For new input: a stored run keeps its own."""
+        values = {**self.arguments, **vars(self)}
+        for name, hint in {**declared_ranges(self.function), **self.own_ranges}.items():
+            if name in values and (names is None or name in names):
+                check_range(f"{key}.{name}", values[name], hint)
+
     def needs_randomize(self, changes: Mapping[str, Any]) -> bool:
         """Whether `task.randomize=false` would void these changes."""
         return False
@@ -49,6 +62,8 @@ class Term:
 class Observation(Term):
     """`function(task)` gives [N, width]. The policy sees it with uniform noise of ±`noise`, unless
     it is `privileged`: then only the critics see it."""
+
+    own_ranges: ClassVar[Mapping[str, Any]] = {"noise": Annotated[float, Field(ge=0)]}
 
     def __init__(
         self,

@@ -32,7 +32,7 @@ def test_each_event_alone_parts_the_worlds(event):
 
 
 def test_randomize_false_leaves_only_the_commands_to_differ():
-    env = velocity(*robot(), "task.randomize=false", "task.kwargs.terms.push.every=0.1")
+    env = velocity(*robot(), "task.randomize=false")
     assert spread(env) < 1e-7
     obs, groups = idle(env, 1).obs, env.spec.groups
     command = groups["policy"]["command"]
@@ -168,9 +168,7 @@ def test_a_resume_with_replay_is_exact(short_episodes):
     assert not differing(latest("parts")["agent"], latest(train("whole", *keys))["agent"])
 
 
-def test_settings_that_would_not_do_what_they_say_are_named(caplog):
-    velocity(*robot(), "task.randomize=false", "task.kwargs.terms.masses.payload_range=1")
-    assert "task.randomize=false" not in caplog.text  # a stored run may have both
+def test_settings_that_would_not_do_what_they_say_are_named():
     with pytest.raises(InputError, match="at=start"):
         velocity(*robot(), "task.kwargs.terms.friction.at=reset")
     with pytest.raises(InputError, match="only one"):

@@ -5,13 +5,25 @@ from __future__ import annotations
 from typing import Any, Tuple
 
 import torch
+from pydantic import Field
 from torch import Tensor
+from typing_extensions import Annotated
 
 from pql_hydra.core.errors import InputError
 from pql_hydra.tasks.legged.robot import REMEMBERED, LeggedTask
 from pql_hydra.tasks.legged.terrain import LEVELS
 
 Range = Tuple[float, float]
+Friction = Annotated[float, Field(ge=0.01, le=100)]
+Factor = Annotated[float, Field(ge=0.01, le=10, description="times the model's value")]
+Payload = Annotated[float, Field(ge=0, le=10, description="times the robot's mass")]
+Shift = Annotated[float, Field(ge=-2, le=2, description="times the standing height")]
+Seconds = Annotated[float, Field(ge=0, description="in seconds")]
+Push = Annotated[float, Field(ge=-100, le=100, description="in m/s")]
+Angle = Annotated[float, Field(ge=-3.1416, le=3.1416, description="in radians")]
+Speed = Annotated[float, Field(ge=0, le=100)]
+Share = Annotated[float, Field(ge=0, le=1, description="a share, not a percentage")]
+Level = Annotated[int, Field(ge=-1, lt=LEVELS)]
 VARIED = (
     *("geom_friction", "body_mass", "body_inertia", "body_ipos"),
     *("actuator_gainprm", "actuator_biasprm"),
@@ -36,7 +48,9 @@ def _nominal(task: LeggedTask, field: str) -> Tensor:
 
 
 @_start_only
-def friction(task: LeggedTask, mask: Tensor, range: Range = (0.4, 1.25)) -> Tensor:
+def friction(
+    task: LeggedTask, mask: Tensor, range: Tuple[Friction, Friction] = (0.4, 1.25)
+) -> Tensor:
     """Of the ground."""
     values, drawn = _nominal(task, "geom_friction"), _drawn(task, "friction", range, 0.01)
     values[:, task.physics.model.geom("_ground").id, 0] = drawn
@@ -46,7 +60,10 @@ def friction(task: LeggedTask, mask: Tensor, range: Range = (0.4, 1.25)) -> Tens
 
 @_start_only
 def masses(
-    task: LeggedTask, mask: Tensor, range: Range = (0.9, 1.1), payload_range: Range = (0.0, 0.2)
+    task: LeggedTask,
+    mask: Tensor,
+    range: Tuple[Factor, Factor] = (0.9, 1.1),
+    payload_range: Tuple[Payload, Payload] = (0.0, 0.2),
 ) -> Tensor:
     """Scales each link, and adds a share of the robot's mass to its base. Returns the new mass
     over the model's."""
@@ -61,7 +78,9 @@ def masses(
 
 
 @_start_only
-def centre_of_mass(task: LeggedTask, mask: Tensor, range: Range = (-0.1, 0.1)) -> Tensor:
+def centre_of_mass(
+    task: LeggedTask, mask: Tensor, range: Tuple[Shift, Shift] = (-0.1, 0.1)
+) -> Tensor:
     """Moves the base's along each axis, in heights of the robot. Returns the metres moved."""
     values, shift = _nominal(task, "body_ipos"), task.height * task.uniform(*range, 3)
     values[:, BASE] += shift
@@ -70,7 +89,7 @@ def centre_of_mass(task: LeggedTask, mask: Tensor, range: Range = (-0.1, 0.1)) -
 
 
 @_start_only
-def gains(task: LeggedTask, mask: Tensor, range: Range = (0.85, 1.15)) -> Tensor:
+def gains(task: LeggedTask, mask: Tensor, range: Tuple[Factor, Factor] = (0.85, 1.15)) -> Tensor:
     """Scales each servo's stiffness and its damping. Returns the mean factor of stiffness."""
     gain, bias = _nominal(task, "actuator_gainprm"), _nominal(task, "actuator_biasprm")
     factors = _drawn(task, "gains", range, 0.01, gain.shape[1], 2)
@@ -81,7 +100,7 @@ def gains(task: LeggedTask, mask: Tensor, range: Range = (0.85, 1.15)) -> Tensor
     return factors[..., 0].mean(1)
 
 
-def delay(task: LeggedTask, mask: Tensor, range: Range = (0.0, 0.02)) -> Tensor:
+def delay(task: LeggedTask, mask: Tensor, range: Tuple[Seconds, Seconds] = (0.0, 0.02)) -> Tensor:
     """Seconds before an action reaches the servos."""
     if range[1] > (most := (REMEMBERED - 1) * task.dt) + 1e-9:
         raise InputError(f"The range of delay, {list(range)}, must not go above {most:g} s.")
@@ -89,13 +108,13 @@ def delay(task: LeggedTask, mask: Tensor, range: Range = (0.0, 0.02)) -> Tensor:
     return task.delay
 
 
-def push(task: LeggedTask, mask: Tensor, range: Range = (-0.6, 0.6)) -> Tensor:
+def push(task: LeggedTask, mask: Tensor, range: Tuple[Push, Push] = (-0.6, 0.6)) -> Tensor:
     """Adds to the base's velocity along x and y, in m/s."""
     task.physics.qvel[:, :2] += mask[:, None] * task.uniform(*range, 2)
     return mask
 
 
-def start_pose(task: LeggedTask, mask: Tensor, range: Range = (-0.1, 0.1)) -> None:
+def start_pose(task: LeggedTask, mask: Tensor, range: Tuple[Angle, Angle] = (-0.1, 0.1)) -> None:
     """Adds to each joint's angle."""
     angles = task.joint_angles
     moved = angles + task.uniform(*range, angles.shape[1])
@@ -106,8 +125,8 @@ def start_pose(task: LeggedTask, mask: Tensor, range: Range = (-0.1, 0.1)) -> No
 def commands(
     task: LeggedTask,
     mask: Tensor,
-    largest: tuple[float, float, float] = (1.0, 0.5, 1.0),
-    standing_share: float = 0.1,
+    largest: Tuple[Speed, Speed, Speed] = (1.0, 0.5, 1.0),
+    standing_share: Share = 0.1,
 ) -> None:
     drawn = torch.stack([task.uniform(-abs(top), abs(top)) for top in largest], 1)
     drawn = drawn * (task.uniform(0, 1, 1) >= standing_share)
@@ -115,7 +134,7 @@ def commands(
 
 
 def terrain_level(
-    task: LeggedTask, mask: Tensor, up: float = 0.7, down: float = 0.4, evaluated: int = -1
+    task: LeggedTask, mask: Tensor, up: Share = 0.7, down: Share = 0.4, evaluated: Level = -1
 ) -> Tensor:
     """A world that has covered the share `up` of its commanded distance goes up a level, and one
     that fell, or covered less than `down`, goes down. Evaluation is on the level `evaluated`, or

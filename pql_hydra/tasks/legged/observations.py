@@ -3,20 +3,26 @@
 from __future__ import annotations
 
 import math
+from typing import Tuple
 
 import torch
+from pydantic import Field
 from torch import Tensor
+from typing_extensions import Annotated
 
 from pql_hydra.tasks import rotations
 from pql_hydra.tasks.legged.events import BASE
 from pql_hydra.tasks.legged.robot import LeggedTask
 
+Scale = Annotated[float, Field(ge=-1000, le=1000)]
+Scales = Tuple[Scale, Scale, Scale]
 
-def velocity(task: LeggedTask, scale: float = 1.0) -> Tensor:
+
+def velocity(task: LeggedTask, scale: Scale = 1.0) -> Tensor:
     return scale * task.velocity
 
 
-def spin(task: LeggedTask, scale: float = 1.0) -> Tensor:
+def spin(task: LeggedTask, scale: Scale = 1.0) -> Tensor:
     return scale * task.spin
 
 
@@ -24,7 +30,7 @@ def gravity(task: LeggedTask) -> Tensor:
     return task.gravity
 
 
-def command(task: LeggedTask, scale: tuple[float, float, float] = (1.0, 1.0, 1.0)) -> Tensor:
+def command(task: LeggedTask, scale: Scales = (1.0, 1.0, 1.0)) -> Tensor:
     return torch.stack([factor * task.command[:, i] for i, factor in enumerate(scale)], 1)
 
 
@@ -39,7 +45,7 @@ def joint_angles(task: LeggedTask) -> Tensor:
     return task.joint_angles - task.default_pose
 
 
-def joint_speeds(task: LeggedTask, scale: float = 1.0) -> Tensor:
+def joint_speeds(task: LeggedTask, scale: Scale = 1.0) -> Tensor:
     return scale * task.joint_speeds
 
 

@@ -7,9 +7,17 @@ from __future__ import annotations
 import math
 
 import torch
+from pydantic import Field
 from torch import Tensor
+from typing_extensions import Annotated
 
 from pql_hydra.tasks.legged.robot import LeggedTask
+
+Width = Annotated[float, Field(gt=0, le=100)]
+Factor = Annotated[float, Field(ge=0, le=1000)]
+Margin = Annotated[float, Field(ge=0, le=1, description="in radians")]
+Tilt = Annotated[float, Field(gt=0, le=3.1416, description="in radians")]
+Heights = Annotated[float, Field(gt=0, le=2, description="times the standing height")]
 
 
 def tracking_error(task: LeggedTask) -> Tensor:
@@ -21,11 +29,11 @@ def turning_error(task: LeggedTask) -> Tensor:
     return (task.command[:, 2] - task.spin[:, 2]).abs()
 
 
-def track_velocity(task: LeggedTask, width: float = 0.5) -> Tensor:
+def track_velocity(task: LeggedTask, width: Width = 0.5) -> Tensor:
     return (-(tracking_error(task) / width).square()).exp()
 
 
-def track_turning(task: LeggedTask, width: float = 0.5) -> Tensor:
+def track_turning(task: LeggedTask, width: Width = 0.5) -> Tensor:
     return (-(turning_error(task) / width).square()).exp()
 
 
@@ -49,13 +57,13 @@ def crouch(task: LeggedTask) -> Tensor:
     return (task.clearance / task.height).square()
 
 
-def posture(task: LeggedTask, standing: float = 4.0) -> Tensor:
+def posture(task: LeggedTask, standing: Factor = 4.0) -> Tensor:
     """The distance from the default pose. It counts `standing` times without a command."""
     distance = (task.joint_angles - task.default_pose).square().mean(1)
     return torch.where(task.moving, distance, standing * distance)
 
 
-def joint_limits(task: LeggedTask, margin: float = 0.05) -> Tensor:
+def joint_limits(task: LeggedTask, margin: Margin = 0.05) -> Tensor:
     """Radians within `margin` of a limit, beyond where the default pose is."""
     low = torch.minimum(task.joint_low + margin, task.default_pose)
     high = torch.maximum(task.joint_high - margin, task.default_pose)
@@ -80,7 +88,7 @@ def foot_slip(task: LeggedTask) -> Tensor:
     return (speeds * task.foot_contacts).mean(1)
 
 
-def foot_lift(task: LeggedTask, clearance: float = 0.22) -> Tensor:
+def foot_lift(task: LeggedTask, clearance: Heights = 0.22) -> Tensor:
     """How far the feet are from the gait's arcs, which peak at `clearance`."""
     error = task.foot_heights / (clearance * task.height) - task.swing
     return error.abs().clamp(max=2).mean(1)
@@ -95,6 +103,6 @@ def collision(task: LeggedTask) -> Tensor:
     return task.other_contacts
 
 
-def fell(task: LeggedTask, angle: float = 1.0, sunk: float = 0.55) -> Tensor:
+def fell(task: LeggedTask, angle: Tilt = 1.0, sunk: Heights = 0.55) -> Tensor:
     """Tilted by `angle` radians, or lower than when standing by `sunk` of its height."""
     return (-task.gravity[:, 2] < math.cos(angle)) | (task.clearance < -sunk * task.height)

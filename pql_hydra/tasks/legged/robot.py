@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from pql_hydra.core.errors import InputError
 from pql_hydra.tasks import rotations
 from pql_hydra.tasks.base import Physics
 from pql_hydra.tasks.legged.terrain import LEVELS, Ground
@@ -17,12 +18,15 @@ from pql_hydra.tasks.term_task import TermTask
 REMEMBERED = 5  # actions, for delays
 MAX_SPIN = 15.0  # rad/s, as for Ant
 PERIOD = 2.6  # of the gait, in units of √(height / g)
+REWARDS = "pql_hydra.tasks.legged.rewards"
 WIDEST_ACTION = 0.7  # radians from the default pose
 
 
 class LeggedTask(TermTask):
     """Runs a model from `scene.prepare`. An action in ±1 sets each servo's target around the
     default pose. Forward is the world's x axis in that pose."""
+
+    action_limit = 1.0
 
     def __init__(self, physics: Physics, terms: Mapping[str, Any] | None = None) -> None:
         self.ground = Ground.of(physics.model, physics.device)
@@ -142,6 +146,20 @@ class LeggedTask(TermTask):
 
     def ground_height(self, xy: Tensor) -> Tensor:
         return torch.zeros_like(xy[..., 0]) if self.ground is None else self.ground.height(xy)
+
+    def check_new(self) -> None:
+        super().check_new()
+        rewards = self._rewards.values()
+        # None of the shipped rewards is ever negative before its weight.
+        shipped = all(getattr(x.function, "__module__", "") == REWARDS for x in rewards)
+        floor_is_zero = not self.total_reward(
+            -torch.ones(1, self.num_envs, device=self.device)
+        ).any()
+        if rewards and shipped and floor_is_zero and all(x.weight <= 0 for x in rewards):
+            raise InputError(
+                "task.kwargs.terms leaves only penalties. The reward is never below zero, so it "
+                "would always be zero. Keep one with a positive weight, such as track_velocity."
+            )
 
     def act(self, action: Tensor) -> None:
         self.physics.limit_speed(slice(3, 6), MAX_SPIN)

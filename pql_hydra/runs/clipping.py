@@ -1,0 +1,77 @@
+"""Where a saved run's task clipped its policy's actions. New runs refuse bounds that lead to that,
+but a run that release 0.1.0 started may have them."""
+
+from __future__ import annotations
+
+import contextlib
+from typing import Any, Mapping
+
+from pql_hydra.config.schema import Config
+from pql_hydra.core.errors import InputError
+from pql_hydra.core.imports import import_target
+from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.action_bounds import WITHIN_LIMITS, Limits, class_limit, limits_of
+from pql_hydra.envs.boundary import guarded
+from pql_hydra.envs.registry import backend_of
+from pql_hydra.runs.loading import saved_backend
+from pql_hydra.tasks.base import Task
+from pql_hydra.tasks.manipulation.hands import Hand
+from pql_hydra.tasks.term_task import TermTask
+
+ASK = (
+    "Give the range that the task applied as action_low=LOW action_high=HIGH. "
+    "If it clips nothing, that is the run's own."
+)
+
+
+def saved_limits(content: Mapping[str, Any], spec: EnvSpec) -> Limits | None:
+    """None if the task applied every action as it was."""
+    if "config" not in content or spec.facts.get(WITHIN_LIMITS):
+        return None
+    config = Config.parse(content["config"])
+    given = config.task.action_low is not None or config.task.action_high is not None
+    cls = _task_class(config)
+    if cls is not None and (limit := class_limit(cls)) is not None:
+        limits = Limits.symmetric(limit, spec.action_dim)
+    elif not given or config.sim.name in ("isaaclab", "mjlab"):
+        return None
+    elif config.sim.name == "isaacgym":  # which is too large to start for this
+        limits = Limits.symmetric(1.0, spec.action_dim)._replace(clipped=False)
+    else:
+        limits = _limits_when_built(content)
+    if not (wider := limits.exceeded_by(spec)):
+        return None
+    if not limits.clipped:
+        i = wider[0]
+        raise InputError(
+            f"The run gave action {i} the range [{spec.action_low[i]:g}, {spec.action_high[i]:g}], "
+            f"but its task's own is [{limits.low[i]:g}, {limits.high[i]:g}]. {ASK}"
+        )
+    return limits
+
+
+def observes_unclipped_action(content: Mapping[str, Any]) -> bool:
+    """A task of terms keeps the action as it came. Only the hands replace it by the clipped one."""
+    cls = _task_class(Config.parse(content["config"])) if "config" in content else None
+    return cls is not None and issubclass(cls, TermTask) and not issubclass(cls, Hand)
+
+
+def _task_class(config: Config) -> Any:
+    """None too if it is a user's that is not installed here, which exporting does not need."""
+    with contextlib.suppress(InputError):
+        if backend_of(config.task, config.sim).family == "mujoco":
+            return import_target("task.target", str(config.task.target), Task)
+    return None
+
+
+def _limits_when_built(content: Mapping[str, Any]) -> Limits:
+    try:
+        backend = saved_backend(content, "cpu", "auto")
+        backend.evaluating = True
+        with contextlib.closing(guarded(backend, lambda: backend.make(1, "cpu"), 0)) as env:
+            return limits_of(env, backend)
+    except InputError as error:
+        raise InputError(
+            "The run set its own action bounds, and its task cannot be built to see whether it "
+            f"applied them. {error}\n{ASK}"
+        ) from None
