@@ -19,9 +19,11 @@ from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.config.composer import CFG_DIR, job_values
 from pql_hydra.config.overrides import key_of
+from pql_hydra.core.command import BAD_INPUT
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.imports import child_environment
 from pql_hydra.core.settings import flatten
+from pql_hydra.runs.evaluations import exploded_share, is_evaluation
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
 from pql_hydra.runs.metrics import read_rows
 from pql_hydra.training.signals import handling
@@ -76,7 +78,7 @@ class Job:
             self.process.terminate()
 
     def result(self) -> float:
-        """Waits, then returns the final evaluation return (or the last training one), or raises."""
+        """Waits, then returns the run's `final_return`, or raises."""
         status = 0 if self.process is None else self.process.wait()
         if self.process is not None and self.process.stdin is not None:
             self.process.stdin.close()
@@ -87,18 +89,28 @@ class Job:
             record.setdefault("error", reason)
         write_json(self.file, record)
         if status != 0:
-            raise TrainingError(f"{self.folder.path}: {record['error']}")
-        if summary.get("eval_return") is not None:
-            return float(summary["eval_return"])
-        returns = [row.get("train/return") for row in read_rows(self.folder.metrics)]
-        return next((x for x in reversed(returns) if x is not None), math.nan)
+            kind = InputError if status == BAD_INPUT else TrainingError
+            raise kind(f"{self.folder.path}: {record['error']}")
+        return final_return(self.folder)
+
+
+def final_return(folder: RunFolder) -> float:
+    """The last evaluation's return, or the last training one of a run that never evaluates.
+    NaN if there is none, or if an episode of that evaluation exploded."""
+    summary, rows = read_json(folder.summary), read_rows(folder.metrics)
+    evaluations = list(filter(is_evaluation, rows))
+    if summary.get("exploded_share") or (evaluations and exploded_share(evaluations[-1])):
+        return math.nan
+    if summary.get("eval_return") is not None:
+        return float(summary["eval_return"])
+    returns = [] if evaluations else [row.get("train/return") for row in rows]
+    return next((x for x in reversed(returns) if x is not None), math.nan)
 
 
 @dataclass
 class JobRunner:
     """The function that Hydra calls for each job, wherever the launcher has put it."""
 
-    launch: str
     group: str
     config_dir: str | None
 
@@ -108,7 +120,6 @@ class JobRunner:
         overrides = OmegaConf.to_container(hydra.overrides.task)  # as typed
         shipped = b"".join(path.read_bytes() for path in sorted(CFG_DIR.rglob("*.yaml")))
         record = {
-            "launch": self.launch,
             "overrides": overrides,
             "defaults": hashlib.sha256(shipped).hexdigest(),  # which a new version may change
             "config_dir": self.config_dir,

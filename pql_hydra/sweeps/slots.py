@@ -14,6 +14,7 @@ from omegaconf import open_dict
 from pql_hydra.config.hardware import core_count
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.sweeps.job import Job
+from pql_hydra.sweeps.ledger import Entry
 
 
 def slot_environments(slots: Any) -> list[dict[str, str]]:
@@ -60,10 +61,11 @@ class SlotsLauncher(Launcher):
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> list[JobReturn]:
-        results = [
-            self._prepare(overrides, initial_job_idx + index)
-            for index, overrides in enumerate(job_overrides)
-        ]
+        numbered = enumerate(job_overrides, initial_job_idx)
+        return self.run([Entry(number, list(overrides)) for number, overrides in numbered])
+
+    def run(self, entries: Sequence[Entry]) -> list[JobReturn]:
+        results = [self._prepare(entry.overrides, entry.number) for entry in entries]
         waiting = [result for result in results if result.status == JobStatus.COMPLETED]
         running: dict[int, tuple[JobReturn, Job]] = {}
         try:
@@ -101,5 +103,5 @@ class SlotsLauncher(Launcher):
     def _collect(result: JobReturn, job: Job) -> None:
         try:
             result.return_value = job.result()
-        except TrainingError as error:
+        except (InputError, TrainingError) as error:
             result.return_value, result.status = error, JobStatus.FAILED

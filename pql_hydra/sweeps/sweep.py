@@ -6,12 +6,10 @@ import logging
 import re
 import shlex
 import sys
-import uuid
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
-from hydra.core.plugins import Plugins
 from hydra.types import RunMode
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
@@ -23,12 +21,12 @@ from pql_hydra.config.yaml_file import escaped
 from pql_hydra.core.command import BAD_INPUT, FAILED
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.hydra_access import Hydra, hydra_errors
-from pql_hydra.runs.folder import read_json, write_json
-from pql_hydra.sweeps.job import JOB_FILE, JobRunner
-from pql_hydra.sweeps.slots import SlotsLauncher
+from pql_hydra.runs.folder import read_json
+from pql_hydra.sweeps.dispatch import Dispatcher
+from pql_hydra.sweeps.job import JobRunner
+from pql_hydra.sweeps.ledger import SWEEP_FILE, Ledger
+from pql_hydra.sweeps.slurm import cancel_command
 from pql_hydra.training.signals import handling, raise_interrupted
-
-SWEEP_FILE = "sweep.json"
 
 
 def saved_sweep_arguments(arguments: list[str]) -> list[str]:
@@ -68,40 +66,58 @@ def sweep(composer: Composer, overrides: list[str]) -> int:
     _refuse_if_no_job_is_valid(jobs)
     moved = ["hydra.sweep.dir", *map(key_of, subdir)]
     overrides = [override for override in overrides if key_of(override) not in moved] + subdir
-    saved: dict[str, Any] = {"overrides": overrides, "config_dir": composer.config_dir}
-    if master.hydra.sweeper._target_.endswith("BasicSweeper"):  # so a report can miss one
-        shared = set(planned[0]).intersection(*planned)
-        saved["jobs"] = [" ".join(x for x in job if x not in shared) for job in planned]
-    earlier = read_json(folder / SWEEP_FILE)
-    write_json(folder / SWEEP_FILE, saved)
+    is_grid = master.hydra.sweeper._target_.endswith("BasicSweeper")
+    ledger = Ledger(folder, composer)
+    with ledger.editing() as content:
+        earlier = dict(content)
+        content.update(overrides=overrides, config_dir=composer.config_dir)
+    status = FAILED
+    try:
+        if is_grid:
+            ledger.reserve(planned)  # so that a report can miss one that never starts
+        status = _run(composer, overrides, Dispatcher(ledger, needs_returns=not is_grid))
+    except InputError:
+        status = BAD_INPUT
+        raise
+    except KeyboardInterrupt:
+        _advise_after_interruption(ledger)
+        raise
+    finally:
+        if status == BAD_INPUT and earlier:  # so that `resume` still finishes the earlier sweep
+            with ledger.editing() as content:
+                content.update(earlier)
+    return status
 
+
+def _run(composer: Composer, overrides: list[str], dispatcher: Dispatcher) -> int:
     for logger in map(logging.getLogger, ("hydra", "hydra_plugins")):
         logger.setLevel(logging.INFO)
         logger.handlers = [logging.StreamHandler(sys.stdout)]
-    # Hydra looks launchers up under hydra_plugins. A real package there would be imported by
-    # every Hydra program in the environment.
-    Plugins.instance().class_name_to_class["hydra_plugins.pql_hydra.SlotsLauncher"] = SlotsLauncher
-    runner = JobRunner(launch=uuid.uuid4().hex, group=folder.name, config_dir=composer.config_dir)
+    folder = dispatcher.ledger.folder
+    runner = JobRunner(group=folder.name, config_dir=composer.config_dir)
+    fixed = ["hydra.mode=MULTIRUN"] if "hydra.mode=MULTIRUN" not in overrides else []
+    fixed.append(f"hydra.sweep.dir={literal(escaped(str(folder)))}")
     hydra = Hydra("train", composer.loader)
     print(f"Sweep folder: {folder}", flush=True)
-    failure: Exception | None = None
     try:
-        with handling(raise_interrupted), hydra_errors():
-            fixed = ["hydra.mode=MULTIRUN"] if "hydra.mode=MULTIRUN" not in overrides else []
-            fixed.append(f"hydra.sweep.dir={literal(escaped(str(folder)))}")
+        with handling(raise_interrupted), hydra_errors(), dispatcher.installed():
             hydra.multirun("config", runner, overrides + fixed, with_log_configuration=False)
-    except KeyboardInterrupt:
-        print(f"To finish the sweep: python -m pql_hydra.train {shlex.quote(f'resume={folder}')}")
-        raise
-    except Exception as error:  # a sweeper raises its first failed job's error, after the rest
-        failure = error
-    status = BAD_INPUT
-    try:
-        status = _report(folder, runner.launch, failure)
-    finally:
-        if status == BAD_INPUT and earlier:  # so that `resume` still finishes the earlier sweep
-            write_json(folder / SWEEP_FILE, earlier)
-    return status
+    except Exception as error:
+        # A search raises when too many of its trials have failed, or none has a result.
+        if not dispatcher.failures or dispatcher.is_launching:
+            raise
+        if all(error is not failure for _, failure in dispatcher.failures):
+            print(f"error: the sweeper stopped: {error}", file=sys.stderr)
+    return _report(dispatcher)
+
+
+def _advise_after_interruption(ledger: Ledger) -> None:
+    resume = f"python -m pql_hydra.train {shlex.quote(f'resume={ledger.folder}')}"
+    if cancel := cancel_command(ledger):
+        print(f"The jobs that Slurm has been given go on. To stop them: {cancel}")
+        print(f"Once they have left its queue, to finish what is left: {resume}")
+    else:
+        print(f"To finish the sweep: {resume}")
 
 
 def _folders(master: DictConfig, jobs: list[DictConfig]) -> tuple[Path, list[str]]:
@@ -137,17 +153,14 @@ def _refuse_if_no_job_is_valid(jobs: list[DictConfig]) -> None:
         raise errors[0]
 
 
-def _report(folder: Path, launch: str, failure: Exception | None) -> int:
-    jobs = {path.parent: read_json(path) for path in sorted(folder.rglob(JOB_FILE))}
-    jobs = {path: job for path, job in jobs.items() if job.get("launch") == launch}
-    failed = {path: job for path, job in jobs.items() if job.get("exit_status") != 0}
-    if failure is not None and not failed:
-        raise failure
-    print(f"{len(jobs) - len(failed)} of {len(jobs)} jobs finished. To compare them:")
-    print(f"  python -m pql_hydra.report {shlex.quote(str(folder))}", flush=True)
-    for path, job in failed.items():
-        reason = job.get("error") or failure or "it did not report back"
-        keys = " ".join(job["overrides"])
-        print(f"error: job {path.name} ({keys}) failed: {reason}", file=sys.stderr)
-    refused = all(job.get("exit_status") == BAD_INPUT for job in jobs.values())
-    return 0 if not failed else BAD_INPUT if refused else FAILED
+def _report(dispatcher: Dispatcher) -> int:
+    total, failures = dispatcher.launched, dispatcher.failures
+    print(f"{total - len(failures)} of {total} jobs finished. To compare them:")
+    print(f"  python -m pql_hydra.report {shlex.quote(str(dispatcher.ledger.folder))}", flush=True)
+    for entry, error in failures:
+        keys = " ".join(entry.overrides)
+        print(f"error: job {entry.number} ({keys}) failed: {error}", file=sys.stderr)
+    if not failures:
+        return 0
+    refused = sum(isinstance(error, InputError) for _, error in failures)
+    return BAD_INPUT if refused == total else FAILED

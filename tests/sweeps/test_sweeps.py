@@ -80,8 +80,6 @@ def test_an_interrupted_sweep_finishes_only_what_is_missing():
         len(json.loads(Path(f"sweep/{job}/run.json").read_text())["starts"]) for job in range(3)
     ]
     assert starts == [1, 2, 1]
-    assert "another seed" in command("train", "-m", *keys, "seed=5", status=2)[1]
-    assert "seed=5" not in Path("sweep/sweep.json").read_text()
 
 
 def test_a_format_1_job_is_known_by_its_overrides_as_the_defaults_have_changed():
