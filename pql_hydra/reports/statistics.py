@@ -1,4 +1,8 @@
-"""Sums up a group's seeds."""
+"""Sums up a group's seeds, which are the first axis.
+
+Every interval is a Student-t interval. A bootstrap never leaves the range of the seeds, so with
+three it covers the true mean 75% of the time at best.
+"""
 
 from __future__ import annotations
 
@@ -7,28 +11,41 @@ from typing import Any, Sequence
 import numpy as np
 from scipy import stats
 
-RESAMPLES = 20_000
+LEVEL = 0.95
+FEWEST_TO_COMPARE = 3  # seeds, for a band or a winner. Two give an interval 13 times their distance
+FEWEST_FOR_IQM = 4  # below which nothing is trimmed
+FEWEST_FOR_IQM_INTERVAL = 10  # below which its width rests on too few seeds to be steady
 
 
-def mean_and_interval(values: Sequence[float]) -> tuple[float, float | None]:
-    """The mean, and the half-width of its 95% Student-t interval, which one value lacks."""
-    if len(values) < 2:
-        return float(values[0]), None
-    return float(np.mean(values)), float(stats.t.ppf(0.975, len(values) - 1) * stats.sem(values))
+def half_width(values: Any) -> Any:
+    """Of the 95% interval of the mean of two or more seeds."""
+    return _critical_value(len(values) - 1) * np.std(values, 0, ddof=1) / np.sqrt(len(values))
 
 
-def interquartile_mean(values: Any, axis: int = 0) -> Any:
+def interquartile_mean(values: Any) -> Any:
     """The mean without the lowest and the highest quarter, each rounded down."""
-    return stats.trim_mean(values, 0.25, axis)
+    return stats.trim_mean(values, 0.25)
 
 
-def bootstrap_interval(values: Any, resamples: int = RESAMPLES) -> tuple[Any, Any]:
-    """The 95% percentile interval of the interquartile mean over seeds: the first axis."""
-    values = np.asarray(values, float)
-    if len(values) < 2:
-        return values[0], values[0]
-    found = stats.bootstrap(
-        (values,), interquartile_mean, n_resamples=resamples, batch=500, method="percentile",
-        axis=0, vectorized=True, random_state=np.random.default_rng(0),
-    )  # fmt: skip
-    return found.confidence_interval.low, found.confidence_interval.high
+def interquartile_half_width(values: Any) -> Any:
+    """Of the 95% interval of the interquartile mean, from the winsorised variance."""
+    ordered, count = np.sort(values, 0), len(values)
+    cut = count // 4
+    kept = count - 2 * cut
+    winsorised = np.clip(ordered, ordered[cut], ordered[count - cut - 1])
+    variance = count * winsorised.var(0) / (kept * (kept - 1))
+    return _critical_value(kept - 1) * np.sqrt(variance)
+
+
+def differ(first: Sequence[float], second: Sequence[float]) -> bool:
+    """Whether Welch's t-test tells two groups' means apart, at the 5% level."""
+    if min(len(first), len(second)) < FEWEST_TO_COMPARE:
+        return False
+    if np.ptp(first) == np.ptp(second) == 0:
+        return first[0] != second[0]
+    moments = [y for x in (first, second) for y in (np.mean(x), np.std(x, ddof=1), len(x))]
+    return bool(stats.ttest_ind_from_stats(*moments, equal_var=False).pvalue < 1 - LEVEL)
+
+
+def _critical_value(degrees_of_freedom: int) -> float:
+    return float(stats.t.ppf((1 + LEVEL) / 2, degrees_of_freedom))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Iterable, Sequence
+from typing import Any, Dict, Iterable, List, Sequence
 
 import numpy as np
 
@@ -13,11 +14,12 @@ from pql_hydra.config.overrides import key_of
 from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.settings import flatten
+from pql_hydra.runs.evaluations import exploded_share, is_evaluation
 from pql_hydra.runs.folder import RunFolder, read_json
 from pql_hydra.runs.metrics import TERM, read_rows
 from pql_hydra.runs.recovery import saved_config
 from pql_hydra.sweeps.job import JOB_FILE
-from pql_hydra.sweeps.sweep import SWEEP_FILE
+from pql_hydra.sweeps.ledger import SWEEP_FILE, missing_jobs
 
 # Choosing one of these sets many other keys, which then need no mention.
 CHOICES = ("algo.name", "sim.name", "topology.name", "preset")
@@ -25,6 +27,8 @@ IGNORED = ("seed", "resume", "log_every_seconds", "logger.", "checkpoint.", "eva
 MAX_POINTS = 300
 MARKS = ("metrics.jsonl", "run.json", JOB_FILE)  # any of which shows a run's folder
 RETURN = "eval/return"
+SHARE = "eval/share_"  # starts the key of a flag's share of episodes
+ABOUT_EXPLOSIONS = ("eval/exploded_share", "eval/bad_worlds")  # metrics that they do not spoil
 AXES = ("env_steps", "seconds")
 BY_MACHINE = ("threads", "sim.threads")  # which count only if a sweep set them
 
@@ -33,22 +37,44 @@ BY_MACHINE = ("threads", "sim.threads")  # which count only if a sweep set them
 class Run:
     path: Path
     config: dict[str, Any]  # dotted keys
-    status: str
+    status: str  # its summary's, or "exploded" if an episode of its last evaluation did
     curve: dict[str, np.ndarray]  # env_steps and seconds, wherever the metric was logged
     values: np.ndarray  # the metric there
+    explosions: dict[str, list[float]]  # the same axes, at the evaluations that exploded
+    final: float | None  # the metric at the end of a finished run
     logged: set[str]  # every key in its metrics
     given: tuple[str, ...] = ()  # the keys that its sweep set
-    terms: dict[str, float] = field(default_factory=dict)  # their means in the last evaluation
+    terms: dict[str, float] = field(default_factory=dict)  # in the last evaluation, by label
 
     @property
     def task(self) -> str:
         name = self.config.get("task.name")
         return str(self.config["task.id"] if name == self.config.get("task.library") else name)
 
-    def first_reaching(self, threshold: float, axis: str, below: bool = False) -> float:
-        """When the metric first reached `threshold`; infinity if it never did."""
+    @property
+    def exploded(self) -> bool:
+        return self.status == "exploded"
+
+    def first_reaching(self, threshold: float | None, axis: str, below: bool = False) -> float:
+        """When the metric first reached `threshold`; infinity if it never did, or exploded."""
+        if threshold is None or self.exploded:
+            return np.inf
         reached = self.curve[axis][self.values <= threshold if below else self.values >= threshold]
         return float(reached[0]) if len(reached) else np.inf
+
+
+Groups = Dict[str, List[Run]]
+
+
+def finals(runs: Sequence[Run]) -> list[float]:
+    return [run.final for run in runs if run.final is not None]
+
+
+def representative(runs: Sequence[Run]) -> list[Run]:
+    """The runs that a group's curve and terms average: those with a final value or, until there
+    is one, those that have not exploded."""
+    finished = [run for run in runs if run.final is not None]
+    return finished or [run for run in runs if len(run.values) and not run.exploded]
 
 
 def find_runs(
@@ -63,11 +89,8 @@ def find_runs(
             raise InputError(f"{folder} holds no run: nothing there has a metrics.jsonl.")
         paths.update(dict.fromkeys(found))
         for file in sorted(folder.rglob(SWEEP_FILE)):
-            jobs = [path for path in found if file.parent.resolve() in path.parents]
-            numbers = {str(read_json(path / JOB_FILE).get("number", path.name)) for path in jobs}
-            for number, keys in enumerate(read_json(file).get("jobs", [])):
-                if str(number) not in numbers:
-                    absent.append(f"Job {number} of {file.parent} ({keys}): missing")
+            for number, keys in missing_jobs(file.parent).items():
+                absent.append(f"Job {number} of {file.parent} ({keys}): missing")
     runs = [_read_run(RunFolder(path), absent, metric) for path in paths]
     return [run for run in runs if run is not None]
 
@@ -75,8 +98,9 @@ def find_runs(
 def _read_run(folder: RunFolder, absent: list[str], metric: str) -> Run | None:
     job, summary = read_json(folder.path / JOB_FILE), read_json(folder.summary, status=str)
     overrides, status = job.get("overrides", []), summary.get("status", "unfinished")
-    seed = f" ({' '.join(x for x in overrides if key_of(x) in ('algo', 'task', 'seed'))})"
-    name, reason = f"{folder.path}{seed * (seed != ' ()')}", summary.get("error", job.get("error"))
+    keys = " ".join(x for x in overrides if key_of(x) in ("algo", "task", "seed"))
+    name = f"{folder.path} ({keys})" if keys else str(folder.path)
+    reason = summary.get("error", job.get("error"))
     if not folder.is_used:
         absent.append(f"{name}: " + (f"failed: {reason}" if reason else "not started"))
         return None
@@ -86,21 +110,53 @@ def _read_run(folder: RunFolder, absent: list[str], metric: str) -> Run | None:
         absent.append(f"{name}: left out: {error}")
         return None
     every = read_rows(folder.metrics)
-    rows = [row for row in every if isinstance(row.get(metric), (int, float))]
-    if status != "finished":
-        absent.append(f"{name}: {status}" + f": {reason}" * bool(reason))
+    evaluations = list(filter(is_evaluation, every))
+    last = evaluations[-1] if evaluations else {}
+    rows = [row for row in every if _is_number(row.get(metric))]
+    spoilt = [] if metric in ABOUT_EXPLOSIONS else list(filter(exploded_share, evaluations))
+    if spoilt and metric.startswith("eval/"):
+        rows = [row for row in rows if not exploded_share(row)]
+    final = None
+    if spoilt and spoilt[-1] is last:
+        status, share = "exploded", f"{100 * exploded_share(last):.3g}%"
+        absent.append(f"{name}: exploded in {share} of its last evaluation's episodes")
+    elif status != "finished":
+        absent.append(f"{name}: {status}: {reason}" if reason else f"{name}: {status}")
     elif not rows:
         absent.append(
             f"{name}: {folder.metrics.name} holds no {'evaluation' if metric == RETURN else metric}"
         )
-    curve = {key: np.array([row[key] for row in rows]) for key in AXES}
-    values, logged = np.array([row[metric] for row in rows]), {key for row in every for key in row}
-    evaluations = [row for row in every if RETURN in row]
-    last = evaluations[-1].items() if evaluations else ()
-    terms = {key[len(TERM) :]: value for key, value in last if key.startswith(TERM)}
+    elif metric.startswith("eval/") and rows[-1] is not last:
+        absent.append(f"{name}: its last evaluation has no {metric}")
+    else:
+        final = float(rows[-1][metric])
     return Run(
-        folder.path, config, status, curve, values, logged, tuple(map(key_of, overrides)), terms
+        path=folder.path,
+        config=config,
+        status=status,
+        curve={key: np.array([row[key] for row in rows]) for key in AXES},
+        values=np.array([row[metric] for row in rows]),
+        explosions={key: [row[key] for row in spoilt] for key in AXES},
+        final=final,
+        logged={key for row in every for key in row},
+        given=tuple(map(key_of, overrides)),
+        terms=_terms(last),
     )
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, (int, float)) and math.isfinite(value)
+
+
+def _terms(evaluation: dict[str, Any]) -> dict[str, float]:
+    """A flag that ends its episode is true on one step, so its mean over steps says little."""
+    terms = {}
+    for key, value in evaluation.items():
+        if key.startswith(SHARE):
+            terms[f"{key[len(SHARE) :]} (share of episodes)"] = value
+        elif key.startswith(TERM) and SHARE + key[len(TERM) :] not in evaluation:
+            terms[f"{key[len(TERM) :]} (mean over steps)"] = value
+    return {label: value for label, value in terms.items() if _is_number(value)}
 
 
 def _config(folder: RunFolder) -> dict[str, Any]:
@@ -113,8 +169,9 @@ def _config(folder: RunFolder) -> dict[str, Any]:
         return config
 
 
-def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:
-    """Runs of one task, under labels such as `algo=tqc, algo.gamma=0.97`."""
+def group_runs(runs: Sequence[Run], absent: list[str] | None = None) -> Groups:
+    """Runs of one task, under labels such as `algo=tqc, algo.gamma=0.97`. A seed counts once in a
+    group, and `absent` gets a line for each repeat."""
 
     def varied(members: Sequence[Run], keys: Iterable[str]) -> list[str]:
         return [key for key in keys if len({repr(run.config.get(key)) for run in members}) > 1]
@@ -133,10 +190,31 @@ def group_runs(runs: Sequence[Run]) -> dict[str, list[Run]]:
         label = ", ".join(f"{key.replace('.name', '')}={run.config[key]}" for key in shown)
         groups[run.config.get("name"), label].append(run)
     names = [name for name, _ in groups]  # one that picks out a group needs no keys beside it
-    return {
-        label if name is None else str(name) + f" ({label})" * (names.count(name) > 1): members
-        for (name, label), members in groups.items()
-    }
+    labelled = {}
+    for (name, label), members in groups.items():
+        if name is not None:
+            label = f"{name} ({label})" if names.count(name) > 1 else str(name)
+        labelled[label] = _one_for_each_seed(members, [] if absent is None else absent)
+    return labelled
+
+
+def _one_for_each_seed(runs: list[Run], absent: list[str]) -> list[Run]:
+    """Of repeats, the one that got furthest is kept, never the one with the best value."""
+
+    def preference(run: Run) -> tuple[bool, float, bool]:
+        steps = max([0, *run.curve["env_steps"], *run.explosions["env_steps"]])
+        return run.final is not None or run.exploded, steps, run.exploded
+
+    by_seed = defaultdict(list)
+    for run in runs:
+        by_seed[str(run.config.get("seed", run.path))].append(run)
+    kept = []
+    for seed, repeats in by_seed.items():
+        kept.append(chosen := max(repeats, key=preference))
+        for run in repeats:
+            if run is not chosen:
+                absent.append(f"{run.path}: left out: it repeats seed {seed} of {chosen.path}")
+    return kept
 
 
 def band(runs: Sequence[Run], axis: str) -> tuple[np.ndarray, np.ndarray]:

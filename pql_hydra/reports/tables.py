@@ -14,6 +14,9 @@ PLAIN_LATEX = re.compile(
     r"\{?\\(?:[`'^\"~=.cvuHr]\{?\\?[A-Za-z]\}?|ss|[oOlL]|ae|AE|oe|OE|aa|AA|text(?:times|e[nm]dash|degree)"
     r"|ensuremath\{\\(?:pm|alpha|beta|gamma|delta|lambda|mu|pi|sigma|tau|theta)\})\}?"
 )
+NUMBER = re.compile(r"-?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+# A hyphen that starts a number or its exponent, unlike those of Hopper-v5 and run-2.
+MINUS = re.compile(r"(?<![\w-])-(?=\.?\d)|(?<=\de)-(?=\d)")
 
 
 def html_table(rows: list[list[str]]) -> str:
@@ -34,8 +37,8 @@ def csv_table(rows: Sequence[Sequence[Any]]) -> str:
     """Numbers keep every digit. Text that a spreadsheet would run gets an apostrophe."""
 
     def inert(cell: Any) -> Any:
-        runs = isinstance(cell, str) and re.match(r"\s*[=+@]|[\t\r]|\s*-(?![\d.e+-]+$)", cell)
-        return f"'{cell}" if runs else cell
+        is_text = isinstance(cell, str) and not NUMBER.fullmatch(cell)
+        return f"'{cell}" if is_text and re.match(r"\s*[=+@-]|[\t\r]", cell) else cell
 
     text = io.StringIO()
     csv.writer(text).writerows([inert(cell) for cell in row] for row in rows)
@@ -53,9 +56,8 @@ def latex_table(rows: list[list[str]]) -> str:
         return code if PLAIN_LATEX.fullmatch(code) else f"(U+{ord(char):04X})"
 
     def cell(text: str) -> str:
-        return (
-            "{" + "".join(map(letter, unicodedata.normalize("NFC", " ".join(text.split())))) + "}"
-        )
+        pieces = MINUS.split(unicodedata.normalize("NFC", " ".join(text.split())))
+        return "{" + "$-$".join("".join(map(letter, piece)) for piece in pieces) + "}"
 
     header, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
     start = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"

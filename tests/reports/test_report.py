@@ -1,34 +1,17 @@
-import csv
-import itertools
 import json
 import shutil
 import subprocess
 from pathlib import Path
 
-import numpy as np
 import pytest
 from support.runs import needs, train
+from support.studies import read_csv, write_run
 
 from pql_hydra import InputError, report
-from pql_hydra.config.yaml_file import dump_yaml
 from pql_hydra.reports.study import band, find_runs, group_runs
+from pql_hydra.reports.tables import csv_table, latex_table
 
 pytestmark = needs("matplotlib", "scipy")
-
-
-def write_run(number, returns, seed=0, algo=None, status="finished", task="Ant", pace=10, **keys):
-    folder = Path("sweep") / number
-    folder.mkdir(parents=True)
-    config = {"seed": seed, "task": {"name": task}, "algo": algo or {"name": "tqc"}, **keys}
-    (folder / "config.yaml").write_text(dump_yaml(config), encoding="utf-8")
-    (folder / "summary.json").write_text(json.dumps({"status": status}))
-    lines = [
-        {"env_steps": 100 * i, "seconds": pace * i, "eval/return": x, "task/error": 1 / (3 + x)}
-        for i, x in enumerate(returns, 1)
-    ]
-    (folder / "metrics.jsonl").write_text(
-        "".join(json.dumps(line) + "\n" for line in lines) + '{"half'
-    )
 
 
 def test_the_table_by_hand():
@@ -40,8 +23,8 @@ def test_the_table_by_hand():
     write_run("b1", [], 1, {"name": "sac"}, status="failed")
     # The standard error is 10 / sqrt(3), and t is 4.303 with two degrees of freedom.
     assert table(summarize(group_runs(find_runs([Path("sweep")])), 50))[1:] == [
-        ["algo=tqc", "3 of 3", "100.0 ± 24.8", "3 of 3", "20", "200", "100.0 [90.0, 110.0]"],
-        ["algo=sac", "1 of 2", "20.0", "0 of 2", "not reached", "not reached", "20.0"],
+        ["algo=tqc", "1", "3 of 3", "100.0 ± 24.8", "3 of 3", "20", "200"],
+        ["algo=sac", "2", "1 of 2", "20.0", "0 of 2", "not reached", "not reached"],
     ]
 
 
@@ -98,11 +81,6 @@ def paper(*arguments):
     )
 
 
-def read_csv(path):
-    with open(path, newline="", encoding="utf-8") as file:
-        return list(csv.DictReader(file))
-
-
 def test_any_metric_in_every_format_with_the_logged_numbers_and_names_as_text():
     paper("--x", "env_steps", "--format", "pdf,svg,csv", "--threshold", "0.08")
     endings = {"vs_env_steps.pdf", "vs_env_steps.svg", "points.csv", "table.csv"}
@@ -120,10 +98,10 @@ def test_any_metric_in_every_format_with_the_logged_numbers_and_names_as_text():
             row["seconds"],
         )
     table = read_csv("out/Ant_task_error_table.csv")
-    assert [row["group"] for row in table] == ["'=1+1", *NAMES[1:]]
+    assert [row["group"] for row in table] == [NAMES[2], NAMES[1], "'=1+1"]  # the lowest first
     assert (
-        float(table[0]["iqm"]) == (1 / 13 + 1 / 16) / 2
-        and table[0]["seconds_to_threshold"] == "20.0"
+        float(table[2]["iqm"]) == (1 / 13 + 1 / 16) / 2
+        and table[2]["seconds_to_threshold"] == "20.0"
     )
     assert "_a&amp;b%" in Path("out/Ant_task_error_vs_env_steps.svg").read_text(encoding="utf-8")
     with pytest.raises(InputError, match="mean task/error"):
@@ -139,12 +117,19 @@ def test_the_latex_table_compiles():
     assert result.returncode == 0, result.stdout
 
 
-def test_the_interval_is_that_of_every_possible_resample():
-    from pql_hydra.reports.statistics import bootstrap_interval, interquartile_mean
+@pytest.mark.parametrize("threshold", ["nan", "inf"])
+def test_a_threshold_must_be_finite(threshold):
+    write_run("0", [1])
+    with pytest.raises(InputError, match=f"--threshold {threshold}"):
+        report.main(["sweep", "--threshold", threshold])
 
-    values = [3.0, 100.0, 8.0, 1.0, 20.0, 9.0]
-    every = np.sort(list(itertools.product(values, repeat=6)))[:, 1:5].mean(1)
-    assert interquartile_mean(values) == 10
-    for found, share in zip(bootstrap_interval(values), (2.5, 97.5)):
-        low, high = np.percentile(every, [share - 0.4, share + 0.4])
-        assert low <= found <= high
+
+def test_a_spreadsheet_gets_numbers_as_numbers_and_all_else_as_text():
+    cells = ["-1+2", "-1-2", "-e", "-", "-1.5", "-2e-3", -1.5]
+    assert csv_table([cells]).strip() == "'-1+2,'-1-2,'-e,'-,-1.5,-2e-3,-1.5"
+
+
+@needs("pylatexenc")
+def test_latex_gets_minus_signs_in_numbers_and_hyphens_in_names():
+    body = latex_table([["Hopper-v5 run-2", "-1,017.5", "x=-1e-05"]])
+    assert "{Hopper-{}v5 run-{}2} & {$-$1,017.5} & {x=$-$1e$-$05}" in body

@@ -2,11 +2,28 @@
 
 import io
 import json
+import pickle
 import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
 from pql_hydra import train as train_command
+from pql_hydra.config.loader import Loader
+
+COMPOSED = {}
+
+
+def compose_once(monkeypatch):
+    """A sweep composes each job several times, which would be most of these tests' time."""
+    load = Loader.load_configuration
+
+    def cached(loader, config_name, overrides, run_mode, *_, **__):
+        key = *overrides, run_mode
+        if key not in COMPOSED:
+            COMPOSED[key] = pickle.dumps(load(loader, config_name, overrides, run_mode))
+        return pickle.loads(COMPOSED[key])
+
+    monkeypatch.setattr(Loader, "load_configuration", cached)
 
 
 class Workers:
@@ -16,6 +33,7 @@ class Workers:
         self.started, self.ending = [], lambda values: {"eval_return": 1.0}
         module = SimpleNamespace(Popen=self.start, PIPE=subprocess.PIPE)
         monkeypatch.setattr("pql_hydra.sweeps.job.subprocess", module)
+        compose_once(monkeypatch)
 
     def start(self, command, **_):
         folder = Path(command[-1]).parent

@@ -12,7 +12,7 @@ import pytest
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import OmegaConf
-from support.fake_jobs import Workers, sweep
+from support.fake_jobs import Workers, compose_once, sweep
 from support.runs import needs
 
 from pql_hydra import InputError
@@ -50,6 +50,7 @@ def slurm(monkeypatch):
     monkeypatch.setattr(time, "sleep", next_event)
     monkeypatch.setattr(SlurmJob, "watcher", SlurmInfoWatcher())
     monkeypatch.setattr("pql_hydra.sweeps.slurm.QUEUE_SECONDS", 0)
+    compose_once(monkeypatch)
     return events
 
 
