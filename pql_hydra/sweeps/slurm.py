@@ -145,8 +145,9 @@ def _result(job: Any) -> JobReturn | Exception:
 
     log = f"Its log is in {job.paths.folder}."
     if not job.paths.result_pickle.exists():
-        state = job.get_info().get("State") or job.state
-        return TrainingError(f"it ended as {state}, and left no result. {log}")
+        state = job.get_info().get("State")  # which a cluster without accounting does not keep
+        ending = f"it ended as {state}," if state else "it ended"
+        return TrainingError(f"{ending} with no result. {log}")
     try:
         return job.results()[0]
     except submitit.core.utils.UncompletedJobError as error:  # FailedJobError is one

@@ -18,10 +18,12 @@ def compose_once(monkeypatch):
     load = Loader.load_configuration
 
     def cached(loader, config_name, overrides, run_mode, *_, **__):
-        key = *overrides, run_mode
+        key = *(x for x in overrides if not x.startswith("hydra.sweep.dir=")), run_mode
         if key not in COMPOSED:
             COMPOSED[key] = pickle.dumps(load(loader, config_name, overrides, run_mode))
-        return pickle.loads(COMPOSED[key])
+        cfg = pickle.loads(COMPOSED[key])
+        cfg.hydra.sweep.dir = str(Path("sweep").resolve())  # this test's
+        return cfg
 
     monkeypatch.setattr(Loader, "load_configuration", cached)
 
