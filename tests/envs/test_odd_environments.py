@@ -200,9 +200,9 @@ def test_jitter_is_not_magnified_and_a_signal_on_a_large_offset_stays_visible():
 
 
 def test_learning_with_restored_bounds_that_the_task_lacks_is_refused():
-    TQC(overrides=small("task.action_high=5")).agent.save("wide.pt")
+    TQC(overrides=small("task.action_high=1")).agent.save("narrow.pt")
     agent = TQC(overrides=small())
-    agent.agent.restore("wide.pt")
+    agent.agent.restore("narrow.pt")
     with pytest.raises(InputError, match="other action bounds"):
         agent.learn()
 
