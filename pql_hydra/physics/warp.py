@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import sys
 import time
 from typing import Any, Callable, Iterator, Sequence
@@ -12,10 +13,11 @@ import torch
 import warp as wp
 from torch import Tensor
 
-from pql_hydra.core.capture import outside_capture
+from pql_hydra.core.capture import outside_capture, report_failure
 from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.physics.base import INERTIAL, MujocoEngine
 
+log = logging.getLogger(__name__)
 STATE = (
     *("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "sensordata"),
     *("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat", "eq_active"),
@@ -32,6 +34,8 @@ OVERFLOWS = {
 }
 # A solver that used all its iterations is no fault, and a world that exploded is dropped.
 HARMLESS = int(_FLAG.ITERATIONS | _FLAG.LS_ITERATIONS | _FLAG.BADQACC)
+# Warp loses contacts of one pair of geoms for one step, and goes on. No key sizes these buffers.
+DROPS_CONTACTS = int(_FLAG.HFIELD | _FLAG.EPA_HORIZON)
 
 
 class WarpPhysics(MujocoEngine):
@@ -46,6 +50,7 @@ class WarpPhysics(MujocoEngine):
         max_contacts: int,
         max_constraints: int,
         varied: Sequence[str] = (),
+        cuda_graphs: bool = True,
     ) -> None:
         super().__init__(mjcf, num_envs, substeps, varied)
         model, self.device = self.model, device
@@ -77,17 +82,24 @@ class WarpPhysics(MujocoEngine):
         self.failed = torch.zeros(num_envs, dtype=torch.bool, device=device)
         self._flags = wp.to_torch(self._data.overflow)
         self._flags_seen = torch.zeros_like(self._flags)  # a reset clears Warp's own
+        #: Environment steps in which Warp dropped a contact, and all of them.
+        self.steps_with_drops = torch.zeros((), dtype=torch.int64, device=device)
+        self.steps = torch.zeros_like(self.steps_with_drops)
+        self._drops_reported = 0
         self._mask = torch.zeros_like(self.failed)
         self._warp_mask = wp.from_torch(self._mask)
         self._senses_state = not self.force_columns.all()
         self._force_columns = torch.from_numpy(self.force_columns).to(device)
-        self.compile_seconds = self._warm_up()
+        self.compile_seconds = self._warm_up(cuda_graphs and device.type == "cuda")
 
     def step(self, ctrl: Tensor) -> None:
         if "ctrl" in self._state:
             self._state["ctrl"].copy_(ctrl)
         self._launch(self._step)
         self._flags_seen |= self._flags
+        self.steps += self.num_envs
+        self.steps_with_drops += ((self._flags & DROPS_CONTACTS) != 0).sum()
+        self._flags &= ~DROPS_CONTACTS  # or they would count again until a reset
         torch.ne(self._flags & int(_FLAG.BADQACC), 0, out=self.failed)
 
     def limit_speed(self, columns: slice, limit: float) -> None:
@@ -114,12 +126,22 @@ class WarpPhysics(MujocoEngine):
                     f"MuJoCo Warp overflowed {key}={self._limits[key]}, so the physics is wrong. "
                     f"Raise {key}."
                 )
-        for flag in _FLAG:  # buffers that no key of ours sizes, such as a height field's
-            if flag is not _FLAG.ALL and (self._flags_seen & (int(flag) & ~HARMLESS)).any():
+        for flag in _FLAG:  # buffers that no key of ours sizes, such as a contact sensor's
+            fatal = int(flag) & ~HARMLESS & ~DROPS_CONTACTS
+            if flag is not _FLAG.ALL and (self._flags_seen & fatal).any():
                 raise TrainingError(
                     f"MuJoCo Warp overflowed its {flag.name} buffer, so the physics is wrong. "
                     "Simplify the model there, or use sim=mujoco."
                 )
+        drops = int(self.steps_with_drops)
+        if drops > 10 * self._drops_reported:
+            self._drops_reported = drops
+            log.warning(
+                "MuJoCo Warp has dropped contacts of a height field or a convex shape in %s of %s "
+                "environment steps so far.",
+                f"{drops:,}",
+                f"{int(self.steps):,}",
+            )
 
     def state_dict(self) -> dict[str, Tensor]:
         return {**self._state, **self._varied}
@@ -143,8 +165,8 @@ class WarpPhysics(MujocoEngine):
     def _sense(self) -> None:
         mjw.step1(self._model, self._data)  # positions, velocities and their sensors
 
-    def _warm_up(self) -> float:
-        """Load each job's kernels and, on CUDA, capture it. Returns the seconds that this took."""
+    def _warm_up(self, capture: bool) -> float:
+        """Load each job's kernels, and perhaps capture it. Returns the seconds that this took."""
         print(
             f"Preparing MuJoCo Warp for {self.num_envs:,} worlds. A new model can take minutes.",
             file=sys.stderr,
@@ -154,12 +176,21 @@ class WarpPhysics(MujocoEngine):
         with self._scope():
             for work in (self._step, *([self._sense] if self._senses_state else []), self._clear):
                 work()
-                if self.device.type == "cuda":
-                    with wp.ScopedCapture() as capture:
-                        work()
-                    self._graphs[work.__name__] = capture.graph
+                if capture:
+                    self._capture(work)
             wp.synchronize_device()
         return time.perf_counter() - start
+
+    def _capture(self, work: Callable[[], None]) -> None:
+        """Without a graph, `_launch` runs the kernels one by one."""
+        try:
+            with wp.ScopedCapture() as capture:
+                work()
+            wp.capture_launch(capture.graph)  # Warp builds it only now, which can fail too
+        except Exception as error:
+            report_failure(f"Warp{work.__name__}", error)
+        else:
+            self._graphs[work.__name__] = capture.graph
 
     def _launch(self, work: Callable[[], None]) -> None:
         graph = self._graphs.get(work.__name__)

@@ -13,9 +13,11 @@ from torch import Tensor
 from pql_hydra.buffers.ring import pack, row_width
 from pql_hydra.buffers.windows import NStepWindows
 from pql_hydra.core.agent import Agent
+from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.env import Env, Step
 from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.runtime.episodes import EpisodeStats
+from pql_hydra.runtime.precision import Function
 from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.snapshots import copy_into
 
@@ -30,6 +32,7 @@ class Actor:
         steps_per_tick: int,
         reward_scale: float | Literal["auto"],
         seed: int,
+        precision: Callable[[Function], Function],
     ) -> None:
         self.env, self.device = env, env.device
         self.fixed_reward_scale = None if reward_scale == "auto" else reward_scale
@@ -46,17 +49,19 @@ class Actor:
         self.staged_valid = torch.zeros(shape, dtype=torch.bool, device=env.device)
         self.obs = env.reset(seed, stagger=True).clone()
         self.noise = torch.zeros(env.num_envs, env.spec.action_dim, device=env.device)
-        self._act: Callable[..., Any] = self.act
+        self._precision = precision
+        self._act = precision(self.act)
         self._record: Callable[..., Any] = self.record
 
     def compile(self) -> None:
         """From the next step on. Only the simulator and the random draws stay outside."""
         compiler = functools.partial(compiled_or_eager, device_type=self.device.type)
-        self._act, self._record = compiler(self.act), compiler(self.record)
+        self._act, self._record = self._precision(compiler(self.act)), compiler(self.record)
         self.env.compile(compiler)
 
     @torch.no_grad()
     def work(self) -> None:
+        restore_if_capture_fails(self)
         self.working = True
         for staged, keep in zip(self.staged, self.staged_valid):
             draw = torch.empty_like(self.noise)

@@ -9,17 +9,26 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.agent import Agent
+from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.env import Env, Step
 from pql_hydra.core.on_policy import Rollout
 from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.runtime.episodes import EpisodeStats
+from pql_hydra.runtime.precision import Function
 from pql_hydra.runtime.snapshots import copy_into
 
 
 class Collector:
     """Any columns that the worlds' observations have beyond the agent's are labels."""
 
-    def __init__(self, agent: Agent, env: Env, horizon: int, seed: int) -> None:
+    def __init__(
+        self,
+        agent: Agent,
+        env: Env,
+        horizon: int,
+        seed: int,
+        precision: Callable[[Function], Function],
+    ) -> None:
         self.agent, self.env, self.generator = agent, env, torch.Generator(env.device)
         self.episodes = EpisodeStats(env.num_envs, env.max_episode_steps, env.device)
         self.obs = env.reset(seed, stagger=True).clone()
@@ -33,16 +42,18 @@ class Collector:
             zeros(width), zeros(agent.spec.action_dim), zeros(), zeros(width),
             zeros().bool(), zeros().bool(), zeros().bool(), zeros(self.obs.shape[1] - width),
         )  # fmt: skip
-        self._act: Callable[..., Any] = self.act
+        self._precision = precision
+        self._act = precision(self.act)
         self._count: Callable[..., Any] = self.episodes.add
 
     def compile(self) -> None:
         compiler = functools.partial(compiled_or_eager, device_type=self.env.device.type)
-        self._act, self._count = compiler(self.act), compiler(self.episodes.add)
+        self._act, self._count = self._precision(compiler(self.act)), compiler(self.episodes.add)
         self.env.compile(compiler)
 
     @torch.no_grad()
     def work(self) -> None:
+        restore_if_capture_fails(self)
         self.working, width = True, self.width
         for slots in zip(*self.rollout):
             action, command = self._act(

@@ -13,6 +13,7 @@ from typing import Any, Callable, Mapping
 
 import torch
 
+from pql_hydra.core.capture import is_capturing
 from pql_hydra.core.imports import installed
 
 log = logging.getLogger(__name__)
@@ -40,9 +41,12 @@ def can_compile_gradients() -> bool:
 def inductor(graph: Any, inputs: Any, device_type: str) -> Callable[..., Any]:
     """On a CPU the graph becomes one C++ call that holds no GIL, so that roles on threads really
     overlap. On CUDA, capture removes the Python."""
-    options = {"pattern_matcher": False}  # which takes seconds, and finds nothing in an MLP
-    if device_type == "cpu" and can_compile_gradients():
-        options.update(cpp_wrapper=True, cpp_wrapper_build_separate=True)
+    options = {}
+    if device_type == "cpu":
+        # It takes seconds, and finds nothing in an MLP. On CUDA it also pads the matrices.
+        options["pattern_matcher"] = False
+        if can_compile_gradients():
+            options.update(cpp_wrapper=True, cpp_wrapper_build_separate=True)
     return importlib.import_module("torch._inductor").compile(graph, inputs, options)
 
 
@@ -121,6 +125,8 @@ class Fastest:
             try:
                 return self.ways[0][1](*args)
             except compile_errors() as error:
+                if is_capturing():  # the capture gives way, and compiling is tried outside it
+                    raise
                 del self.ways[0]
                 reason = str(error).strip().partition("\n")[0]
                 log.warning("Compiling failed, so %s, which is slower: %s", self.ways[0][0], reason)

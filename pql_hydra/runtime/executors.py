@@ -23,6 +23,11 @@ class SerialExecutor:
             for role, job in phase.items():
                 self._timed(role, job)
 
+    def factorise(self, role: str, job: Callable[[], None]) -> None:
+        """Run `job`, which factorises matrices, as part of `role`'s exchange. No two may overlap:
+        on a GPU they share one cuSOLVER handle."""
+        job()
+
     def drain(self) -> None:
         """Wait until all that was launched, by the roles or by the caller, has finished."""
 

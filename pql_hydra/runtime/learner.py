@@ -10,6 +10,7 @@ import torch
 from pql_hydra.buffers.ring import Ring, unpack
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import Loss
+from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.optimizer import Adam
 from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.updates import Updates
@@ -54,12 +55,17 @@ class Learner(Updates):
 
     @torch.enable_grad()
     def work(self) -> None:
+        restore_if_capture_fails(self)
         recency, self.working = self.algorithm.settings.replay_recency, True
         for index in range(self.updates):
             self.ring.sample(len(self._rows), self.generator, recency, out=self._rows)
             self._noise.normal_(generator=self.generator)
             self.update(again=index > 0)
         self.working = False
+
+    def refresh_optimizers(self) -> None:
+        for optimizer in self.optimizers:
+            optimizer.refresh()
 
     def loss(self) -> Loss:
         raw, normalize = unpack(self._rows, self.agent.spec), self.agent.normalizer

@@ -14,16 +14,17 @@ from torch import Tensor
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import Loss
+from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.env import Env
 from pql_hydra.core.optimizer import Adam
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE
 from pql_hydra.runtime.collector import Collector
 from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import REWIND_UPDATES, Counters, derive_seed
-from pql_hydra.runtime.executors import SerialExecutor, ThreadExecutor
+from pql_hydra.runtime.precision import network_precision
 from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.schedule import Edge
-from pql_hydra.runtime.streams import StreamExecutor
+from pql_hydra.runtime.streams import executor_for
 from pql_hydra.runtime.updates import Updates
 
 
@@ -46,6 +47,7 @@ class Epochs(Updates):
 
     @torch.enable_grad()
     def work(self) -> None:
+        restore_if_capture_fails(self)
         self.working = True
         for epoch in range(self.settings.epochs):
             draws = torch.rand(len(self.rows), generator=self.generator, device=self.device)
@@ -82,7 +84,8 @@ class OnPolicyEngine:
         cfg, self.counters = self.algorithm.settings, RolloutCounters()
         self.first_update_step = self.steps_per_tick = env.num_envs * cfg.horizon
         self.updates_per_tick = cfg.epochs * cfg.minibatches
-        self.actor = Collector(agent, env, cfg.horizon, derive_seed(seed, "worlds"))
+        self._precision = precision = network_precision(mixed_precision, env.device)
+        self.actor = Collector(agent, env, cfg.horizon, derive_seed(seed, "worlds"), precision)
         self.reward_scale, self._scales_itself = (
             RewardScale().to(env.device),
             reward_scale == "auto",
@@ -101,14 +104,10 @@ class OnPolicyEngine:
             Edge(role, ACTOR, role.replace("learner", "weights")) for role in self.learners
         ]
         self._seed_generators()
-        self.executor: SerialExecutor = (
-            SerialExecutor() if topology == "serial" else ThreadExecutor()
+        graphs, concurrent = self.capturable() if cuda_graphs else {}, topology != "serial"
+        self.executor = executor_for(
+            self.devices(), self.edges, graphs, concurrent, default_actor_stream
         )
-        if env.device.type == "cuda":
-            graphs, concurrent = self.capturable() if cuda_graphs else {}, topology != "serial"
-            self.executor = StreamExecutor(
-                self.devices(), self.edges, graphs, concurrent, torch.cuda, default_actor_stream
-            )
         self.executor.drain()
 
     @property
@@ -135,8 +134,11 @@ class OnPolicyEngine:
         rewind = self.updates_per_tick / REWIND_UPDATES
         count.budget_used = max(budget_used, count.budget_used - rewind)
         self.algorithm.budget_used = count.budget_used
-        self.executor.tick({ACTOR: self.actor.work}, {ACTOR: self._hand_over}, first)
-        work = {role: x.work for role, x in self.learners.items()} if count.ticks else {}
+        self.executor.tick(
+            {ACTOR: self.actor.work}, {ACTOR: self._precision(self._hand_over)}, first
+        )
+        learners = self.learners if count.ticks else {}
+        work = {role: self._precision(learner.work) for role, learner in learners.items()}
         if POLICY in work:
             count.policy_updates += self.updates_per_tick
         if VALUE in work:

@@ -22,11 +22,11 @@ from pql_hydra.core.parts import ACTOR, POLICY, VALUE, parts_of
 from pql_hydra.runtime.actor import Actor
 from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import REWIND_UPDATES, Counters, derive_seed
-from pql_hydra.runtime.executors import SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.learner import Learner
+from pql_hydra.runtime.precision import network_precision
 from pql_hydra.runtime.schedule import REPLAY, Topology, edges_of
 from pql_hydra.runtime.snapshots import Snapshot, copy_into
-from pql_hydra.runtime.streams import StreamExecutor
+from pql_hydra.runtime.streams import executor_for
 
 FINE_TUNING_WARMUPS = 4  # trained critics would overfit the usual few rows
 
@@ -60,14 +60,13 @@ class PQLEngine:
         self.agent, self.topology, self.seed = agent, topology, seed
         self.parts = parts_of(agent.algorithm)
         self.edges = edges_of(self.parts.values())
-        self._tf32 = mixed_precision and env.device.type == "cuda"
+        self._precision = network_precision(mixed_precision, env.device)
         self._compile = compile = compile and can_compile(env.device.type)
         self.steps_per_tick = env.num_envs * topology.actor_steps_per_tick
         first_tick = self._ticks_to_collect(agent.algorithm.settings.warmup_steps)
         self.counters = PQLCounters(learn_from_tick=first_tick, random_until_tick=first_tick)
-        self.actor = Actor(
-            agent, env, topology.actor_steps_per_tick, reward_scale, derive_seed(seed, "worlds")
-        )
+        steps, env_seed = topology.actor_steps_per_tick, derive_seed(seed, "worlds")
+        self.actor = Actor(agent, env, steps, reward_scale, env_seed, self._precision)
         self.rings: dict[str, Ring] = {}  # one replica for each learner device
         self.learners: dict[str, Learner] = {}
         for role, half in ((VALUE, "value"), (POLICY, "policy")):
@@ -82,7 +81,10 @@ class PQLEngine:
         self._seed_generators()
         self._wire_snapshots()
         self._refresh_actor(syncing=False)
-        self.executor = self._make_executor(cuda_graphs, default_actor_stream)
+        graphs, concurrent = self.capturable() if cuda_graphs else {}, topology.name != "serial"
+        self.executor = executor_for(
+            self.devices(), self.edges, graphs, concurrent, default_actor_stream
+        )
         self._learning_ticks = 0  # in this process
         self._lag_sum = self._lag_ticks = 0
         self.executor.drain()
@@ -124,7 +126,7 @@ class PQLEngine:
 
         # The actor goes last, because its simulator may block the host.
         work: dict[str, Callable[[], None]] = {
-            role: learner.work
+            role: self._precision(learner.work)
             for role, learner in self.learners.items()
             if learning and learner.updates
         }
@@ -140,12 +142,7 @@ class PQLEngine:
         for role in self.learners:
             exchange[role] = functools.partial(self._refresh, role, upkeep)
         exchange[ACTOR] = functools.partial(self._refresh_actor, syncing)
-        with contextlib.ExitStack() as undo:
-            if self._tf32:  # a global switch, which must not stay set
-                matmul = torch.backends.cuda.matmul
-                undo.callback(setattr, matmul, "allow_tf32", matmul.allow_tf32)
-                matmul.allow_tf32 = True
-            self.executor.tick(work, exchange, in_turn=self.compiles_next_tick)
+        self.executor.tick(work, exchange, in_turn=self.compiles_next_tick)
 
         self._learning_ticks += learning
         self._lag_sum += count.policy_updates - count.actor_policy_updates
@@ -303,15 +300,6 @@ class PQLEngine:
             for role, learner in self.learners.items()
         }
 
-    def _make_executor(self, cuda_graphs: bool, default_actor_stream: bool) -> SerialExecutor:
-        concurrent = self.topology.name != "serial"
-        if self.actor.device.type != "cuda":
-            return ThreadExecutor() if concurrent else SerialExecutor()
-        graphs = self.capturable() if cuda_graphs else {}
-        return StreamExecutor(
-            self.devices(), self.edges, graphs, concurrent, torch.cuda, default_actor_stream
-        )
-
     def capturable(self) -> dict[str, list[torch.Generator]]:
         """The roles whose work may be captured, and the generators that each draws from."""
         roles = {role: [learner.generator] for role, learner in self.learners.items()}
@@ -340,8 +328,8 @@ class PQLEngine:
         learner.algorithm.budget_used = self.counters.budget_used
         learner.algorithm.prior_updates = self.counters.prior_updates
         learner.algorithm.schedule(self.counters.value_updates)
-        for optimizer in learner.optimizers if upkeep and learner.updates else ():
-            optimizer.refresh()
+        if upkeep and learner.updates:
+            self.executor.factorise(role, learner.refresh_optimizers)
 
 
 def _refresh_all(snapshots: list[Snapshot]) -> None:

@@ -7,12 +7,31 @@ from typing import Any, Callable, Mapping, Sequence
 
 import torch
 
-from pql_hydra.core.capture import Job, capture
+from pql_hydra.core.capture import Job, capture, failures
 from pql_hydra.core.parts import ACTOR
-from pql_hydra.runtime.executors import Jobs, SerialExecutor
+from pql_hydra.runtime.executors import Jobs, SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.schedule import REPLAY, Edge
 
 MAX_TICKS_AHEAD = 2
+
+
+def cuda_of(device: torch.device) -> Any:
+    """`torch.cuda` for a GPU, or else None. Tests put a stand-in here."""
+    return torch.cuda if device.type == "cuda" else None
+
+
+def executor_for(
+    devices: Mapping[str, torch.device],
+    edges: Sequence[Edge],
+    graphs: Mapping[str, Sequence[Any]],
+    concurrent: bool,
+    default_actor_stream: bool,
+) -> SerialExecutor:
+    """The one that suits the actor's device. The arguments are `StreamExecutor`'s."""
+    cuda = cuda_of(devices[ACTOR])
+    if cuda is None:
+        return ThreadExecutor() if concurrent else SerialExecutor()
+    return StreamExecutor(devices, edges, graphs, concurrent, cuda, default_actor_stream)
 
 
 class StreamExecutor(SerialExecutor):
@@ -45,6 +64,7 @@ class StreamExecutor(SerialExecutor):
         self._replays: dict[str, Job] = {}
         self._warm = False  # until the first learning tick, the actor's job is not yet its last
         self._exchanged: dict[str, Any] = {}  # the event after each role's latest exchange
+        self._factorised: dict[torch.device, Any] = {}  # the event after each GPU's latest
         self._in_flight: deque[list[tuple[str, Any, Any]]] = deque()
 
     def tick(self, work: Jobs, exchange: Jobs, in_turn: bool = False) -> None:
@@ -73,6 +93,17 @@ class StreamExecutor(SerialExecutor):
         self._in_flight.append(spans)
         if in_turn:
             self.drain()
+
+    def factorise(self, role: str, job: Job) -> None:
+        stream, device = self.streams[role], self.devices[role]
+        if device in self._factorised:
+            stream.wait_event(self._factorised[device])
+        job()
+        self._factorised[device] = self.cuda.Event()
+        self._factorised[device].record(stream)
+
+    def close(self) -> None:
+        failures.clear()  # so that the next run in this process tries again, and says so
 
     def drain(self) -> None:
         for device in dict.fromkeys(self.devices.values()):

@@ -1,5 +1,8 @@
 """MuJoCo on threads, and MuJoCo Warp, which runs here on a CPU."""
 
+import contextlib
+from types import SimpleNamespace
+
 import pytest
 import torch
 from support.runs import ROOT, config_of, latest, needs, resume, rows, small, summary, train
@@ -120,7 +123,39 @@ def test_warp_names_every_other_overflow_and_saves_applied_forces(capsys):
     flags = mujoco_warp.OverflowType
     physics._flags_seen.fill_(int(flags.ITERATIONS | flags.LS_ITERATIONS | flags.BADQACC))
     physics.check()
-    for name in ("HFIELD", "CONTACT_MATCH", "EPA_HORIZON", "TACTILE"):
+    for name in ("CONTACT_MATCH", "TACTILE"):
         physics._flags_seen.fill_(int(flags[name]))
         with pytest.raises(TrainingError, match=name):
             physics.check()
+
+
+@needs("mujoco_warp")
+def test_warp_counts_dropped_contacts_and_goes_on(caplog):
+    import mujoco_warp
+
+    physics, flags = env_of("warp").physics, mujoco_warp.OverflowType
+    physics._flags[0], physics._flags[2] = int(flags.HFIELD), int(flags.EPA_HORIZON)
+    for _ in range(3):
+        physics.step(torch.zeros(4, 8))
+        physics.check()
+    assert (physics.steps_with_drops, physics.steps) == (2, 12)
+    assert caplog.text.count("dropped contacts") == 1 and "2 of 4" in caplog.text
+
+
+@needs("mujoco_warp")
+def test_warp_steps_without_a_graph_that_it_cannot_capture_or_build(monkeypatch, caplog):
+    """Warp's capture and launch are stand-ins. They raise where its source does."""
+    import warp
+
+    def refuse(*arguments):
+        raise RuntimeError("Graph creation error")
+
+    env, other = env_of("warp"), env_of("warp")
+    monkeypatch.setattr("pql_hydra.core.capture.failures", {})
+    monkeypatch.setattr(warp, "capture_launch", refuse)
+    for scope in (refuse, lambda: contextlib.nullcontext(SimpleNamespace(graph=object()))):
+        monkeypatch.setattr(warp, "ScopedCapture", scope)
+        env.physics._warm_up(capture=True)
+    assert env.reset(0).equal(other.reset(0))
+    assert env.step(torch.ones(4, 8)).obs.equal(other.step(torch.ones(4, 8)).obs)
+    assert caplog.text.count("Capturing a CUDA graph failed") == 1

@@ -127,8 +127,9 @@ def test_an_actor_on_the_default_stream_has_no_race():
 
 
 @pytest.mark.parametrize(("placement", "waits"), [("one", 16), ("three", 18)])
-def test_deleting_any_wait_makes_a_race(placement, waits):
+def test_deleting_any_wait_makes_a_race(placement, waits, monkeypatch):
     trainer, cuda = on_fake_streams(placement, "topology.value_updates_per_tick=1", graphs=False)
+    monkeypatch.setattr("pql_hydra.runtime.pql.REFRESH_EVERY", 1000)  # the next test has its wait
     with cuda:
         for _ in range(7):
             trainer.engine.tick()
@@ -142,6 +143,17 @@ def test_deleting_any_wait_makes_a_race(placement, waits):
             assert cuda.races, f"wait {skipped} guards nothing"
             trainer.engine.executor.drain()
             cuda.races.clear()
+
+
+def test_the_learners_take_turns_with_the_solver_and_need_the_wait_for_it(monkeypatch):
+    monkeypatch.setattr("pql_hydra.runtime.pql.REFRESH_EVERY", 1)
+    trainer, cuda = on_fake_streams("one", "algo.optimizer=soap", graphs=False)
+    with cuda:
+        trained_weights(trainer, 7)
+        assert cuda.solver_handles and not cuda.races
+        trainer.engine.executor.factorise = lambda role, job: job()
+        trainer.engine.tick()
+    assert {race[0] for race in cuda.races} == {torch.ops.aten.linalg_qr.default}
 
 
 def test_the_host_runs_at_most_two_ticks_ahead():
