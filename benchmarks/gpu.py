@@ -26,20 +26,17 @@ from benchmarks.common import (
     train,
 )
 from benchmarks.updates import update_flops
+from pql_hydra.core import capture
+from pql_hydra.core.algorithm import REFRESH_EVERY
 from pql_hydra.core.imports import installed
+from pql_hydra.core.parts import ACTOR
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
-from pql_hydra.runtime.streams import StreamExecutor
+from pql_hydra.runtime.executors import Jobs
+from pql_hydra.training.modes import MODES, keys_of, warm_up
 from pql_hydra.training.trainer import Trainer
 
 PEER = "sb3-contrib"
-# name: compile, capture, topology
-MODES = {
-    "eager": (False, False, "serial"),
-    "compiled": (True, False, "serial"),
-    "graphs in turn": (True, True, "serial"),
-    "graphs on concurrent streams": (True, True, "pql"),
-}
 SMALL = [
     *("num_envs=32", "algo.batch_size=64", "algo.warmup_steps=128", "eval.episodes=2"),
     *("topology.replay_capacity=4096", "algo.actor_hidden=[32,32]", "algo.critic_hidden=[32,32]"),
@@ -47,32 +44,30 @@ SMALL = [
 FULL_UPDATES = ["topology.value_updates_per_tick=8", "topology.policy_updates_per_tick=8"]
 
 
-def prepare(keys: list[str], mode: str) -> tuple[Trainer, float]:
-    compile, capture, topology = MODES[mode]
-    trainer = Trainer(config_of(*keys, *FULL_UPDATES, f"compile={compile}", f"topology={topology}"))
-    engine = engine_of(trainer)
-    if isinstance(engine.executor, StreamExecutor) and not capture:
-        isaac = trainer.config.sim.name == "isaacgym"
-        engine.executor = StreamExecutor(
-            engine.devices(), engine.edges, {}, False, torch.cuda, isaac
-        )
-    while not engine.compiles_next_tick:
-        engine.tick()
-    start = time.perf_counter()
-    engine.tick()
-    engine.tick()  # which captures
-    engine.executor.drain()
-    return trainer, time.perf_counter() - start
-
-
 def ticks(trainer: Trainer, with_actor: bool) -> Callable[[], float]:
     """A job of one tick, with or without the actor's work."""
-    actor = engine_of(trainer).actor
-    work = actor.work
+    engine = engine_of(trainer)
+    whole = engine.executor.tick
+
+    def without_actor(work: Jobs, exchange: Jobs, in_turn: bool = False) -> None:
+        # Left out by name, as a captured role is replayed whatever its job is.
+        whole({role: job for role, job in work.items() if role != ACTOR}, exchange, in_turn)
 
     def run() -> float:
-        vars(actor)["work"] = work if with_actor else lambda: None
-        engine_of(trainer).tick()
+        vars(engine.executor)["tick"] = whole if with_actor else without_actor
+        engine.tick()
+        del vars(engine.executor)["tick"]
+        return 1
+
+    return run
+
+
+def refreshes(trainer: Trainer) -> Callable[[], float]:
+    """A job that turns SOAP's bases once for both learners, one after the other as in a tick."""
+
+    def run() -> float:
+        for learner in engine_of(trainer).learners.values():
+            learner.refresh_optimizers()
         return 1
 
     return run
@@ -85,11 +80,16 @@ def compare_modes(keys: list[str], device: str) -> None:
     limit = rates({"limit": matrix_product(size, device, dtype)}, seconds)["limit"]
     updates, rest = {}, {}
     for mode in MODES:
-        trainer, compiling = prepare(keys, mode)
+        trainer = Trainer(config_of(*keys, *FULL_UPDATES, *keys_of(mode)))
+        compiling = warm_up(trainer)
         found = rates({"all": ticks(trainer, True), "learners": ticks(trainer, False)}, seconds)
-        updates[mode] = trainer.config.topology.value_updates_per_tick * found["learners"]
-        rest[mode] = [
+        refresh = 1 / rates({"refresh": refreshes(trainer)}, seconds / 4)["refresh"]
+        per_tick = trainer.config.topology.value_updates_per_tick
+        label = f"{mode} (a capture failed)" if capture.failures else mode
+        updates[label] = per_tick * found["learners"]
+        rest[label] = [
             f"{found['all'] * engine_of(trainer).steps_per_tick:,.0f}",
+            f"{1000 * refresh:.1f} ms, {refresh * found['all'] * per_tick / REFRESH_EVERY:.0%}",
             f"{compiling:.0f} s",
         ]
         trainer.close()
@@ -107,10 +107,11 @@ def compare_modes(keys: list[str], device: str) -> None:
     for mode, rate in updates.items():
         ratio = f"{rate / updates[PEER]:.1f}x" if PEER in updates else ""
         share = rate * update_flops(batch, hidden) / limit
-        table.append([mode, f"{rate:,.1f}", ratio, f"{share:.1%}", *rest.get(mode, ["", ""])])
+        table.append([mode, f"{rate:,.1f}", ratio, f"{share:.1%}", *rest.get(mode, [""] * 3)])
     print(f"{hardware()}, sim={config.sim.name}, matrix products at {limit / 1e12:.3g} TFLOP/s")
     header = ["Mode", "Full updates a second", f"Against {PEER}", "Of the limit"]
-    print_table([*header, "Steps a second with the actor", "Compile"], table)
+    header += ["Steps a second with the actor", "SOAP's refresh, and its share", "Compile"]
+    print_table(header, table)
 
 
 def learning_curve(keys: list[str], seconds: float) -> None:

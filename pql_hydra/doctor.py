@@ -1,23 +1,31 @@
-"""python -m pql_hydra.doctor [task=NAME] [KEY=VALUE ...] [--config-dir DIR]
+"""python -m pql_hydra.doctor [task=NAME] [KEY=VALUE ...] [--modes] [--config-dir DIR]
 
 Prints versions, devices and usable simulators, and checks weight sync. With task=..., and any
 other keys of the train command, it also runs that task under random actions.
+
+With device=cuda or --modes, it first trains for a few ticks in each mode: eager, compiled, captured
+and concurrent. It compares and times them, and prints a block to paste into a bug report.
 """
 
 from __future__ import annotations
 
 import argparse
 import contextlib
+import functools
+import sys
 
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.hardware import core_count, free_memory
+from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.core.command import FAILED, run_command
 from pql_hydra.core.errors import known_failures
 from pql_hydra.core.imports import installed
-from pql_hydra.envs.registry import SHIPPED, backend_of
+from pql_hydra.envs.registry import SHIPPED, backend_of, has_mujoco
 from pql_hydra.runs.folder import versions
+from pql_hydra.training import mode_report
+from pql_hydra.training.mode_comparison import compare_modes, run_in_child
 
 STEPS, SECONDS = 1100, 10.0
 
@@ -70,7 +78,7 @@ def check_task(config: Config) -> list[str]:
     backend = backend_of(config.task, config.sim)
     with contextlib.closing(build_env(backend, config.num_envs, config.device)) as env:
         spec = env.spec
-        show("task", f"{config.task.label}, {env.num_envs:,} worlds, {spec.describe()}")
+        show("task", f"{config.task.label}, {env.num_envs:,} environments, {spec.describe()}")
         show("simulator", backend.describe())
         for group, terms in spec.groups.items():
             show(group, ", ".join(f"{k} [{x.start}:{x.stop}]" for k, x in terms.items()) or "none")
@@ -93,17 +101,51 @@ def check_task(config: Config) -> list[str]:
     return []
 
 
+def check_modes(overrides: list[str], device: str, config_dir: str | None) -> list[str]:
+    tasks = [overrides]
+    if not names_a_task(overrides):  # one in pure torch, and one that brings the simulator in
+        tasks = [["task=Pendulum", *overrides]]
+        if has_mujoco() or installed("isaacgym"):
+            tasks.append(["task=Ant", *overrides])
+    run = functools.partial(run_in_child, config_dir=config_dir)
+    lines, problems = mode_report.machine_lines(device), []
+    print("Trying each mode. Compiling can take minutes.", file=sys.stderr, flush=True)
+    for keys in tasks:
+        outcomes = []
+        for outcome in compare_modes(keys, device != "cpu", run):
+            print(f"{outcome.mode}: {outcome.verdict}", file=sys.stderr, flush=True)
+            outcomes.append(outcome)
+        lines += mode_report.outcome_lines(keys, outcomes)
+        problems += [f"the {outcome.mode} mode" for outcome in outcomes if not outcome.ok]
+    print(mode_report.block(lines), flush=True)
+    return [f"{mode} did not pass" for mode in dict.fromkeys(problems)]
+
+
+def names_a_task(overrides: list[str]) -> bool:
+    return any(
+        key_of(item).partition(".")[0] in ("task", "sim", "experiment") for item in overrides
+    )
+
+
 def main(arguments: list[str]) -> int:
     parser = argparse.ArgumentParser("python -m pql_hydra.doctor", usage=__doc__)
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--config-dir", "-cd")
+    parser.add_argument("--modes", action="store_true")
     args = parser.parse_intermixed_args(arguments)
-    config = None
-    if args.overrides:  # first, as it may have to import Isaac Gym before torch
+    overrides, config, problems = args.overrides, None, []
+    modes = args.modes or any(item.lower().startswith("device=cuda") for item in overrides)
+    own_tasks = modes and not names_a_task(overrides)  # the default one may need MuJoCo
+    if overrides or modes:  # first, as it may have to import Isaac Gym before torch
         composer = Composer(args.config_dir)
-        config = resolve(composer.request(composer.overrides(args.overrides)).values)
+        keys = ["task=Pendulum", *overrides] if own_tasks else overrides
+        config = resolve(composer.request(composer.overrides(keys)).values)
+    if config and modes:  # before the checks in this process, which a faulty GPU would end
+        problems += check_modes(overrides, config.device, args.config_dir)
     with known_failures():
-        problems = check_machine() + (check_task(config) if config else [])
+        problems += check_machine()
+        if config and not own_tasks:
+            problems += check_task(config)
     for problem in problems:
         show("problem", problem)
     return FAILED if problems else 0
