@@ -9,6 +9,7 @@ from typing import Any, Callable, ContextManager, Iterator, Mapping
 import torch
 from torch import Tensor
 
+from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.env import Env, Step, exploded, zero_where
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
@@ -73,6 +74,7 @@ class TaskEnv(Env):
         vars(self)["_judge"] = compiler(self._judge)
 
     def step(self, action: Tensor) -> Step:
+        restore_if_capture_fails(self, self.task)
         self._steps += 1
         if self.physics is not None and not self._steps & (self._steps - 1):  # 1, 2, 4 and so on
             self.physics.check_model()

@@ -69,7 +69,6 @@ def test_a_failed_capture_leaves_no_role_marked_as_working(algo, cuda):
             assert not role.working
 
 
-@pytest.mark.xfail(strict=True, reason="TaskEnv.step must call restore_if_capture_fails")
 def test_a_capture_that_fails_inside_the_task_leaves_its_state_as_it_was(cuda):
     env = trainer_of().eval_env
 
