@@ -99,6 +99,7 @@ class Algorithm(nn.Module):
     Settings: ClassVar[type[SharedSettings]] = AlgorithmSettings
     value_state: ClassVar[tuple[str, ...]] = ("model.critic", "target_critic", "critic_optimizer")
     parts: ClassVar[Mapping[str, Part]] = ACTOR_CRITIC
+    reward_factor: Tensor | float = 1.0  # what the learner multiplies replay's rewards by
 
     def __init__(self, model: ActorCritic, settings: Any = None) -> None:
         super().__init__()

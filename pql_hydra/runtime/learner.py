@@ -41,6 +41,7 @@ class Learner(Updates):
             if name not in owned:  # so that the compiled backward pass skips its gradient
                 param.requires_grad_(False)
         self.reward_scale = RewardScale().to(self.device)
+        self.algorithm.reward_factor = self.reward_scale.factor
         self.generator = torch.Generator(self.device)
         modules = self.algorithm.named_modules()
         self.optimizers = [

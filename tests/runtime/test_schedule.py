@@ -101,6 +101,7 @@ def test_a_fixed_temperature_stays_and_a_learned_one_moves():
 def test_time_outs_bootstrap_so_q_reaches_ten(algo):
     keys = [
         "algo.gamma=0.9",
+        "algo.horizon_growth_updates=null",
         "algo.tau=0.5",
         "algo.n_step=3",
         "algo.critic_lr=0.03",
