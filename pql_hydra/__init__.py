@@ -6,8 +6,12 @@ to be imported before it.
 
 from __future__ import annotations
 
-import importlib
-from typing import Any
+from pql_hydra.core.startup import exit_on_interrupt_if_command
+
+exit_on_interrupt_if_command()  # before the imports that take time
+
+import importlib  # noqa: E402
+from typing import Any  # noqa: E402
 
 __version__ = "0.2.0"
 

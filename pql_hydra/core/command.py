@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import io
 import logging
 import os
 import signal
 import sys
-from typing import Any, Callable, NoReturn, Sequence, TypeVar
+from typing import Any, Callable, Iterator, NoReturn, Sequence, TypeVar
 
 from pql_hydra.core.errors import InputError, TrainingError, known_failures
 from pql_hydra.core.settings import Settings
+from pql_hydra.core.startup import raise_on_interrupt
 
 S = TypeVar("S", bound=Settings)
 BAD_INPUT, FAILED = 2, 1
@@ -51,6 +53,18 @@ def report_ending(error: BaseException) -> int:
     return BAD_INPUT if isinstance(error, InputError) else FAILED
 
 
+@contextlib.contextmanager
+def _interruptions_unwrapped() -> Iterator[None]:
+    """Ctrl-C inside an import, such as torch's, can come out as the cause of another error."""
+    try:
+        yield
+    except (ImportError, RuntimeError, SystemError) as error:
+        cause = error.__cause__ or error.__context__
+        if isinstance(cause, KeyboardInterrupt) and not isinstance(error, TrainingError):
+            raise cause from None
+        raise
+
+
 def run_command(main: Callable[[list[str]], int | None], only_logs: bool = False) -> NoReturn:
     """`only_logs` says that the command's results are files, whatever becomes of its output."""
     _guard_output(only_logs)
@@ -60,7 +74,8 @@ def run_command(main: Callable[[list[str]], int | None], only_logs: bool = False
     logging.getLogger("pql_hydra").addHandler(handler)
     logging.getLogger("pql_hydra").propagate = False
     try:
-        with known_failures():
+        raise_on_interrupt()
+        with _interruptions_unwrapped(), known_failures():
             try:
                 status: Any = main(sys.argv[1:])
             except SystemExit as error:  # the argument parser's: a task's has been turned by now
