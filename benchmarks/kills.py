@@ -26,6 +26,7 @@ KEYS = [
     *("topology.value_updates_per_tick=2", "topology.policy_updates_per_tick=1", "eval.episodes=2"),
     *("checkpoint.replay=true", "checkpoint.every_seconds=0.05", "log_every_seconds=0"),
     *("num_envs=256", "algo.lr_decay_updates=10000"),  # the budget changes; the rates must not
+    "topology.actor_steps_per_tick=1",
 ]
 
 

@@ -55,7 +55,12 @@ def ours(algo: str, batch: int, threads: int) -> tuple[Trainer, Callable[[], flo
         *("algo.optimizer=adam", "algo.activation=relu", "mixed_precision=false"),
         *(f"algo.batch_size={batch}", "algo.warmup_steps=20000", "topology.replay_capacity=100000"),
         *(f"topology.{half}_updates_per_tick={PER_TICK}" for half in ("value", "policy")),
-        *(["algo.top_quantiles_to_drop_per_net=2"] if algo == "tqc" else []),
+        "topology.actor_steps_per_tick=1",
+        *(
+            ["algo.num_quantiles=25", "algo.top_quantiles_to_drop_per_net=2"]
+            if algo == "tqc"
+            else []
+        ),
     ]
     trainer = Trainer(config_of(*keys))
     engine = engine_of(trainer)

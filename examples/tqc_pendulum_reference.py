@@ -12,7 +12,12 @@ import numpy as np
 
 from pql_hydra import TQC, evaluate_checkpoint
 
-overrides = ["algo.gamma=0.98", "eval.episodes=64", *sys.argv[1:]]
+overrides = [
+    "algo.gamma=0.98",
+    "algo.horizon_growth_updates=null",
+    "eval.episodes=64",
+    *sys.argv[1:],
+]
 agent = TQC(
     task="Pendulum", logger="none", seed=0, num_envs=256, max_steps=50_000, overrides=overrides
 )

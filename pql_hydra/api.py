@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import functools
+import operator
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, Mapping, Sequence, TypeVar, Union
 
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.overrides import GROUPS, key_of, leaves, literal
+from pql_hydra.config.overrides import key_of, leaves, literal
 from pql_hydra.config.resolve import resolve
+from pql_hydra.config.resume import BUDGETS
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import escaped, read_yaml
-from pql_hydra.core.errors import InputError
+from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.hints import other_name_hint
 from pql_hydra.core.imports import target_of
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runs.folder import RunFolder
@@ -58,12 +62,19 @@ class ManagedAgent:
         if not {"algo", "algo.name"} & set(picked):
             arguments.insert(0, f"algo={self.algo_names[0]}")
         composer = Composer(config_dir)
-        request = composer.request(composer.overrides(arguments, from_file))
+        arguments = composer.overrides(arguments, from_file)
+        request = composer.request(arguments)
+        if request.is_sweep:
+            raise InputError(
+                "This config is a sweep, which is for the command line. For one run of it, add "
+                "hydra.mode=RUN."
+            )
         if request.values["resume"] is not None:
             raise InputError(
                 f"resume is for the command line. Use {type(self).__name__}.load(path)."
             )
         self._setup(resolve(request.values).model_dump(), request.folder)
+        self._unstarted = composer, arguments
 
     def _setup(self, values: dict[str, Any], run_dir: Path) -> None:
         if values["algo"]["name"] not in self.algo_names and not values["algo"].get("target"):
@@ -74,6 +85,8 @@ class ManagedAgent:
         self._trainer: Trainer | None = None
         self._loaded: tuple[Agent, dict[str, Any]] | None = None
         self._owns_folder = False
+        #: What the config was composed from, until learning has settled its schedule.
+        self._unstarted: tuple[Composer, list[str]] | None = None
 
     @classmethod
     def load(
@@ -99,9 +112,13 @@ class ManagedAgent:
         max_steps: float | None = None,
         max_seconds: float | None = None,
         callbacks: Sequence[Callable[[M, dict[str, float]], object]] = (),
+        **unknown: Any,
     ) -> M:
         """Train for this much more, or for the configured budget if neither is given. After each
         evaluation, each callback gets this agent and the metrics. A true result ends the run."""
+        for key in unknown:
+            hint = other_name_hint(key, ()) or suggest(key, [*BUDGETS, "callbacks"])
+            raise InputError(f"learn takes no {key}. {hint}")
         if not isinstance(callbacks, Sequence) or not all(map(callable, callbacks)):
             raise InputError("callbacks must be a list of functions, each as f(agent, metrics).")
         if callbacks and not self.config.get("eval", {}).get("episodes", 1):
@@ -113,6 +130,7 @@ class ManagedAgent:
             budget = {key: self.config.get(key) for key in budget}
         if not self._owns_folder:
             folder.require_unused()
+        self._fit_to_budget(budget)
         trainer = self._built()
         if trainer.agent.spec != trainer.spec:
             raise InputError(
@@ -129,7 +147,7 @@ class ManagedAgent:
             if not self._owns_folder:
                 folder.require_unused()
                 trainer.progress.best_return = None  # a new folder has no best checkpoint yet
-            self._owns_folder = True
+            self._owns_folder, self._unstarted = True, None
             trainer.engine.adopt_changes()
             try:
                 self.summary = train_in(folder, trainer, time.perf_counter() - started, calls)
@@ -158,6 +176,35 @@ class ManagedAgent:
             trainer, self._trainer = self._trainer, None
             self._loaded = trainer.agent, trainer.checkpoint(trainer.config.checkpoint.replay)
             trainer.close()
+
+    def _fit_to_budget(self, budget: dict[str, Any]) -> None:
+        """Gives a new run's keys that follow its budget the values that the command line would."""
+        if self._unstarted is None or all(self.config[key] == budget[key] for key in BUDGETS):
+            return
+        checked = Config.parse({**self.config, **budget})
+        composer, arguments = self._unstarted
+        fitted = [x for x in arguments if key_of(x) not in BUDGETS]
+        fitted += [f"{key}={literal(getattr(checked, key))}" for key in BUDGETS]
+        old, new = (dict(leaves(composer.request(x).values)) for x in (arguments, fitted))
+        changed = {key: value for key, value in new.items() if value != old.get(key)}
+        values = copy.deepcopy(self.config)
+        for key, value in changed.items():
+            *groups, leaf = key.split(".")
+            functools.reduce(operator.getitem, groups, values)[leaf] = value
+        self.config, self._unstarted = resolve(values).model_dump(), (composer, fitted)
+        if changed.keys() - set(BUDGETS) and (self._trainer or self._loaded):
+            self._rebuild()
+
+    def _rebuild(self) -> None:
+        """Starts afresh under `self.config`, with the weights that the agent has now."""
+        self.close()
+        before, self._loaded = self.agent, None
+        after = self._built().agent
+        after.load_checkpoint(before.checkpoint(), "The agent")
+        # The user may hold the earlier agent or its parts, which must see what is learned.
+        tensors = after.state_dict()
+        for name, tensor in before.state_dict(keep_vars=True).items():
+            tensor.data = tensors[name]
 
     def _built(self) -> Trainer:
         if self._trainer is None:
@@ -193,16 +240,8 @@ def _arguments(
         raise InputError(f"task must be a name or a Task class, not a {type(task).__name__}.")
     if values.get("name") is not None:
         values["name"] = escaped(str(values["name"]))
-
-    def text(key: str, value: Any) -> str:
-        is_choice = key.lstrip("+") in (*GROUPS, "experiment") or key in (
-            f"{x}.name" for x in GROUPS
-        )
-        return (
-            value if is_choice else literal(value.tolist() if hasattr(value, "tolist") else value)
-        )
-
-    return [*(f"{key}={text(key, x)}" for key, x in values.items()), *overrides], from_file
+    plain = {key: x.tolist() if hasattr(x, "tolist") else x for key, x in values.items()}
+    return [*(f"{key}={literal(x)}" for key, x in plain.items()), *overrides], from_file
 
 
 def make_env(

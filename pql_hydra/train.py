@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import logging
 import re
 from pathlib import Path
 
 from hydra.types import RunMode
 
-from pql_hydra.config.composer import Composer
+from pql_hydra.config.completion import shell_completion
+from pql_hydra.config.composer import Composer, Request
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import dump_yaml, read_yaml
@@ -31,28 +33,43 @@ def main(arguments: list[str]) -> int:
     args = parser.parse_intermixed_args(arguments)
     if args.config_name or args.config_path or args.experimental_rerun:
         raise InputError("Use --config FILE.yaml for a file of keys, or --config-dir for options.")
+    if args.shell_completion:
+        print(shell_completion(args.overrides), end="")
+        return 0
     composer = Composer(args.config_dir)
     overrides = composer.overrides(args.overrides, read_yaml(args.config) if args.config else None)
-    with hydra_errors():
-        if args.help or args.hydra_help or args.cfg or args.info or args.shell_completion:
+    if args.help or args.hydra_help or args.cfg or args.info:
+        with hydra_errors():
             _show(composer, parser, args, overrides)
-            return 0
-        many = args.multirun or _asks_for_a_sweep(composer, overrides)
-    if many:
+        return 0
+    request = None if args.multirun else _single_run(composer, overrides)
+    if request is None:
         return sweep(composer, overrides)
-    for key in map(key_of, overrides):
-        if key in ("hydra/launcher", "hydra/sweeper"):
-            raise InputError(f"{key} applies to sweeps only: add -m, even for one job.")
-    run(composer.request(overrides))
+    run(request)
     return 0
 
 
-def _asks_for_a_sweep(composer: Composer, overrides: list[str]) -> bool:
-    """Through `hydra.mode`. Composing is slow, so this looks only if something could set it."""
-    keys = set(map(key_of, overrides)) - {"hydra.run.dir"}
-    if not composer.config_dir and not any(x.startswith(("hydra", "experiment")) for x in keys):
-        return False
-    return composer.loader.as_written(overrides, RunMode.MULTIRUN).hydra.mode == RunMode.MULTIRUN
+def _single_run(composer: Composer, overrides: list[str]) -> Request | None:
+    """None if the config asks for a sweep, through `hydra.mode`."""
+    try:
+        request = composer.request(overrides)
+    except InputError:  # a sweep's overrides, such as seed=0,1, do not make one run
+        with contextlib.suppress(InputError), hydra_errors():
+            shared = composer.loader.as_written(overrides, RunMode.MULTIRUN)
+            if shared.hydra.mode == RunMode.MULTIRUN:
+                return None
+        _refuse_sweep_options(overrides)
+        raise
+    if request.is_sweep:
+        return None
+    _refuse_sweep_options(overrides)
+    return request
+
+
+def _refuse_sweep_options(overrides: list[str]) -> None:
+    for key in map(key_of, overrides):
+        if key in ("hydra/launcher", "hydra/sweeper"):
+            raise InputError(f"{key} applies to sweeps only: add -m, even for one job.")
 
 
 def _undashed(argument: str) -> str:
@@ -85,10 +102,8 @@ def _show(
         print(dump_yaml(values).rstrip() if isinstance(values, dict) else values)
     elif args.cfg:
         hydra.show_cfg("config", overrides, args.cfg, args.package, args.resolve)
-    elif args.info:
-        hydra.show_info(args.info, "config", overrides)
     else:
-        hydra.shell_completion("config", overrides)
+        hydra.show_info(args.info, "config", overrides)
 
 
 if __name__ == "__main__":

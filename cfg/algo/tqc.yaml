@@ -4,7 +4,7 @@ defaults:
   - _self_
 
 name: tqc
-alpha: auto # or a number, for a fixed temperature
+alpha: auto # or a number, for a fixed temperature in units of the task's reward
 initial_alpha: ${presets.algo.initial_alpha}
 alpha_lr: ${presets.algo.alpha_lr}
 target_entropy_per_action: ${presets.algo.target_entropy_per_action}

@@ -54,6 +54,7 @@ _SPECS = {
     "ppo": AlgorithmSpec("ppo", "pql_hydra.algorithms.ppo:PPOAlgorithm"),
     "distill": AlgorithmSpec("distill", "pql_hydra.algorithms.distill:DistillAlgorithm"),
 }
+SHIPPED_NAMES = tuple(_SPECS)
 
 
 def get_algorithm_spec(name: str) -> AlgorithmSpec:
@@ -67,3 +68,12 @@ def spec_of(algo: Mapping[str, Any]) -> AlgorithmSpec:
     """The algorithm that an `algo` config group names: the user's own if it has a `target`."""
     name = str(algo.get("name", ""))
     return AlgorithmSpec(name, algo["target"]) if algo.get("target") else get_algorithm_spec(name)
+
+
+def shipped_base(cls: type) -> str | None:
+    """The name of the nearest shipped algorithm that `cls` is, or derives from."""
+    for ancestor in cls.__mro__:
+        for spec in _SPECS.values():
+            if spec.target == f"{ancestor.__module__}:{ancestor.__qualname__}":
+                return spec.name
+    return None

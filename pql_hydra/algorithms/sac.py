@@ -48,9 +48,11 @@ class SACAlgorithm(Algorithm):
         return MLPSACModel.from_settings(spec, cfg)
 
     def alpha(self) -> Tensor:
+        """In units of a batch's rewards. A fixed one is scaled as `task.reward_scale=auto` scales
+        them, so that entropy keeps the weight beside the task's reward that the user gave it."""
         if self.learns_alpha:
             return self.log_alpha.detach().exp()
-        return torch.full_like(self.log_alpha, self.settings.alpha)
+        return torch.full_like(self.log_alpha, self.settings.alpha) * self.reward_factor
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
         return self.model.sample_actions(obs, noise)
@@ -81,7 +83,7 @@ class SACAlgorithm(Algorithm):
         metrics = {
             "policy/loss": loss,
             "policy/entropy": entropy,
-            "policy/alpha": self.alpha(),
+            "policy/alpha": self.alpha() / (1.0 if self.learns_alpha else self.reward_factor),
             "policy/action_saturation": saturation(action),
         }
         if self.learns_alpha:

@@ -37,6 +37,7 @@ class Request:
     values: dict[str, Any]
     folder: Path
     given: Mapping[str, str] = field(default_factory=dict)  # what the user set, as it was typed
+    is_sweep: bool = False  # whether a file or an override set `hydra.mode` to MULTIRUN
 
 
 class Composer:
@@ -57,11 +58,14 @@ class Composer:
         self, arguments: Sequence[str], values: Mapping[str, Any] | None = None
     ) -> list[str]:
         """Overrides from a config file's `values`, then the user's `arguments`."""
-        options = self.loader.get_group_options
+        with hydra_errors():
+            options = self.loader.options(arguments)
         given = [typed.tidy(argument, options) for argument in arguments]
         values = with_inherited(upgraded_config(values or {}), given)
         from_file = typed.from_mapping(values, options, given)
-        return [typed.tidy(override, options) for override in from_file] + given
+        from_file = [typed.tidy(override, options) for override in from_file]
+        with hydra_errors():
+            return self.loader.with_groups_added(from_file + given)
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         with hydra_errors():
@@ -69,17 +73,19 @@ class Composer:
 
     def request(self, overrides: Sequence[str]) -> Request:
         given = {typed.key_of(item): item.partition("=")[2].strip("'") for item in overrides}
-        resuming = given.get("resume", "null") != "null"  # then the saved config judges the keys
-        cfg = self.compose(typed.forced(overrides) if resuming else overrides)
+        resuming = given.get("resume", "null") != "null"
+        if resuming:  # then the saved config judges the keys
+            overrides = typed.forced(overrides, self.loader.options(overrides))
+        cfg = self.compose(overrides)
         with hydra_errors(), as_current(cfg):
-            text = OmegaConf.to_yaml(cfg)
+            text = repr(OmegaConf.to_container(cfg))
             if used := [key for key in BY_MACHINE if f"${{{key}}}" in text]:
                 settled = dict(flatten(resolve(job_values(cfg)).model_dump()))
                 for key in used:
                     OmegaConf.update(cfg, key, settled[key])
             folder = Path(str(cfg.hydra.run.dir)).expanduser().resolve()
             cfg.hydra.runtime.output_dir = escaped(str(folder))
-            return Request(job_values(cfg), folder, given)
+            return Request(job_values(cfg), folder, given, cfg.hydra.mode == RunMode.MULTIRUN)
 
 
 def job_values(cfg: DictConfig) -> dict[str, Any]:

@@ -4,21 +4,23 @@ through it too, so every interpolation sees the value that runs."""
 from __future__ import annotations
 
 import contextlib
+import itertools
 from typing import Any, Iterator, Sequence
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import ConfigCompositionException
+from hydra.errors import ConfigCompositionException, HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from pql_hydra.config.overrides import check_keys, forced, is_choice, key_of
+from pql_hydra.config.overrides import GROUPS, check_keys, forced, is_choice, key_of
+from pql_hydra.config.own_algorithm import OwnAlgorithm, with_keys
 from pql_hydra.config.presets import drop_unused, fill_in
 from pql_hydra.config.references import check_references
-from pql_hydra.config.resolve import hardware_preset
+from pql_hydra.config.resolve import hardware_preset, prepare_simulator
 from pql_hydra.core.errors import InputError
-from pql_hydra.core.hydra_access import BasicSweeper, ConfigLoader, plain
+from pql_hydra.core.hints import other_name_hint
+from pql_hydra.core.hydra_access import BasicSweeper, ConfigLoader, Merge, override_parser, plain
 from pql_hydra.core.settings import flatten
 from pql_hydra.runtime.schedule import with_counts
 
@@ -27,18 +29,25 @@ class Loader(ConfigLoader):
     def load_configuration(
         self, config_name: str | None, overrides: list[str], run_mode: RunMode, *_: Any, **__: Any
     ) -> DictConfig:
-        cfg = typed = self.as_written(overrides, run_mode)
+        cfg = typed = self._first_look(overrides, run_mode)
         if run_mode == RunMode.MULTIRUN:  # what the jobs share is read from the first of them
-            overrides = self.jobs(overrides, typed)[0]
-            cfg = self.as_written(overrides := forced(overrides), RunMode.RUN)
+            overrides = forced(self.jobs(overrides, typed)[0], self.options(overrides))
+            cfg = self.as_written(overrides, RunMode.RUN)
         for group in ("algo", "task", "sim", "topology"):
             if not OmegaConf.is_dict(cfg.get(group)):
                 raise InputError(f"{group}={cfg.get(group)}: must name one of the group's options.")
+        if isinstance(cfg.get("checkpoint"), str):
+            raise InputError(f"checkpoint is a group of keys. {other_name_hint('checkpoint', ())}")
         name = choice = cfg.hydra.runtime.choices["preset"]
+        again, merge = choice == "auto", None
         if choice == "auto":  # which a file may have set as a plain key
             choice = str(cfg.preset).lower()
             name = choice if choice != "auto" else hardware_preset(cfg)
-            cfg = self.as_written([*overrides, f"preset={name}"], RunMode.RUN)
+        if target := cfg.algo.get("target"):
+            prepare_simulator(cfg)  # as the class imports torch
+            again, merge = True, OwnAlgorithm(str(target), name, _algo_keys(overrides)).merge
+        if again:
+            cfg = self.as_written([*overrides, f"preset={name}"], RunMode.RUN, merge)
         cfg.preset, cfg.hydra.runtime.choices["preset"] = name, choice
         cfg.hydra.overrides = typed.hydra.overrides
         unresolved: Any = OmegaConf.to_container(typed.hydra.job)
@@ -54,29 +63,79 @@ class Loader(ConfigLoader):
                     cfg.topology = with_counts(sizes)["topology"]
         return cfg
 
-    def as_written(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
+    def _first_look(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
+        """`as_written`, but beside an `algo.target`, it lets through keys that no file has."""
+        try:
+            return self.as_written(overrides, mode)
+        except InputError:
+            keys = _algo_keys(overrides)
+            if not keys:
+                raise
+            cfg = self.as_written(
+                overrides, mode, lambda files, chosen: with_keys(files.merge(chosen), keys)
+            )
+            if not OmegaConf.select(cfg, "algo.target"):
+                raise
+            return cfg
+
+    def as_written(
+        self, overrides: Sequence[str], mode: RunMode, merge: Merge | None = None
+    ) -> DictConfig:
         """What Hydra alone composes. A sweep's own config leaves out what only its jobs have."""
         try:
             if mode == RunMode.RUN:
-                cfg = super().load_configuration("config", list(overrides), mode)
+                cfg = self.compose(overrides, mode, merge)
                 check_references(OmegaConf.to_container(cfg))
                 return cfg
-            shared = [x for x in overrides if is_choice(x) or key_of(x).startswith("hydra")]
-            cfg = super().load_configuration("config", shared, mode)
+            hydras = [x for x in overrides if key_of(x).startswith("hydra")]
+            choices = self._choices(overrides)
+            cfg = self.compose([x for x in overrides if x in choices or x in hydras], mode)
         except ConfigCompositionException:
-            cfg = super().load_configuration("config", list(filter(is_choice, overrides)), mode)
-            check_keys(overrides, cfg)
+            cfg = self.compose(self._choices(overrides), mode, merge)
+            check_keys(overrides, cfg, self.options(overrides))
             raise
-        cfg.hydra.overrides.task = [x for x in overrides if not key_of(x).startswith("hydra")]
+        cfg.hydra.overrides.task = [x for x in overrides if x not in hydras]
         return cfg
+
+    def with_groups_added(self, overrides: Sequence[str]) -> list[str]:
+        """Puts a + before each group that no defaults list names, such as `experiment`."""
+        choices, options = self._choices(overrides), self.options(overrides)
+        unsure = [x for x in choices if x[0] not in "+~" and key_of(x) not in GROUPS]
+        unsure = [x for x in unsure if options(key_of(x)) and not x.startswith("hydra")]
+        if not unsure:
+            return list(overrides)
+        # One group's file may name another, so Hydra is asked which of the spellings it takes.
+        tried = {x: f"{key_of(x)}={_one_option(x, options(key_of(x)))}" for x in unsure}
+        for count in range(len(unsure)):
+            for added in itertools.combinations(unsure, count):
+                trial = [f"+{tried[x]}" if x in added else tried.get(x, x) for x in choices]
+                with contextlib.suppress(HydraException):
+                    self.compute_defaults_list("config", trial, RunMode.MULTIRUN)
+                    return [f"+{x}" if x in added else x for x in overrides]
+        return [f"+{x}" if x in unsure else x for x in overrides]
+
+    def _choices(self, overrides: Sequence[str]) -> list[str]:
+        """The overrides that decide which files are read."""
+        options = self.options(overrides)
+        return [x for x in overrides if is_choice(x, options) or key_of(x) == "hydra.searchpath"]
 
     def jobs(self, overrides: Sequence[str], sweep: DictConfig) -> list[list[str]]:
         """The overrides of each job, less any range that a sweeper will search."""
         params = sweep.hydra.sweeper.get("params") or {}
         lines = {key_of(x): x for x in [*(f"{k}={v}" for k, v in params.items()), *overrides]}
-        parsed = OverridesParser.create(self).parse_overrides(list(lines.values()))
+        parsed = override_parser(self).parse_overrides(list(lines.values()))
         known = [x for x in parsed if x.is_discrete_sweep() or not x.is_sweep_override()]
         return BasicSweeper.split_arguments(known, None)[0]
+
+
+def _algo_keys(overrides: Sequence[str]) -> list[str]:
+    return [key_of(x) for x in overrides if x.startswith("algo.")]
+
+
+def _one_option(override: str, options: Sequence[str]) -> str:
+    """The option that it picks, or one that stands in for those of a sweep."""
+    first = override.partition("=")[2].split(",")[0]
+    return first if first in options else options[0]
 
 
 @contextlib.contextmanager

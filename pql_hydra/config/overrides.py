@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from pathlib import Path
 from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.config.yaml_file import escaped
 from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.hints import key_hint, other_task_hint
+from pql_hydra.core.hydra_access import override_parser
 from pql_hydra.core.migration import LATER_KEYS
 from pql_hydra.core.settings import flatten
 
@@ -26,15 +28,18 @@ def key_of(override: str) -> str:
     return override.partition("=")[0].lstrip("+~")
 
 
-def is_choice(override: str) -> bool:
-    """Whether it picks an option of a group."""
+def is_choice(override: str, options: Options) -> bool:
+    """Whether it picks an option of a group, which may be one of the user's own."""
     key = key_of(override)
-    return key in (*GROUPS, "experiment") or "/" in key
+    if key in GROUPS or "/" in key or "@" in key:
+        return True
+    is_word = re.fullmatch(r"[\w-]+", key) and key != "hydra"
+    return bool(is_word and not override.startswith("{", override.find("=") + 1) and options(key))
 
 
-def forced(overrides: Iterable[str]) -> list[str]:
+def forced(overrides: Iterable[str], options: Options) -> list[str]:
     """The same, but adding any key that the config lacks."""
-    return [x if x[0] in "+~" or is_choice(x) else f"++{x}" for x in overrides]
+    return [x if x[0] in "+~" or is_choice(x, options) else f"++{x}" for x in overrides]
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -69,15 +74,15 @@ def tidy(override: str, options: Options) -> str:
     head, equals, value = override.partition("=")
     if not equals and not head.startswith("~"):
         raise InputError(f"Cannot read {override!r}: write KEY=VALUE, with no spaces around '='.")
-    if head == "logger.name" and value.lower() not in options("logger"):
+    names = value[1:-1] if re.fullmatch(r"(['\"])[^'\"]*\1", value) else value
+    if head == "logger.name" and names.lower() not in options("logger"):
         raise InputError(f"{override}: must be wandb, tensorboard or none. name=TEXT names a run.")
-    if head.lstrip("+") == "experiment":
-        names = ",".join(_option("experiment", name, options) for name in value.split(","))
-        return f"+experiment={names}"
     if head in (f"{group}.name" for group in GROUPS) and head != "task.name":
         head = head.partition(".")[0]  # a name alone would mislabel another option's settings
-    if head in GROUPS and "(" not in value:
-        return f"{head}=" + ",".join(_option(head, v.strip(), options) for v in value.split(","))
+    group = head.lstrip("+")
+    is_plain = re.fullmatch(r"[\w-]+", group) and re.fullmatch(r"[\w, -]+", names)
+    if (head in GROUPS and "(" not in names) or (is_plain and is_choice(override, options)):
+        return f"{head}=" + ",".join(_option(group, x.strip(), options) for x in names.split(","))
     if head == "name" and value != "null" and value[:1] not in "'\"" and "," not in value:
         return f"name={literal(value)}"  # 007 and [draft] are text
     if head.startswith(OPEN_PREFIXES):
@@ -140,20 +145,28 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
     return picks + settings
 
 
-def check_keys(overrides: Iterable[str], cfg: DictConfig) -> None:
-    """Refuse a key that the config does not have, offering the nearest ones."""
+def keys_of(cfg: DictConfig) -> set[str]:
+    """The dotted keys that apply to the chosen options."""
     raw: Any = OmegaConf.to_container(cfg)
-    known = {key for key, _ in flatten(raw) if not key.startswith(("hydra", "presets"))}
+    values = dict(flatten(raw))
+    unused = {"algo.without", *values.get("algo.without", ())}
+    return {key for key in values if not key.startswith(("hydra", "presets"))} - unused
+
+
+def check_keys(overrides: Iterable[str], cfg: DictConfig, options: Options) -> None:
+    """Refuse a key that the config does not have, offering the nearest ones."""
+    known = keys_of(cfg)
     parents = {"task.kwargs", "task.presets"} | {key.rpartition(".")[0] for key in known}
     for override in overrides:
         key = key_of(override)
         if override[0] in "+~" or key.startswith("hydra") or key in known or key in parents:
             continue
-        same_leaf = sorted(name for name in known if name.endswith(f".{key}"))
-        hint = f"Did you mean {' or '.join(same_leaf)}?" if same_leaf else suggest(key, known)
+        if is_choice(override, options):
+            continue
+        hint = key_hint(key, known)
         group, _, leaf = key.partition(".")
         if f"{group}.name" in known:
-            hint = f"{group}={raw[group]['name']} has no {leaf}. {hint}"
+            hint = f"{group}={cfg[group].name} has no {leaf}. {hint}"
         raise InputError(f"Unknown key {key}. {hint}")
 
 
@@ -161,14 +174,15 @@ def _option(group: str, name: str, options: Options) -> str:
     valid = options(group)
     matches = [option for option in valid if option.lower() == name.lower()]
     if not matches:
-        gym = " For a Gymnasium id, use task=gym task.id=ID." if "-v" in name else ""
-        raise InputError(f"Unknown option {group}={name}. {suggest(name, valid)}{gym}")
+        hint = other_task_hint(name) if group == "task" else ""
+        raise InputError(f"Unknown option {group}={name}. {hint or suggest(name, valid)}")
     return name if name in matches else matches[0]
 
 
+@functools.lru_cache(maxsize=1024)
 def _parses(override: str) -> bool:
     try:
-        OverridesParser.create().parse_override(override)
+        override_parser().parse_override(override)
     except HydraException:
         return False
     return True

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-from typing import Any, Collection, Mapping, cast
+import math
+from typing import Any, Collection, cast
 
 from omegaconf import DictConfig, OmegaConf, open_dict
 
+from pql_hydra.config.overrides import keys_of
 from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.hints import other_name_hint
 from pql_hydra.core.settings import flatten
 
 WORD = "preset"  # a value that stands for ${presets.KEY}
 FEWEST_TRANSITIONS_PER_UPDATE = 4
+UPDATES_PER_SHORT_TICK = 6
 
 
 def drop_unused(cfg: DictConfig, root: DictConfig, typed: Collection[str]) -> None:
@@ -18,7 +22,8 @@ def drop_unused(cfg: DictConfig, root: DictConfig, typed: Collection[str]) -> No
     values, defaults = (dict(flatten(cast(Any, OmegaConf.to_container(x)))) for x in (cfg, root))
     for key in values.get("algo.without", ()):
         if key in typed or values.get(key) != defaults.get(key):
-            raise InputError(f"{key} does not apply to algo={cfg.algo.name}.")
+            hint = other_name_hint(key, keys_of(cfg))
+            raise InputError(f"{key} does not apply to algo={cfg.algo.name}. {hint}".rstrip())
         group, _, leaf = key.partition(".")
         with open_dict(cfg[group]):
             cfg[group].pop(leaf, None)
@@ -50,41 +55,43 @@ def fill_in(cfg: DictConfig, shipped: Collection[str]) -> None:
     following = [
         k for k, x in values.items() if "${presets." in str(x) or (k in table and x == WORD)
     ]
-    given = {**chosen, **{key: x for key, x in values.items() if key not in following}}
-    changes = {**_companions(given, table), **chosen}
+    defaults = {**table, **chosen}
     if cfg.get("max_steps") is not None:  # a budget of steps lifts that of seconds
-        changes["max_seconds"] = None
-        if "topology.transitions_per_update" not in given:
-            changes = {**_for_steps(cfg.max_steps, {**table, **changes}), **changes}
-    for key, value in changes.items():
-        OmegaConf.update(cfg.presets, key, value)
+        defaults["max_seconds"] = None
+    for key, value in defaults.items():
+        if value is not table[key]:
+            OmegaConf.update(cfg.presets, key, value)
+    if "transitions_per_update" in cfg.topology:
+        _fit_to_short_budget(cfg, chosen)
     for key in following:
-        OmegaConf.update(cfg, key, OmegaConf.select(cfg, key), merge=False)
+        is_direct = key in table and values[key] in (WORD, f"${{presets.{key}}}")
+        source = f"presets.{key}" if is_direct else key  # which spares parsing the reference
+        OmegaConf.update(cfg, key, OmegaConf.select(cfg, source), merge=False)
     del cfg["presets"]
     cfg.task.pop("presets", None)
 
 
-def _companions(given: Mapping[str, Any], table: Mapping[str, Any]) -> dict[str, Any]:
-    """Defaults that keep the meaning of a value that was chosen without its companion key."""
-    defaults: dict[str, Any] = {}
-    if "algo.gamma" in given:
-        defaults["algo.horizon_growth_updates"] = None
-    if "algo.top_quantiles_to_drop_per_net" in given:
-        defaults["algo.num_quantiles"] = 25
-    if "algo.lr_final_scale" in given or "algo.lr_decay_updates" in given:
-        defaults["algo.lr_halving_updates"] = None
-    if given.get("algo.alpha", "auto") not in ("auto", 0):  # which is in units of the reward
-        defaults["task.reward_scale"] = table["reward_scale_beside_fixed_alpha"]
-    return defaults
+def _fit_to_short_budget(cfg: DictConfig, chosen: Collection[str]) -> None:
+    """`max_steps` may be too few for `fewest_updates` at the usual ratio. The default ratio then
+    falls, and the default tick shrinks with whichever ratio runs. `chosen` are the task's own."""
+    defaults = cfg.presets.topology
+    steps, fewest = _positive(cfg.get("max_steps")), _positive(cfg.presets.fewest_updates)
+    if not steps or not fewest:
+        return
+    wanted = max(steps / fewest, FEWEST_TRANSITIONS_PER_UPDATE)
+    if wanted >= _positive(defaults.transitions_per_update):
+        return
+    if "topology.transitions_per_update" not in chosen:
+        defaults.transitions_per_update = wanted
+    tick = round(UPDATES_PER_SHORT_TICK * _positive(cfg.topology.transitions_per_update))
+    usual = _positive(defaults.transitions_per_tick)
+    if 0 < tick < usual and "topology.transitions_per_tick" not in chosen:
+        defaults.transitions_per_tick = tick
 
 
-def _for_steps(steps: Any, table: Mapping[str, Any]) -> dict[str, Any]:
-    """A budget of steps may be too short for the usual update ratio."""
-    defaults: dict[str, Any] = {}
-    usual, fewest = table["topology.transitions_per_update"], table["fewest_updates"]
-    if all(isinstance(x, (int, float)) and x > 0 for x in (steps, usual, fewest)):
-        wanted = max(steps / fewest, FEWEST_TRANSITIONS_PER_UPDATE)
-        if wanted < usual:
-            defaults["topology.transitions_per_update"] = wanted
-            defaults["topology.transitions_per_tick"] = round(6 * wanted)
-    return defaults
+def _positive(value: Any) -> float:
+    """0 for anything but a positive number. `resolve` says what is wrong with it."""
+    try:
+        return float(value) if 0 < float(value) < math.inf else 0.0
+    except (TypeError, ValueError, OverflowError):
+        return 0.0

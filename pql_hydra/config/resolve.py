@@ -81,12 +81,17 @@ def hardware_preset(values: Any) -> str:
     device = str(values["topology"].get("actor_device") or values["device"]).lower()
     if device != "auto":
         return "gpu" if device.startswith("cuda") else "cpu"
-    with contextlib.suppress(InputError, OmegaConfBaseException):  # as asking may import torch
+    prepare_simulator(values)  # as asking may import torch
+    return "gpu" if has_cuda() else "cpu"
+
+
+def prepare_simulator(values: Any) -> None:
+    """Imports any simulator that has to come before torch. The keys need not be valid yet."""
+    with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
         task = {key: values["task"].get(key) for key in ("name", "target", "library", "id")}
         room = dict.fromkeys(("max_contacts", "max_constraints"), 1)  # which follow the preset
         sim = {key: room.get(key) or values["sim"][key] for key in values["sim"]}
         backend_of(TaskSettings.model_construct(**task), OpenSimSettings.parse(sim)).prepare()
-    return "gpu" if has_cuda() else "cpu"
 
 
 def _located(path: str) -> str:

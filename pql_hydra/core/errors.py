@@ -9,6 +9,7 @@ import re
 from typing import Iterable, Iterator
 
 DISK_ERRORS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS, errno.EIO, errno.ESTALE)
+LONGEST_LIST = 400  # characters of names in a message
 OUT_OF_MEMORY = re.compile("can't allocate memory|out of memory|bad_alloc")
 
 
@@ -21,12 +22,16 @@ class TrainingError(RuntimeError):
 
 
 def suggest(name: str, valid: Iterable[str]) -> str:
-    """A sentence giving the valid names nearest to `name`, or all of them if none is near."""
+    """A sentence giving the valid names nearest to `name`, or all of them if they are few."""
     by_lower = {option.lower(): option for option in valid}
     near = difflib.get_close_matches(name.lower(), by_lower, n=3, cutoff=0.6)
     if near:
         return f"Did you mean {' or '.join(by_lower[option] for option in near)}?"
-    return f"Valid names: {', '.join(sorted(by_lower.values()))}."
+    every = ", ".join(sorted(by_lower.values()))
+    if len(every) <= LONGEST_LIST:
+        return f"Valid names: {every}."
+    near = difflib.get_close_matches(name.lower(), by_lower, n=5, cutoff=0)
+    return f"The nearest of {len(by_lower)} names: {', '.join(by_lower[x] for x in near)}."
 
 
 @contextlib.contextmanager

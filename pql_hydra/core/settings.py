@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from typing_extensions import Annotated
 
 from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.core.hints import other_name_hint
 
 S = TypeVar("S", bound="Settings")
 
@@ -36,7 +37,11 @@ class Settings(BaseModel):
             owner: Any = cls
             for part in path[:-1]:
                 owner = owner.model_fields[part].annotation
-            return f"Unknown key {key}. {suggest(path[-1], owner.model_fields)}"
+            hint = suggest(path[-1], owner.model_fields)
+            if "algo" in cls.model_fields or prefix:  # a key of training, not of another command
+                group = key.rpartition(".")[0]
+                hint = other_name_hint(key, [f"{group}.{x}" for x in owner.model_fields]) or hint
+            return f"Unknown key {key}. {hint}"
         if problem["type"] == "missing":
             return f"{key} needs a value."
         reason = problem["msg"].replace("Value error, ", "").replace("Input should", "must")

@@ -121,13 +121,14 @@ def with_counts(values: Mapping[str, Any]) -> dict[str, Any]:
     worlds = Sizes.parse({"num_envs": values.get("num_envs")}).num_envs
     ratios = Topology.parse({**given, **dict.fromkeys(auto, 1)}, prefix="topology.")
     steps, value, policy = (getattr(ratios, key) for key in COUNTS)
-    if len(auto) == len(COUNTS):  # an update count that the user gave is meant for one step
+    if "actor_steps_per_tick" in auto:
         wanted = round(ratios.transitions_per_tick / worlds)
         steps = max(1, min(wanted, MAX_AUTO_STEPS, ratios.replay_capacity // worlds))
     if "value_updates_per_tick" in auto:
         value = _count(worlds * steps / ratios.transitions_per_update)
-        if "policy_updates_per_tick" not in auto:  # the critics must keep ahead of the policy
-            value = max(value, _count(policy * ratios.value_updates_per_policy_update))
+        lead = ratios.value_updates_per_policy_update
+        if policy > _count(value / lead):  # the critics must keep ahead of the policy
+            value = max(value, _count(policy * lead))
     if "policy_updates_per_tick" in auto:
         policy = _count(value / ratios.value_updates_per_policy_update)
     return {**values, "topology": {**given, **dict(zip(COUNTS, (steps, value, policy)))}}

@@ -7,7 +7,7 @@ import yaml
 from support.runs import ALGOS, ROOT, config_of, latest, small, train
 from support.wandb_files import wandb_runs
 
-from pql_hydra import InputError, get_algorithm_spec
+from pql_hydra import TQC, InputError, get_algorithm_spec
 from pql_hydra import train as train_command
 from pql_hydra.config.composer import CFG_DIR, Composer
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
@@ -57,6 +57,43 @@ def test_an_experiment_may_choose_the_algorithm_whose_key_is_typed(capsys):
 def test_an_experiment_in_multirun_mode_sweeps(name, count, jobs):
     train_command.main([f"+experiment={name}"])
     assert len({repr(job) for job in jobs.values()}) == count
+
+
+STUDY = "# @package _global_\nhydra:\n  mode: MULTIRUN\n  sweeper:\n    params:\n      seed: 0,1\n"
+
+
+@pytest.mark.parametrize(
+    ("keys", "count"),
+    [("+study=seeds", 2), ("study=Seeds algo=sac,td3", 4), ("--config=file.yaml", 2)],
+)
+def test_so_does_a_group_of_any_name(keys, count, jobs):
+    Path("file.yaml").write_text("study: seeds")
+    train_command.main([option("study/seeds", STUDY), "task=Pendulum", *keys.split()])
+    assert len({repr(job) for job in jobs.values()}) == count
+
+
+def test_a_sweep_may_run_over_a_group_of_any_name(jobs):
+    for name, tau in (("slow", 0.25), ("fast", 0.5)):
+        mine = option(f"pace/{name}", f"# @package _global_\nalgo:\n  tau: {tau}\n")
+    train_command.main([mine, "-m", "task=Pendulum", "pace=slow,fast"])
+    assert [job["algo"]["tau"] for job in jobs.values()] == [0.25, 0.5]
+
+
+def test_the_api_takes_a_group_of_any_name_and_refuses_a_sweep():
+    option("study/seeds", STUDY)
+    option("lab/ours", "# @package _global_\ndefaults:\n  - /pace: slow\n")
+    for name, tau in (("slow", 0.25), ("fast", 0.5)):
+        option(f"pace/{name}", f"# @package _global_\nalgo:\n  tau: {tau}\n")
+    for keys in ({"pace": "Fast"}, {"pace": "fast", "lab": "ours"}):
+        assert TQC("Pendulum", config_dir="mine", **keys).config["algo"]["tau"] == 0.5
+    with pytest.raises(InputError, match=r"is a sweep.*hydra\.mode=RUN"):
+        TQC("Pendulum", config_dir="mine", study="seeds")
+
+
+def test_a_file_that_is_edited_is_read_again():
+    for tau in (0.25, 0.75):  # of one length, and maybe within one tick of the file's clock
+        option("algo/mine", f"defaults: [sac]\ntau: {tau}\n")
+        assert config_of("task=Pendulum", "algo=mine", config_dir="mine").algo["tau"] == tau
 
 
 def test_the_headline_experiment_is_the_readmes_command():

@@ -21,9 +21,11 @@ from support.toys import toy
 from pql_hydra import InputError
 from pql_hydra import train as train_command
 from pql_hydra.config.composer import CFG_DIR, Composer
+from pql_hydra.config.references import check_references
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
+from pql_hydra.core.hints import OTHER_NAMES
 from pql_hydra.core.settings import flatten
 from pql_hydra.runtime.schedule import with_counts
 
@@ -110,6 +112,54 @@ def test_bad_input_is_named_and_leaves_nothing_behind(keys, message):
     with pytest.raises(InputError, match=message):
         train_command.main(small(*keys))
     assert not list(Path().iterdir())
+
+
+@pytest.mark.parametrize(
+    ("keys", "hint"),
+    [
+        ("algo.learning_rate=1e-3", "Did you mean algo.actor_lr or algo.critic_lr?"),
+        ("+algo.learning_rate=1e-3", "Did you mean algo.actor_lr or algo.critic_lr?"),
+        ("algo.buffer_size=9", "Did you mean topology.replay_capacity?"),
+        ("total_timesteps=9", "Did you mean max_steps? It counts the transitions"),
+        ("algo.n_steps=9", "Did you mean algo.n_step?"),
+        ("algo=ppo algo.n_steps=9", "Did you mean algo.horizon?"),
+        ("algo=ppo algo.batch_size=9", "Did you mean algo.minibatches? It is their number"),
+        ("algo=ppo agent.algorithm.desired_kl=1", "Did you mean algo.target_kl?"),
+        ("algo.n_epochs=9", "Here that is algo.epochs, which another algorithm has."),
+        ("task.env.numEnvs=9", "Did you mean num_envs?"),
+        ("algo.gama=0.9", "Did you mean algo.gamma?"),
+        ("headless=True", "Training opens no window."),
+        ("checkpoint=runs/a.pth", "resume=RUN continues a run"),
+        ("zzz=1", "--help lists the keys."),
+        ("+algo.zzz=1", "The nearest of"),
+        ("task=Isaac-Reach-Franka-v0", "use task=isaaclab task.id=Isaac-Reach-Franka-v0."),
+        ("task=Mjlab-Velocity-Flat-Unitree-Go1", "use task=mjlab task.id=Mjlab-Velocity"),
+        ("task=AnymalTerrain", "use task=isaacgym task.id=AnymalTerrain."),
+        ("task=anymal_c_flat", "use task=Velocity task.kwargs.model=FILE."),
+    ],
+)
+def test_another_librarys_name_gets_ours_in_a_short_message(keys, hint):
+    with pytest.raises(InputError) as refusal:
+        config_of("task=Pendulum", "preset=cpu", *keys.split())
+    assert hint in str(refusal.value) and len(str(refusal.value)) < 200
+
+
+def test_every_hint_offers_a_key_that_exists():
+    keys = {"logger", "hydra.run.dir", "task.kwargs"}
+    for algo in ("tqc", "td3", "ppo"):
+        keys |= dict(flatten(Composer().request([f"algo={algo}", "preset=cpu"]).values)).keys()
+    assert set(OTHER_NAMES) <= keys
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_references_chain_32_deep_in_either_order(step):
+    def chain(length):
+        links = [(f"a{i}", f"${{task.kwargs.a{i + 1}}}") for i in range(length)]
+        return {"task": {"kwargs": dict([*links, (f"a{length}", 1)][::step])}}
+
+    check_references(chain(32))
+    with pytest.raises(InputError, match="may chain 32 deep"):
+        check_references(chain(33))
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")

@@ -11,7 +11,6 @@ from support.runs import (
     latest,
     resume,
     rows,
-    small,
     train,
     trained_weights,
     trainer_of,
@@ -56,8 +55,8 @@ def test_updates_follow_transitions(preset, worlds):
     assert default[0][0] / default[0][1] == pytest.approx(default[1][0] / default[1][1], rel=0.05)
 
 
-def test_an_update_count_that_is_given_is_for_one_step():
-    assert counts("num_envs=64", "topology.value_updates_per_tick=9")[:2] == (64, 9)
+def test_an_update_count_leaves_the_steps_of_a_tick_alone():
+    assert counts("num_envs=64", "topology.value_updates_per_tick=9")[:2] == (1024, 9)
 
 
 @pytest.mark.parametrize(
@@ -79,22 +78,8 @@ def test_a_bad_ratio_is_named(value):
         counts(f"topology.transitions_per_update={value}")
 
 
-def test_a_number_of_dropped_quantiles_given_alone_is_out_of_25():
-    drop = "algo.top_quantiles_to_drop_per_net=9"
-    assert config_of("task=Pendulum", drop).algo["num_quantiles"] == 25
-    assert config_of("task=Pendulum", drop, "algo.num_quantiles=12").algo["num_quantiles"] == 12
-
-
-def test_a_schedule_or_a_temperature_given_alone_keeps_its_meaning():
-    assert config_of("task=Pendulum", "algo.lr_final_scale=1").algo["lr_halving_updates"] is None
-    assert config_of("task=Pendulum", "algo.alpha=0.2").task.reward_scale == 0.05
-    assert (
-        config_of("task=Pendulum", "algo.alpha=0.2", "task.reward_scale=2").task.reward_scale == 2
-    )
-
-
 def test_a_policy_count_given_alone_keeps_the_critics_ahead():
-    assert counts("num_envs=8", "topology.policy_updates_per_tick=4") == (8, 12, 4)
+    assert counts("num_envs=8", "topology.policy_updates_per_tick=4") == (128, 12, 4)
 
 
 def test_an_interrupted_run_whose_rates_follow_its_budget_resumes_exactly(monkeypatch):
@@ -164,6 +149,20 @@ def test_the_size_of_rewards_changes_nothing(algo, monkeypatch):
     )
 
 
+@pytest.mark.parametrize("algo", ["sac", "tqc"])
+def test_a_fixed_temperature_is_in_units_of_the_tasks_reward(algo, monkeypatch):
+    keys = f"algo={algo}", "task.reward_scale=auto"
+    usual, step = trained_weights(trainer_of(*keys, "algo.alpha=0.25"), 12), Pendulum.step
+
+    def scaled(self, action):
+        outcome = step(self, action)
+        return outcome._replace(reward=128 * outcome.reward)
+
+    monkeypatch.setattr(Pendulum, "step", scaled)
+    assert not differing(usual, trained_weights(trainer_of(*keys, "algo.alpha=32"), 12))
+    assert differing(usual, trained_weights(trainer_of(*keys, "algo.alpha=0.25"), 12))
+
+
 def test_rewards_that_are_all_zero_keep_the_weights_finite(monkeypatch):
     step = Pendulum.step
     monkeypatch.setattr(Pendulum, "step", lambda *args: step(*args)._replace(reward=torch.zeros(8)))
@@ -184,11 +183,10 @@ def test_evaluation_takes_under_a_twentieth_of_a_run(cost):
     assert 7 <= evaluations <= 121 and evaluations * cost < 30
 
 
-def test_the_horizon_grows_to_gammas_unless_gamma_is_given():
+def test_the_horizon_grows_to_gammas():
     keys = ["algo.horizon_growth_updates=16", "algo.n_step=1", "checkpoint.replay=true"]
     train("run", *keys, "log_every_seconds=0", "max_steps=120")
     logged = {row["value_updates"]: row["value/gamma"] for row in rows("run")}
     assert [logged[x] for x in (0, 8, 16, 20)] == pytest.approx([0.98, 0.9825, 0.99, 0.99])
     discounts = latest("run")["engine"]["replay"]["rows"][:, 5]
     assert [discounts.min(), discounts.max()] == pytest.approx([0.98, 0.99])
-    assert config_of(*small("algo.gamma=0.99")).algo["horizon_growth_updates"] is None

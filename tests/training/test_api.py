@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import threading
 from pathlib import Path
@@ -5,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hydra import compose, initialize_config_dir
+from hydra.core.config_store import ConfigStore
 from support.runs import ROOT, command, differing, latest, needs, python, rows, small, train
 
 import pql_hydra
@@ -46,6 +48,26 @@ def test_learning_twice_or_after_loading_equals_learning_once():
         assert not differing(once.agent.state_dict(), agent.agent.state_dict())
 
 
+@needs("gymnasium")
+@pytest.mark.parametrize("looked_at_first", [False, True])
+def test_a_budget_given_to_learn_gives_the_command_lines_run(looked_at_first):
+    keys = [key for key in small("task=gym", "task.id=Pendulum-v1") if "_per_tick" not in key]
+    train_command.main([*keys, "algo=sac", "hydra.run.dir=run"])
+    managed = SAC(overrides=[key for key in keys if key != "max_steps=160"])
+    held = managed.agent if looked_at_first else None
+    managed.learn(max_steps=160)
+    assert managed.config == latest(managed.run_dir)["config"] == latest("run")["config"]
+    assert not differing(latest("run")["agent"], (held or managed.agent).state_dict())
+
+
+@needs("gymnasium")
+def test_a_budget_given_to_learn_keeps_the_weights_that_the_user_set():
+    keys = small("task=gym", "task.id=Pendulum-v1", "max_steps=null")
+    agent = SAC(overrides=keys)
+    agent.agent.algorithm.log_alpha.data.fill_(3.0)
+    assert agent.learn(160).agent.algorithm.log_alpha.item() == pytest.approx(3.0, abs=0.1)
+
+
 def test_weights_set_by_the_user_are_the_ones_trained():
     agent = SAC(overrides=small())
     agent.agent.algorithm.log_alpha.data.fill_(3.0)
@@ -58,6 +80,7 @@ def test_mistakes_raise_input_error():
         (lambda: TQC.load("run"), "algo=sac does not suit TQC"),
         (lambda: TQC(task="Pendulum", num_env=3), "Did you mean num_envs"),
         (lambda: TQC(overrides=small()).learn(max_steps=-1), "max_steps=-1"),
+        (lambda: TQC(overrides=small()).learn(total_timesteps=9), "Did you mean max_steps"),
         (lambda: SAC(overrides=small(), run_dir="run").learn(), "already holds a run"),
         (lambda: TQC(**{"task.id": "HalfCheetah-v5"}), "Add task=gym"),
         (lambda: TQC(overrides=small("task.info_keys=[x]")), "task=gym only"),
@@ -81,6 +104,15 @@ def test_it_works_inside_another_hydra_app_and_off_the_main_thread(tmp_path):
         thread.join()
         assert compose("theirs").task == "their own"
     assert agents[0].summary["status"] == "finished"
+
+
+def test_another_apps_schema_called_config_is_not_applied_to_ours(monkeypatch):
+    store = ConfigStore.instance()
+    monkeypatch.setattr(store, "repo", dict(store.repo))
+    store.store("config", dataclasses.make_dataclass("Theirs", [("size", int, 1)]))
+    Path("mine/logger").mkdir(parents=True)
+    Path("mine/logger/quiet.yaml").write_text("name: none")  # so that nothing is cached
+    assert TQC(overrides=small("logger=quiet"), config_dir="mine").config["seed"] == 0
 
 
 def test_every_public_name_exists_and_is_in_the_manual():

@@ -49,6 +49,4 @@ topology:
 eval:
   episodes: 64
   every_seconds: auto
-# What the rules in docs/configuration.md use.
-reward_scale_beside_fixed_alpha: 0.05
-fewest_updates: 0
+fewest_updates: 0 # that a short max_steps should still give, by lowering transitions_per_update

@@ -10,5 +10,4 @@ topology:
   transitions_per_update: 43
 eval:
   episodes: 16
-reward_scale_beside_fixed_alpha: 1.0
 fewest_updates: 5000

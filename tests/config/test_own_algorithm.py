@@ -1,0 +1,125 @@
+"""A user's class starts from the settings of the shipped algorithm that it derives from."""
+
+from pathlib import Path
+
+import pytest
+from support.runs import config_of, differing, latest, small, train
+
+from pql_hydra import PPO, SAC, TD3, TQC, AlgorithmSettings, InputError, get_algorithm_spec
+from pql_hydra import train as train_command
+from pql_hydra.config.composer import CFG_DIR, Composer
+from pql_hydra.core.algorithm import Algorithm
+
+MANAGED = {"sac": SAC, "td3": TD3, "tqc": TQC, "ppo": PPO}
+Sac, Td3, Tqc, Ppo = (get_algorithm_spec(name).algorithm_class for name in MANAGED)
+
+
+class SameSac(Sac):
+    pass
+
+
+class SameTd3(Td3):
+    pass
+
+
+class SameTqc(Tqc):
+    pass
+
+
+class SamePpo(Ppo):
+    pass
+
+
+class WithKeys(Sac):
+    class Settings(Sac.Settings):
+        bonus: float = 0.5
+        initial_alpha: float = 1.0
+        alpha: float = 0.25
+
+
+class FromScratch(Algorithm):
+    class Settings(AlgorithmSettings):
+        bonus: float = 0.5
+
+
+def same(name):
+    return f"{__name__}:Same{name.capitalize()}"
+
+
+def option(text):
+    Path("mine/algo").mkdir(parents=True, exist_ok=True)
+    Path("mine/algo/mine.yaml").write_text(text)
+    return "mine"
+
+
+def unnamed(values):
+    return {**values, "algo": {**values["algo"], "name": None, "target": None}}
+
+
+@pytest.mark.parametrize("preset", ["cpu", "gpu"])
+@pytest.mark.parametrize("name", MANAGED)
+def test_a_subclass_that_changes_nothing_has_its_bases_config(name, preset):
+    keys = ["task=Pendulum", f"preset={preset}"]
+    mine, target = option(f"name: mine\ntarget: {same(name)}\n"), f"algo.target={same(name)}"
+    usual = unnamed(config_of(*keys, f"algo={name}").model_dump())
+    assert unnamed(config_of(*keys, "algo=mine", config_dir=mine).model_dump()) == usual
+    assert unnamed(config_of(*keys, target).model_dump()) == usual
+    assert unnamed(MANAGED[name](overrides=[*keys, target]).config) == usual
+
+
+@pytest.mark.parametrize("name", MANAGED)
+def test_and_its_bases_weights_also_from_its_saved_config(name):
+    mine = option(f"name: mine\ntarget: {same(name)}\n")
+    keys = [key for key in small(f"algo={name}", "max_steps=96") if key != f"algo={name}"]
+    train_command.main([f"--config-dir={mine}", *keys, "algo=mine", "hydra.run.dir=own"])
+    train_command.main(["--config=own/config.yaml", "hydra.run.dir=again"])
+    usual = latest(train("usual", f"algo={name}", "max_steps=96"))["agent"]
+    assert not differing(usual, latest("own")["agent"])
+    assert not differing(usual, latest("again")["agent"])
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("ddpg", f"defaults: [ddpg]\nname: mine\ntarget: {same('td3')}"),
+        ("tqc", f"defaults: [sac]\nname: mine\ntarget: {same('tqc')}"),
+        ("sac", (CFG_DIR / "algo/sac.yaml").read_text() + f"target: {same('sac')}"),
+    ],
+    ids=["on its base's variant", "on its base's base", "a copy"],
+)
+def test_its_file_may_build_on_a_shipped_one(name, text):
+    keys = ["task=Pendulum", "preset=gpu"]
+    own = config_of(*keys, "algo=mine", config_dir=option(text))
+    assert unnamed(own.model_dump()) == unnamed(config_of(*keys, f"algo={name}").model_dump())
+
+
+def test_overrides_win_over_its_file_then_its_declared_defaults_then_the_presets():
+    mine = option(f"name: mine\ntarget: {__name__}:WithKeys\nalpha: 0.125\ntau: 0.5\n")
+    algo = config_of("task=Pendulum", "algo=mine", "algo.tau=0.25", config_dir=mine).algo
+    usual = config_of("task=Pendulum", "algo=sac").algo
+    assert [algo[key] for key in ("tau", "alpha", "initial_alpha")] == [0.25, 0.125, 1]
+    assert algo["alpha_lr"] == usual["alpha_lr"]
+
+
+@pytest.mark.parametrize("cls", ["WithKeys", "FromScratch"])
+def test_its_own_keys_need_no_plus(cls):
+    keys = {"algo.target": f"{__name__}:{cls}", "algo.bonus": 2}
+    assert SAC("Pendulum", overrides=keys).config["algo"]["bonus"] == 2
+    target = f"algo.target={__name__}:{cls}"
+    assert config_of("task=Pendulum", "algo.bonus=2", target).algo["bonus"] == 2
+    assert config_of("task=Pendulum", "+algo.bonus=2", target).algo["bonus"] == 2
+    with pytest.raises(InputError, match=r"Unknown key algo\.bonsu\. Did you mean bonus"):
+        config_of("task=Pendulum", "algo.bonsu=2", target)
+
+
+def test_a_class_of_another_family_is_refused():
+    with pytest.raises(InputError, match="derives from sac, so it does not suit algo=ppo"):
+        config_of("task=Pendulum", "algo=ppo", f"algo.target={same('sac')}")
+
+
+def test_a_class_that_only_the_jobs_can_import_must_name_its_base():
+    mine = option("name: mine\ntarget: only_on_the_cluster:Mine\n")
+    with pytest.raises(InputError, match="PYTHONPATH"):
+        Composer(mine).request(["algo=mine"])
+    option("defaults: [sac]\nname: mine\ntarget: only_on_the_cluster:Mine\n")
+    assert Composer(mine).request(["algo=mine", "preset=cpu"]).values["algo"]["alpha_lr"] == 5e-3
