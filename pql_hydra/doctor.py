@@ -22,7 +22,7 @@ from pql_hydra.config.schema import Config
 from pql_hydra.core.command import FAILED, run_command
 from pql_hydra.core.errors import known_failures
 from pql_hydra.core.imports import installed
-from pql_hydra.envs.registry import SHIPPED, backend_of, has_mujoco
+from pql_hydra.envs.registry import SHIPPED, backend_of, mujoco_problem
 from pql_hydra.runs.folder import versions
 from pql_hydra.training import mode_report
 from pql_hydra.training.mode_comparison import compare_modes, run_in_child
@@ -105,7 +105,7 @@ def check_modes(overrides: list[str], device: str, config_dir: str | None) -> li
     tasks = [overrides]
     if not names_a_task(overrides):  # one in pure torch, and one that brings the simulator in
         tasks = [["task=Pendulum", *overrides]]
-        if has_mujoco() or installed("isaacgym"):
+        if mujoco_problem() is None or installed("isaacgym"):
             tasks.append(["task=Ant", *overrides])
     run = functools.partial(run_in_child, config_dir=config_dir)
     lines, problems = mode_report.machine_lines(device), []

@@ -98,7 +98,9 @@ def test_device_cuda_is_enough_and_the_block_names_nobody(mujoco, tasks, monkeyp
     monkeypatch.setattr(mode_report, "_driver", lambda: "555.1")
     monkeypatch.setattr("pql_hydra.config.resolve.resolve_device", lambda key, device: "cuda:0")
     for module in ("doctor", "envs.registry"):
-        monkeypatch.setattr(f"pql_hydra.{module}.has_mujoco", lambda: mujoco)
+        monkeypatch.setattr(
+            f"pql_hydra.{module}.mujoco_problem", lambda: None if mujoco else "none"
+        )
     monkeypatch.setattr(doctor, "installed", lambda module: False)
     monkeypatch.setattr(
         doctor,
