@@ -9,6 +9,9 @@ import os
 import signal
 import sys
 
+#: Child processes that share the terminal's Ctrl-C, and start through `run_command` too.
+WORKERS = ("pql_hydra.sweeps.job_worker", "pql_hydra.viewer.video")
+
 
 def exit_on_interrupt_if_command() -> None:
     """Does nothing to a program that merely imports the package."""
@@ -17,8 +20,9 @@ def exit_on_interrupt_if_command() -> None:
         frame = frame.f_back
     if frame.f_code.co_name != "_run_module_as_main":  # runpy's function for `python -m`
         return
-    is_ours = str(frame.f_locals.get("mod_name")).partition(".")[0] == "pql_hydra"
-    if is_ours and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+    module = str(frame.f_locals.get("mod_name"))
+    is_command = module.rpartition(".")[0] == "pql_hydra" or module in WORKERS
+    if is_command and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _exit)
 
 

@@ -11,7 +11,9 @@ from support.runs import ROOT
 from pql_hydra.core.imports import child_environment
 
 COMMANDS = sorted(
-    path.stem for path in (ROOT / "pql_hydra").glob("*.py") if "run_command(" in path.read_text()
+    ".".join(path.relative_to(ROOT / "pql_hydra").with_suffix("").parts)
+    for path in (ROOT / "pql_hydra").rglob("*.py")
+    if "run_command(main" in path.read_text() and path.name != "command.py"
 )
 
 
@@ -50,3 +52,12 @@ def test_a_program_that_imports_the_package_keeps_its_handler_and_hook():
         "assert sys.excepthook is sys.__excepthook__\n"
     )
     assert python("-m", "theirs.main") == (0, "", "")
+
+
+def test_a_simulators_process_still_gets_the_exception_and_so_can_close():
+    Path("sitecustomize.py").write_text(
+        "import atexit, signal\n"
+        "atexit.register(lambda: print(signal.getsignal(2) is signal.default_int_handler))\n"
+    )
+    Path("torch.py").write_text("raise SystemExit")  # which ends it early
+    assert python("-m", "pql_hydra.envs.remote")[1] == "True\n"
