@@ -39,7 +39,7 @@ class ExitStatus:
     def __init__(self) -> None:
         self._code: Any = None
         self._exit = sys.exit
-        sys.exit = self._record  # type: ignore[assignment]
+        sys.exit = self._record
 
     def _record(self, code: Any = None) -> NoReturn:
         if threading.current_thread() is threading.main_thread():
