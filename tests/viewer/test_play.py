@@ -105,7 +105,7 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
         page.get_by_role("button", name="Step", exact=True).click()
         eventually(lambda: int(reading("step")) == (step + 1) % 1000)
         page.set_viewport_size({"width": 1280, "height": 800})
-        for text in ("Pause", "Push", "Last episode", "actual velocity", "collision", "delay, s"):
+        for text in ("Pause", "Push", "Last episode", "actual velocity", "collision", "fell"):
             box = page.get_by_text(text).last.bounding_box()
             assert 0 <= box["y"] <= 800 - box["height"], text
         page.screenshot(path="page.png")
