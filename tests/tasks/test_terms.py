@@ -131,9 +131,8 @@ def test_terms_reach_the_console_the_log_and_the_report(slider, capsys):
     assert row["task/episodes"] > 1 and row["eval/mean_episodes"] == 0
     assert f"distance {row['eval/mean_distance']:.3g}" in capsys.readouterr().out
     report.main(["run"])
-    assert (
-        f"<td>metres</td><td>{row['eval/mean_metres']:.4g}" in Path("run/report.html").read_text()
-    )
+    cells = f"<td>metres (mean over steps)</td><td>{row['eval/mean_metres']:.4g}"
+    assert cells in Path("run/report.html").read_text()
 
 
 class Aware(Task):

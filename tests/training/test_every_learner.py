@@ -81,7 +81,7 @@ def test_a_teacher_sees_terms_that_the_student_lacks_and_sees_them_without_noise
     [
         (toy("Counter"), "has 1 actions, and this task has 2"),
         (["task.action_high=1"], "action_high"),
-        (["task=Cartpole", "task.action_low=-2", "task.action_high=2"], "other actions|observes"),
+        (["task=Cartpole"], "other actions|observes"),
         (["algo.teacher=nowhere"], "algo.teacher: There is no checkpoint"),
         (["algo.teacher=null"], "needs algo.teacher"),
     ],
