@@ -5,8 +5,10 @@ from types import SimpleNamespace
 
 import pytest
 import torch
+from support.fake_cuda import READ_VALUE
 from support.runs import ROOT, config_of, latest, needs, resume, rows, small, summary, train
 from support.toys import toy
+from support.trace import Trace
 
 from benchmarks.extremes import stress
 from pql_hydra import TrainingError
@@ -135,9 +137,13 @@ def test_warp_counts_dropped_contacts_and_goes_on(caplog):
 
     physics, flags = env_of("warp").physics, mujoco_warp.OverflowType
     physics._flags[0], physics._flags[2] = int(flags.HFIELD), int(flags.EPA_HORIZON)
-    for _ in range(3):
-        physics.step(torch.zeros(4, 8))
+    ctrl, traces = torch.zeros(4, 8), [Trace() for _ in range(3)]
+    for trace in traces:
+        with trace:
+            physics.step(ctrl)
         physics.check()
+    assert traces[0].operations == traces[1].operations  # so a step can be captured
+    assert all(func is not READ_VALUE for func, _ in traces[0].operations)
     assert (physics.steps_with_drops, physics.steps) == (2, 12)
     assert caplog.text.count("dropped contacts") == 1 and "2 of 4" in caplog.text
 
