@@ -87,7 +87,8 @@ def main(arguments: list[str]) -> None:
     from pql_hydra.viewer.browser import serve
 
     torch.set_num_threads(1)  # a run may be training beside it
-    with known_failures(), contextlib.closing(drawn_env(backend, keys.seed)) as env:
+    untrained = checkpoint is None  # then its keys are checked as a new run's are
+    with known_failures(), contextlib.closing(drawn_env(backend, keys.seed, untrained)) as env:
         serve(Session(env, checkpoint, keys.seed), backend.task.label, keys.host, keys.port)
 
 

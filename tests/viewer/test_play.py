@@ -13,7 +13,7 @@ import psutil
 import pytest
 import torch
 from support.play_page import eventually
-from support.robots import HEXAPOD_FILE, WALKER
+from support.robots import HEXAPOD, HEXAPOD_FILE, WALKER
 from support.runs import finish, needs, resume, start, train
 from support.toys import toy
 
@@ -149,6 +149,7 @@ def test_a_push_moves_an_untrained_robot():
         (["task=Pendulum", *toy("Counter")], "cannot be drawn"),
         ([], "checkpoint=RUN, or task=NAME"),
         (["task=Pendulum", "port=80000"], "port"),
+        (["task=Velocity", *HEXAPOD, "task.action_low=-2", "task.action_high=2"], "action_"),
     ],
 )
 def test_what_cannot_be_shown_gets_a_message(keys, message):
