@@ -60,6 +60,8 @@ class Job:
                     f"{self.folder.path} holds a run with another {changed[0]}. "
                     "Choose another hydra.sweep.dir."
                 )
+            # The run keeps the values that it started with, whatever the defaults are now.
+            self.record = {**self.record, **{x: earlier.get(x) for x in ("values", "defaults")}}
         if read_json(self.folder.summary).get("status") == "finished":
             write_json(self.file, {**self.record, "exit_status": 0})
             return

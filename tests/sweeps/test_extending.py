@@ -53,6 +53,7 @@ def test_a_stored_sweep_resumes_in_its_own_folders(workers):
 def test_a_job_is_not_taken_for_one_that_started_under_another_default(workers):
     sweep("algo=sac")
     as_version_0_1_stored_it({"seed": 7})
+    sweep("algo=sac")  # which skips it
     sweep("algo=sac", "seed=0")
     assert workers.started == [("0", "sac", 0), ("1", "sac", 0)]
 
