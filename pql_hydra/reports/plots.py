@@ -46,6 +46,8 @@ def learning_curves(
                 "linestyle": STYLES[index // 10 % len(STYLES)],
                 "marker": MARKERS[index % len(MARKERS)],
             }
+            if any(run.exploded for run in runs):  # its mean is only that of its survivors
+                look.update(linestyle=":", markerfacecolor="white")
             _draw_seeds(plot, runs, axis, look["color"], lower_is_better)
             if averaged := representative(runs):
                 _draw_mean(plot, averaged, axis, look)
@@ -94,7 +96,7 @@ def _draw_mean(plot: Any, runs: list[Run], axis: str, look: dict[str, str]) -> N
     last = [run.values[-1] for run in runs]
     end = np.mean([run.curve[axis][-1] for run in runs])
     error = half_width(last) if has_interval else None
-    plot.errorbar(end, np.mean(last), error, ms=9, mec="white", capsize=3, zorder=3, **look)
+    plot.errorbar(end, np.mean(last), error, ms=8, capsize=3, zorder=3, **look)
 
 
 def _caption(label: str, runs: list[Run]) -> str:
@@ -103,7 +105,7 @@ def _caption(label: str, runs: list[Run]) -> str:
     if averaged < len(runs):
         count = f"{averaged} of {count}"
     if exploded:
-        count += f"; {exploded} exploded"
+        count += f", survivors only: {exploded} exploded"
     return textwrap.fill(f"{label} ({count})", 90)
 
 

@@ -16,7 +16,7 @@ from pql_hydra.core.errors import InputError
 from pql_hydra.core.settings import flatten
 from pql_hydra.runs.evaluations import exploded_share, is_evaluation
 from pql_hydra.runs.folder import RunFolder, read_json
-from pql_hydra.runs.metrics import TERM, read_rows
+from pql_hydra.runs.metrics import SHARE, TERM, read_rows
 from pql_hydra.runs.recovery import saved_config
 from pql_hydra.sweeps.job import JOB_FILE
 from pql_hydra.sweeps.ledger import SWEEP_FILE, missing_jobs
@@ -27,8 +27,8 @@ IGNORED = ("seed", "resume", "log_every_seconds", "logger.", "checkpoint.", "eva
 MAX_POINTS = 300
 MARKS = ("metrics.jsonl", "run.json", JOB_FILE)  # any of which shows a run's folder
 RETURN = "eval/return"
-SHARE = "eval/share_"  # starts the key of a flag's share of episodes
-ABOUT_EXPLOSIONS = ("eval/exploded_share", "eval/bad_worlds")  # metrics that they do not spoil
+# Metrics that count explosions, and so are not spoilt by them.
+ABOUT_EXPLOSIONS = ("eval/exploded_share", "eval/bad_worlds", "train/exploded_share")
 AXES = ("env_steps", "seconds")
 BY_MACHINE = ("threads", "sim.threads")  # which count only if a sweep set them
 

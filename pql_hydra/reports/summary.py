@@ -50,6 +50,10 @@ def table(records: list[dict[str, Any]], metric: str = RETURN) -> list[list[str]
             return "none"
         return number(value) if half is None else f"{number(value)} ± {number(half)}"
 
+    def final(record: dict[str, Any]) -> str:
+        text = estimate(record["mean"], record["mean_ci95"])
+        return f"survivors only: {text}" if record["exploded"] and record["finished"] else text
+
     def share(key: str) -> list[str]:
         return [f"{x[key]} of {x['runs']}" for x in records]
 
@@ -64,9 +68,7 @@ def table(records: list[dict[str, Any]], metric: str = RETURN) -> list[list[str]
     }
     if any(x["exploded"] for x in records):
         columns["Exploded"] = share("exploded")
-    columns[f"Final {metric_name(metric)} (mean, 95% interval)"] = [
-        estimate(x["mean"], x["mean_ci95"]) for x in records
-    ]
+    columns[f"Final {metric_name(metric)} (mean, 95% interval)"] = list(map(final, records))
     if any(x["finished"] >= statistics.FEWEST_FOR_IQM for x in records):
         halves = [None if x["iqm_high"] is None else x["iqm_high"] - x["iqm"] for x in records]
         columns["IQM"] = [estimate(x["iqm"], half) for x, half in zip(records, halves)]

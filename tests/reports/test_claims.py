@@ -125,6 +125,7 @@ def test_an_explosion_is_a_failure_however_good_its_numbers(exploded, reported):
         ("algo=td3", "", "0"),
     ]
     assert [x["exploded"] for x in table] == ["0", "1", "1"] and out.count("exploded in 25%") == 2
+    assert "survivors only: 0.1" in out
     points = read_csv("sweep/Ant_eval_mean_error_points.csv")
     assert [x["eval/mean_error"] for x in points if x["exploded"] == "True"] == [""] * 3
 
