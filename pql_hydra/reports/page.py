@@ -22,6 +22,7 @@ section { margin-bottom: 2rem }
 table { border-collapse: collapse; margin: .6rem 0; display: block; overflow-x: auto }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: right }
 td { font-variant-numeric: tabular-nums }
+.results td + td { white-space: nowrap }
 th:first-child, td:first-child, .runs th, .runs td { text-align: left }
 .verdict { padding: .5rem .7rem; background: #eef3f9; border-left: 4px solid #1f77b4 }
 .left-out { max-height: 10rem; overflow-y: auto; background: #fdf3e7; overflow-wrap: anywhere }

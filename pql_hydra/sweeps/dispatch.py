@@ -77,7 +77,7 @@ class Dispatcher:
             if not stretches or stretches[-1][-1].number + 1 != entry.number:
                 stretches.append([])
             stretches[-1].append(entry)
-        results = {}
+        results: dict[int, JobReturn] = {}
         for stretch in stretches:
             returned = launcher.launch([x.overrides for x in stretch], stretch[0].number)
             results.update(zip(map(id, stretch), returned))

@@ -11,7 +11,7 @@ from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, run_job, setup_globals
 from omegaconf import DictConfig, open_dict
 
-from pql_hydra.core.errors import TrainingError
+from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.core.hydra_access import plain
 from pql_hydra.sweeps.ledger import Entry
 
@@ -23,7 +23,10 @@ def run(launcher: Any, entries: Sequence[Entry]) -> list[JobReturn | Exception]:
 
     keys, context = plain(launcher.ray_cfg), launcher.hydra_context
     if not ray.is_initialized():
-        ray.init(**{"object_store_memory": OBJECT_STORE_BYTES, **(keys["init"] or {})})
+        try:
+            ray.init(**{"object_store_memory": OBJECT_STORE_BYTES, **(keys["init"] or {})})
+        except ConnectionError as error:
+            raise InputError(f"The Ray cluster cannot be reached: {error}") from None
     remote = ray.remote(_run_there).options(**(keys["remote"] or {}))
     pending = []
     for entry in entries:
