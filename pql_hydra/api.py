@@ -43,6 +43,8 @@ class ManagedAgent:
     """
 
     algo_names: ClassVar[tuple[str, ...]]
+    #: What the config was composed from, until learning has settled its schedule.
+    _unstarted: tuple[Composer, list[str]] | None
 
     def __init__(
         self,
@@ -59,10 +61,12 @@ class ManagedAgent:
         from_file = read_yaml(Path(config).expanduser()) if config is not None else {}
         arguments, from_file = _arguments(task, keys, overrides, from_file)
         picked = [key for key, _ in leaves(from_file)] + [key_of(item) for item in arguments]
-        if not {"algo", "algo.name"} & set(picked):
-            arguments.insert(0, f"algo={self.algo_names[0]}")
         composer = Composer(config_dir)
-        arguments = composer.overrides(arguments, from_file)
+        is_picked = {"algo", "algo.name"} & set(picked) or composer.loader.is_chosen_by_a_file(
+            "algo", composer.overrides(arguments, from_file)
+        )
+        default = [] if is_picked else [f"algo={self.algo_names[0]}"]
+        arguments = composer.overrides([*default, *arguments], from_file)
         request = composer.request(arguments)
         if request.is_sweep:
             raise InputError(
@@ -85,8 +89,7 @@ class ManagedAgent:
         self._trainer: Trainer | None = None
         self._loaded: tuple[Agent, dict[str, Any]] | None = None
         self._owns_folder = False
-        #: What the config was composed from, until learning has settled its schedule.
-        self._unstarted: tuple[Composer, list[str]] | None = None
+        self._unstarted = None
 
     @classmethod
     def load(

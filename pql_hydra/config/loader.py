@@ -20,7 +20,14 @@ from pql_hydra.config.references import check_references
 from pql_hydra.config.resolve import hardware_preset, prepare_simulator
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.hints import other_name_hint
-from pql_hydra.core.hydra_access import BasicSweeper, ConfigLoader, Merge, override_parser, plain
+from pql_hydra.core.hydra_access import (
+    BasicSweeper,
+    ConfigLoader,
+    Merge,
+    hydra_errors,
+    override_parser,
+    plain,
+)
 from pql_hydra.core.settings import flatten
 from pql_hydra.runtime.schedule import with_counts
 
@@ -113,6 +120,15 @@ class Loader(ConfigLoader):
                     self.compute_defaults_list("config", trial, RunMode.MULTIRUN)
                     return [f"+{x}" if x in added else x for x in overrides]
         return [f"+{x}" if x in unsure else x for x in overrides]
+
+    def is_chosen_by_a_file(self, group: str, overrides: Sequence[str]) -> bool:
+        """Whether a file that `overrides` choose has `override /GROUP` in its defaults."""
+        others = [x for x in self._choices(overrides) if key_of(x) != group]
+        if all(key_of(x) in GROUPS for x in others):
+            return False
+        with hydra_errors():
+            found = self.compute_defaults_list("config", others, RunMode.MULTIRUN)
+        return group in found.overrides.override_choices
 
     def _choices(self, overrides: Sequence[str]) -> list[str]:
         """The overrides that decide which files are read."""

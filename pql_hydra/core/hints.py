@@ -64,6 +64,7 @@ OTHER_NAMES = {
 #: For keys whose value is not in the other libraries' units.
 UNITS = {
     "max_steps": "It counts the transitions of all environments together.",
+    "algo.gae_lambda": "It is the lambda of the advantages, not a rate for target networks.",
     "algo.minibatches": "It is their number, not their size.",
     "algo.initial_std": "It is a standard deviation, for actions from -1 to 1.",
     "topology.transitions_per_update": "It is the transitions collected for each value update.",

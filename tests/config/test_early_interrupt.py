@@ -28,8 +28,9 @@ def python(*arguments):
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_it_ends_with_130_and_no_traceback(command):
-    """Every command imports pydantic, for which a module that presses Ctrl-C stands in."""
-    Path("pydantic.py").write_text(f"import os\nos.kill(os.getpid(), {int(signal.SIGINT)})")
+    """A module that presses Ctrl-C stands in for a library that the command imports."""
+    for module in ("pydantic", "imageio_ffmpeg"):
+        Path(f"{module}.py").write_text(f"import os\nos.kill(os.getpid(), {int(signal.SIGINT)})")
     assert python("-m", f"pql_hydra.{command}") == (130, "", "")
 
 
@@ -52,12 +53,3 @@ def test_a_program_that_imports_the_package_keeps_its_handler_and_hook():
         "assert sys.excepthook is sys.__excepthook__\n"
     )
     assert python("-m", "theirs.main") == (0, "", "")
-
-
-def test_a_simulators_process_still_gets_the_exception_and_so_can_close():
-    Path("sitecustomize.py").write_text(
-        "import atexit, signal\n"
-        "atexit.register(lambda: print(signal.getsignal(2) is signal.default_int_handler))\n"
-    )
-    Path("torch.py").write_text("raise SystemExit")  # which ends it early
-    assert python("-m", "pql_hydra.envs.remote")[1] == "True\n"

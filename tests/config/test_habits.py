@@ -7,7 +7,7 @@ import yaml
 from support.runs import ALGOS, ROOT, config_of, latest, small, train
 from support.wandb_files import wandb_runs
 
-from pql_hydra import TQC, InputError, get_algorithm_spec
+from pql_hydra import TD3, TQC, InputError, get_algorithm_spec
 from pql_hydra import train as train_command
 from pql_hydra.config.composer import CFG_DIR, Composer
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
@@ -88,6 +88,11 @@ def test_the_api_takes_a_group_of_any_name_and_refuses_a_sweep():
         assert TQC("Pendulum", config_dir="mine", **keys).config["algo"]["tau"] == 0.5
     with pytest.raises(InputError, match=r"is a sweep.*hydra\.mode=RUN"):
         TQC("Pendulum", config_dir="mine", study="seeds")
+
+
+def test_such_a_group_may_choose_the_apis_algorithm():
+    option("study/paper", "# @package _global_\ndefaults:\n  - override /algo: ddpg\n")
+    assert TD3("Pendulum", config_dir="mine", study="paper").config["algo"]["name"] == "ddpg"
 
 
 def test_a_file_that_is_edited_is_read_again():
