@@ -41,7 +41,11 @@ SMALL = [
     *("num_envs=32", "algo.batch_size=64", "algo.warmup_steps=128", "eval.episodes=2"),
     *("topology.replay_capacity=4096", "algo.actor_hidden=[32,32]", "algo.critic_hidden=[32,32]"),
 ]
-FULL_UPDATES = ["topology.value_updates_per_tick=8", "topology.policy_updates_per_tick=8"]
+FULL_UPDATES = [
+    "topology.actor_steps_per_tick=1",
+    "topology.value_updates_per_tick=8",
+    "topology.policy_updates_per_tick=8",
+]
 
 
 def ticks(trainer: Trainer, with_actor: bool) -> Callable[[], float]:
