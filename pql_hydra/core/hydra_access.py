@@ -55,7 +55,12 @@ class _Copies:
         self._kept: dict[Hashable, bytes] = {}
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        kept = self._kept.pop(key, None) or pickle.dumps(make())
+        if (kept := self._kept.pop(key, None)) is None:
+            made = make()
+            try:
+                kept = pickle.dumps(made)
+            except pickle.PicklingError:  # in a cluster's job, Hydra has imported its plugins twice
+                return made
         self._kept[key] = kept
         for oldest in list(self._kept)[: -self._size]:
             self._kept.pop(oldest, None)
@@ -114,7 +119,9 @@ class ConfigFiles:
     def merge(self, files: list[ConfigFile]) -> DictConfig:
         def merge() -> DictConfig:
             hydras = ConfigLoaderImpl._compose_config_from_defaults_list
-            return hydras(self._loader, files, self._fresh())
+            cfg = hydras(self._loader, files, self._fresh())
+            OmegaConf.clear_cache(cfg)  # or every later run would get this one's ${now:...}
+            return cfg
 
         versions = tuple(self._repository.delegate.version(file.config_path) for file in files)
         if None in versions:
