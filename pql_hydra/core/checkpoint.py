@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import os
 import pickle
 import zipfile
@@ -29,7 +30,9 @@ def write_checkpoint(path: PathLike, content: Mapping[str, Any]) -> None:
         try:
             torch.save({"format": FORMAT, "format_version": FORMAT_VERSION, **content}, file)
         except RuntimeError as error:  # torch's zip writer hides a failed write behind its own
-            raise OSError(str(error.__context__ or error)) from error
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise OSError(errno.EIO, str(error)) from error
 
 
 def read_checkpoint(path: PathLike, map_location: Any = "cpu") -> dict[str, Any]:
@@ -39,15 +42,18 @@ def read_checkpoint(path: PathLike, map_location: Any = "cpu") -> dict[str, Any]
         raise InputError(f"There is no checkpoint file at {path}.")
     foreign = InputError(f"{path} is not a pql_hydra checkpoint.")
     try:
+        # All through one descriptor, as a run may put its next save in this one's place meanwhile.
         with path.open("rb") as file:
-            start, has_end = file.read(4), zipfile.is_zipfile(file)
-        if not has_end:
-            cut = InputError(f"{path} is truncated or damaged: it lacks a checkpoint's end.")
-            raise cut if b"PK\x03\x04".startswith(start) else foreign
-        with zipfile.ZipFile(path) as archive:  # torch writes checksums, and never reads them
-            if (entry := archive.testzip()) is not None:
-                raise ValueError(f"{entry} fails its checksum.")
-        content = torch.load(str(path), map_location=map_location, weights_only=True, mmap=True)
+            start = file.read(4)
+            if not zipfile.is_zipfile(file):
+                cut = InputError(f"{path} is truncated or damaged: it lacks a checkpoint's end.")
+                raise cut if b"PK\x03\x04".startswith(start) else foreign
+            with zipfile.ZipFile(file) as archive:  # torch writes checksums, and never reads them
+                if (entry := archive.testzip()) is not None:
+                    raise ValueError(f"{entry} fails its checksum.")
+            file.seek(0)
+            opened = f"/dev/fd/{file.fileno()}"  # torch maps a file only by name
+            content = torch.load(opened, map_location=map_location, weights_only=True, mmap=True)
     except InputError:
         raise
     except pickle.UnpicklingError:

@@ -20,7 +20,8 @@ def replacing(path: Path, suffix: str = "") -> Iterator[Path]:
         yield partial
         os.replace(partial, path)
     except OSError as error:
-        error.filename = str(path) if error.strerror else None  # a failed write names no file
+        if error.strerror:
+            error.filename = str(path)  # a failed write names no file
         raise
     finally:
         with contextlib.suppress(OSError):
