@@ -15,20 +15,21 @@ SHARE = 0.8  # of free memory
 
 def require_room(config: Config, spec: EnvSpec, compiled: bool) -> None:
     topology, on_policy = config.topology, isinstance(config, OnPolicyConfig)
-    needed = 0 if on_policy else replay_bytes(spec, topology.replay_capacity)
+    replay = 0 if on_policy else replay_bytes(spec, topology.replay_capacity)
+    needs = rollout_floats(config, spec) if on_policy else floats_needed(config, spec, compiled)
+    rest, keys = 4 * sum(needs.values()), max(needs, key=needs.__getitem__)
     for device in {x or config.device for x in (topology.value_device, topology.policy_device)}:
         room = SHARE * free_memory(device)
         has_room = f"{device} has room for {room / 1e9:,.1f} GB"
-        if needed > room:
+        if rest > room:
+            raise InputError(f"{keys}: this needs about {rest / 1e9:,.1f} GB, but {has_room}.")
+        if replay + rest > room:
+            fitting = int(0.9 * (room - rest) / replay_bytes(spec, 1))
             raise InputError(
-                f"topology.replay_capacity={topology.replay_capacity} needs "
-                f"{needed / 1e9:,.1f} GB, but {has_room}. "
-                f"topology.replay_capacity={int(0.9 * room / replay_bytes(spec, 1))} would fit."
+                f"topology.replay_capacity={topology.replay_capacity} needs {replay / 1e9:,.1f} "
+                f"GB, and the updates about {rest / 1e9:,.1f} GB ({keys}), but {has_room}. "
+                f"topology.replay_capacity={fitting} would fit."
             )
-        needs = rollout_floats(config, spec) if on_policy else floats_needed(config, spec, compiled)
-        if (total := 4 * sum(needs.values())) > room:
-            keys = max(needs, key=needs.__getitem__)
-            raise InputError(f"{keys}: this needs about {total / 1e9:,.1f} GB, but {has_room}.")
 
 
 def rollout_floats(config: Config, spec: EnvSpec) -> dict[str, int]:
