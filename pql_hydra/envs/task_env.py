@@ -174,7 +174,7 @@ class TaskEnv(Env):
         self.run_info.steps.fill_(steps)
 
     def flag_terms(self) -> set[str]:
-        return {*(self._flags or ()), *getattr(self.task, "_terminations", ())}
+        return set(self._flags or ())
 
     def check(self) -> None:
         if self.physics is not None:

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from pql_hydra.core.errors import InputError
 from pql_hydra.tasks.base import MujocoTask, Outcome, Physics
+from pql_hydra.tasks.fixed_conditions import fixed_conditions
 from pql_hydra.tasks.terms import (
     KEY,
     Curriculum,
@@ -50,11 +51,6 @@ class TermTask(MujocoTask):
         model = physics.model
         self._rest = self.tensor(model.key_qpos[0] if model.nkey else model.qpos0)
         self._logged: list[str] = []  # the events and curricula that return something
-
-    @classmethod
-    def randomized_terms(cls, changes: Mapping[str, Any] | None) -> list[str]:
-        """The names among `task.kwargs.terms` whose changes `task.randomize=false` would void."""
-        return _randomized(cls.terms, changes or {})
 
     @classmethod
     def check_changes(cls, changes: Any, randomize: bool) -> None:
@@ -114,20 +110,22 @@ class TermTask(MujocoTask):
         self.last_action, self.action = self.action, action.clone()
         self.act(self.action)
         reward, self.terminated, info = self.outcome()
-        for name, event in self._active_events().items():
-            if event.every is not None:
-                self._log(name, event, self.uniform(0, event.every) < self.dt)
+        with fixed_conditions(self.run_info):
+            for name, event in self._active_events().items():
+                if event.every is not None:
+                    self._log(name, event, self.uniform(0, event.every) < self.dt)
         self._draw_noise()
         logged = {name: getattr(self, f"_value_of_{name}") for name in self._logged}
         return Outcome(reward, self.terminated, {**info, **logged})
 
     def outcome(self) -> Outcome:
         rewards = {k: x.weight * self._row(k, x(self)) for k, x in self._rewards.items()}
-        ends = {name: self._row(name, term(self)) for name, term in self._terminations.items()}
-        metrics = {name: self._row(name, term(self)) for name, term in self._metrics.items()}
+        # Flags stay bool, by which evaluation knows them.
+        ends = {k: self._checked(k, x(self)).bool() for k, x in self._terminations.items()}
+        metrics = {k: self._checked(k, x(self)) for k, x in self._metrics.items()}
         nothing = torch.zeros(self.num_envs, device=self.device)
         reward = self.total_reward(torch.stack([nothing, *rewards.values()]))
-        terminated = torch.stack([nothing, *ends.values()]).bool().any(0)
+        terminated = torch.stack([nothing.bool(), *ends.values()]).any(0)
         return Outcome(reward, terminated, {**metrics, **rewards, **ends})
 
     def observe(self) -> dict[str, Tensor]:
@@ -199,9 +197,12 @@ class TermTask(MujocoTask):
             self.noise.uniform_(-1, 1, generator=self.generator)
 
     def _row(self, name: str, value: Tensor) -> Tensor:
+        return self._checked(name, value).float()
+
+    def _checked(self, name: str, value: Tensor) -> Tensor:
         if value.shape != (self.num_envs,):
             raise InputError(f"The term {name} has shape {[*value.shape]}, not [{self.num_envs}].")
-        return value.float()
+        return value
 
     def _columns(self, value: Tensor) -> Tensor:
         return value.reshape(len(value), -1).float()

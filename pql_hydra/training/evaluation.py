@@ -48,6 +48,7 @@ class Evaluation(Hook):
                     self.seed,
                     self.stop.check,
                     max_steps=limit,
+                    run_steps=int(row["env_steps"]),
                     cuda_graphs=self.cuda_graphs,
                 )
         finally:

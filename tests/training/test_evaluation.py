@@ -9,7 +9,16 @@ from support.robots import worlds
 from support.runs import needs, rows, summary, train, trainer_of
 from support.toys import Scripted, toy
 
-from pql_hydra import Curriculum, Observation, Reward, Termination, TermTask, make_env
+from pql_hydra import (
+    Curriculum,
+    Event,
+    Metric,
+    Observation,
+    Reward,
+    Termination,
+    TermTask,
+    make_env,
+)
 from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.runtime.episodes import EpisodeStats
 from pql_hydra.training import evaluation
@@ -107,6 +116,8 @@ class Termed(TermTask):
         "alive": Reward(lambda task: torch.ones(task.num_envs), 1.0),
         "fading": Reward(steps_so_far, 1.0),
         "level": Curriculum(steps_so_far),
+        "wind": Event(steps_so_far, every=1.0),
+        "near": Metric(lambda task: torch.arange(task.num_envs) < 2),
         "out": Termination(lambda task: torch.arange(task.num_envs) == 0),
     }
 
@@ -121,8 +132,15 @@ def test_a_task_of_terms_has_flags_and_sees_the_runs_step_but_keeps_its_levels(m
     env = worlds("Pendulum", 4, "task.target=test_evaluation:Termed")
     env.run_info.evaluating = True
     result = evaluate(still, env, 0, run_steps=700)
-    assert {key: x for key, x in result.items() if key.startswith("share_")} == {"share_out": 0.25}
-    assert (result["mean_fading"], result["mean_level"]) == (700, 0)
+    shares = {key: x for key, x in result.items() if key.startswith("share_")}
+    assert shares == {"share_near": 0.5, "share_out": 0.25}
+    assert (result["mean_fading"], result["mean_level"], result["mean_wind"]) == (700, 0, 0)
+
+
+def test_evaluation_sees_the_runs_step_and_its_resets_do_not():
+    last = rows(train("run", *toy("Fading", "task.history=2")))[-1]
+    assert last["eval/return"] == 5 * 160
+    assert last["eval/mean_level"] == 0 < last["task/level"]
 
 
 @needs("gymnasium")
