@@ -16,6 +16,7 @@ from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.tasks.legged.anymal import Anymal
 from pql_hydra.tasks.manipulation.franka import FrankaCubeStack
+from pql_hydra.tasks.manipulation.hands import ShadowHand
 from pql_hydra.tasks.term_ranges import declared_ranges
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 REWARDS = {name: x.weight for name, x in Velocity.terms.items() if isinstance(x, Reward)}
 
 
-@pytest.mark.parametrize("task", [Velocity, Anymal, FrankaCubeStack])
+@pytest.mark.parametrize("task", [Velocity, Anymal, FrankaCubeStack, ShadowHand])
 def test_every_setting_of_a_shipped_term_has_a_range_that_holds_its_default(task):
     for name, term in task.terms.items():
         assert set(term.arguments) <= set(declared_ranges(term.function)), name

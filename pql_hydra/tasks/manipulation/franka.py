@@ -64,6 +64,7 @@ class FrankaCubeStack(TermTask):
     """An action moves the hand along and about the world's axes. Its last entry opens it if ≥ 0."""
 
     substeps, max_episode_steps = 2, 300
+    action_limit = 1.0
     pure_methods = ("controls", "outcome", "observe")
     terms: ClassVar[Mapping[str, Term]] = {
         "small_cube": Observation(small_cube),

@@ -6,7 +6,9 @@ import math
 from typing import Any, ClassVar, Mapping
 
 import torch
+from pydantic import Field
 from torch import Tensor
+from typing_extensions import Annotated
 
 from pql_hydra.tasks import rotations
 from pql_hydra.tasks.base import Physics, Scene
@@ -15,6 +17,7 @@ from pql_hydra.tasks.terms import Event, Metric, Observation, Reward, Term, Term
 
 SPEED_SCALE, FORCE_SCALE = 0.2, 10.0
 MAX_SPIN = 64.0  # rad/s, of the cube: Isaac Gym's default limit
+Distance = Annotated[float, Field(gt=0, le=10, description="in metres")]
 
 
 def joint_angles(task: Hand) -> Tensor:
@@ -74,7 +77,7 @@ def effort(task: Hand) -> Tensor:
     return task.action.square().sum(1)
 
 
-def dropped(task: Hand, farthest: float = 0.24) -> Tensor:
+def dropped(task: Hand, farthest: Distance = 0.24) -> Tensor:
     return distance(task) >= farthest
 
 
@@ -118,6 +121,7 @@ class Hand(TermTask):
     """The cube's free joint comes first in the model, and then the hand's hinges."""
 
     max_episode_steps = 600
+    action_limit = 1.0
 
     def __init__(self, physics: Physics, terms: Mapping[str, Any] | None = None) -> None:
         super().__init__(physics, terms)
