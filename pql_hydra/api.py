@@ -10,16 +10,18 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, Mapping, Sequence, TypeVar, Union
 
 from pql_hydra.config.composer import Composer
+from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.overrides import key_of, leaves, literal
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.resume import BUDGETS
 from pql_hydra.config.schema import Config
-from pql_hydra.config.yaml_file import escaped, read_yaml
+from pql_hydra.config.yaml_file import escaped
 from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.hints import other_name_hint
 from pql_hydra.core.imports import target_of
 from pql_hydra.envs.registry import backend_of
-from pql_hydra.runs.folder import RunFolder
+from pql_hydra.envs.stored_model import StoredModel
+from pql_hydra.runs.folder import RunFolder, find_checkpoint
 from pql_hydra.runs.loading import load_saved
 from pql_hydra.training.run import train_in
 
@@ -58,7 +60,7 @@ class ManagedAgent:
     ) -> None:
         if run_dir is not None:
             keys["hydra.run.dir"] = run_dir
-        from_file = read_yaml(Path(config).expanduser()) if config is not None else {}
+        from_file = read_config_file(Path(config).expanduser()) if config is not None else {}
         arguments, from_file = _arguments(task, keys, overrides, from_file)
         picked = [key for key, _ in leaves(from_file)] + [key_of(item) for item in arguments]
         composer = Composer(config_dir)
@@ -88,6 +90,7 @@ class ManagedAgent:
         self.summary: dict[str, Any] | None = None
         self._trainer: Trainer | None = None
         self._loaded: tuple[Agent, dict[str, Any]] | None = None
+        self._stored_model: StoredModel | None = None  # of the run that it was loaded from
         self._owns_folder = False
         self._unstarted = None
 
@@ -103,6 +106,7 @@ class ManagedAgent:
         folder = Path(run_dir or Composer().request([]).folder).expanduser().resolve()
         self._setup({**values, "device": device}, folder)
         self._loaded = agent, content
+        self._stored_model = StoredModel.beside(find_checkpoint(path))
         return self
 
     @property
@@ -141,9 +145,10 @@ class ManagedAgent:
                 "and task.action_high to match, or restore only agent.algorithm.model."
             )
         more = Config.parse({**trainer.config.model_dump(), **budget})
+        steps, seconds = trainer.charged
         totals = {
-            "max_steps": more.max_steps and more.max_steps + trainer.engine.counters.env_steps,
-            "max_seconds": more.max_seconds and more.max_seconds + trainer.progress.seconds,
+            "max_steps": more.max_steps and more.max_steps + steps,
+            "max_seconds": more.max_seconds and more.max_seconds + seconds,
         }
         trainer.config = trainer.config.model_copy(update=totals)
         with folder.held():
@@ -219,7 +224,11 @@ class ManagedAgent:
             config = resolve(self.config)
             from pql_hydra.training.trainer import Trainer
 
-            self._trainer, self._loaded = Trainer(config, content or None, "The checkpoint"), None
+            stored = StoredModel.of_run(self.run_dir) if self._owns_folder else self._stored_model
+            if stored:
+                stored.tell_if_original_changed()
+            self._trainer = Trainer(config, content or None, "The checkpoint", stored)
+            self._loaded = None
         return self._trainer
 
 
@@ -265,7 +274,9 @@ def make_env(
     )
     from pql_hydra.envs.factory import build_env
 
-    env = build_env(backend_of(config.task, config.sim), config.num_envs, config.device, seed=seed)
+    backend = backend_of(config.task, config.sim)
+    backend.cuda_graphs = config.cuda_graphs
+    env = build_env(backend, config.num_envs, config.device, seed=seed, new=True)
     env.reset(config.seed)
     return env
 

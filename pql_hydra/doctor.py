@@ -76,7 +76,8 @@ def check_task(config: Config) -> list[str]:
     from pql_hydra.envs.factory import build_env
 
     backend = backend_of(config.task, config.sim)
-    with contextlib.closing(build_env(backend, config.num_envs, config.device)) as env:
+    backend.cuda_graphs = config.cuda_graphs
+    with contextlib.closing(build_env(backend, config.num_envs, config.device, new=True)) as env:
         spec = env.spec
         show("task", f"{config.task.label}, {env.num_envs:,} environments, {spec.describe()}")
         show("simulator", backend.describe())
@@ -95,9 +96,8 @@ def check_task(config: Config) -> list[str]:
     if not found.terminated + found.truncated:
         show("warning", "no episode ended in this time; check that the task has a time limit")
     if found.bad > 0.01 * found.steps:
-        return [
-            f"many steps are not finite, or beyond task.value_limit={config.task.value_limit:g}"
-        ]
+        cause = f". In the latest, {found.explosion_cause}" if found.explosion_cause else ""
+        return [f"many steps exploded, with task.value_limit={config.task.value_limit:g}{cause}"]
     return []
 
 

@@ -11,8 +11,9 @@ task.kwargs.KEY, task.randomize  Other conditions than the run's
 -m          Sweep: with values such as KEY=1,2,3, print one table of every combination
 out         With -m, a .csv file for that table
 
-The last line printed is JSON, with return_mean, return_std, episodes, terminated_share, and
-mean_NAME for each of the task's named terms. With -m it is a list of those.
+The last line printed is JSON, with return_mean, return_std, episodes, terminated_share,
+exploded_share, simulator, and mean_NAME for each of the task's named terms. With -m it is a list of
+those.
 """
 
 from __future__ import annotations
@@ -23,9 +24,9 @@ import json
 import logging
 import math
 from pathlib import Path
-from typing import Any, Optional, Sequence
+from typing import Any, Mapping, Optional, Sequence
 
-from pql_hydra.config.conditions import changed_task, choices
+from pql_hydra.config.conditions import as_overrides, choices
 from pql_hydra.config.hardware import resolve_device
 from pql_hydra.config.schema import Device, Episodes, EpisodeSteps, Seed
 from pql_hydra.core.command import parse_arguments, run_command
@@ -35,7 +36,7 @@ from pql_hydra.core.settings import Settings
 from pql_hydra.core.storage import write_text
 from pql_hydra.reports.tables import csv_table, text_table
 from pql_hydra.runs.folder import find_checkpoint
-from pql_hydra.runs.loading import load_saved, saved_backend
+from pql_hydra.runs.loading import load_saved, saved_backend, steps_of
 
 MAX_CONDITIONS = 1000
 HIDDEN = ("final_", "episodes", "bad_worlds")  # from the printed table
@@ -60,8 +61,8 @@ def evaluate_checkpoint(
     sim: str = "auto",
     video: str | Path | None = None,
     max_episode_steps: int | None = None,
-    overrides: Sequence[str] = (),
-) -> dict[str, float]:
+    overrides: Sequence[str] | Mapping[str, Any] = (),
+) -> dict[str, Any]:
     """Deterministic episodes, one in each of `episodes` worlds. The result has `return_mean`,
     `return_std` and `episodes`. `video` names an .mp4 or .gif to record one more episode to.
     `overrides` change `task.kwargs.*` or `task.randomize`."""
@@ -70,39 +71,44 @@ def evaluate_checkpoint(
     keys = EvaluateKeys.parse({"checkpoint": str(checkpoint), **given, **cut})
     agent, content = load_saved(keys.checkpoint, "python -m pql_hydra.evaluate checkpoint=")
     from pql_hydra.envs.factory import build_env
-    from pql_hydra.training.evaluation import CUT, evaluate
+    from pql_hydra.runs.fit import require_fit
+    from pql_hydra.training.evaluation import CUT, evaluate, warn_of_explosions
     from pql_hydra.training.recording import Recording
 
-    if overrides and "config" in content:
-        content["config"]["task"] = changed_task(content["config"]["task"], overrides)
+    file, overrides = find_checkpoint(checkpoint), as_overrides(overrides)
     device = resolve_device("device", keys.device)
-    backend = saved_backend(content, device, keys.sim.lower())
+    backend = saved_backend(content, file, overrides, device, keys.sim.lower())
     if video is not None:
         if Path(video).suffix.lower() not in (".mp4", ".gif"):
             raise InputError(f"video={video}: must end in .mp4 or .gif.")
-        if not saved_backend(content, "cpu", "auto").draws:
+        if not backend.draws:
             raise InputError(f"video={video}: the run's simulator draws nothing to film.")
         require("imageio_ffmpeg", "video")
     with known_failures():
         env = build_env(backend, keys.episodes, device, secondary=True, seed=keys.seed)
     with contextlib.closing(env), known_failures():
-        if env.spec.describe() != agent.spec.describe():
-            raise InputError(
-                f"The checkpoint is for other dimensions: {agent.spec.describe()}, but "
-                f"{backend.task.label} now has {env.spec.describe()}."
-            )
+        require_fit(content, str(file), env, backend)
         limit = keys.max_episode_steps or content["config"]["eval"]["max_episode_steps"]
-        result = evaluate(agent.to(device), env, keys.seed, max_steps=limit)
+        result = evaluate(
+            agent.to(device),
+            env,
+            keys.seed,
+            max_steps=limit,
+            run_steps=steps_of(content),
+            cuda_graphs=backend.cuda_graphs,
+        )
+        if result["exploded_share"]:
+            warn_of_explosions(result, env)
     if "cut_share" in result:
         logging.getLogger("pql_hydra").warning(CUT, "max_episode_steps")
     if video is not None:
         out = Path(video).expanduser()
-        if problem := Recording(find_checkpoint(checkpoint), out, keys.seed, backend).wait():
+        if problem := Recording(file, out, keys.seed, backend, overrides).wait():
             raise TrainingError(problem)
-    return result
+    return {**result, "simulator": backend.engine_name()}
 
 
-def _evaluated(arguments: Sequence[str]) -> dict[str, float]:
+def _evaluated(arguments: Sequence[str]) -> dict[str, Any]:
     overrides = [x for x in arguments if x.lstrip("+").startswith("task.")]
     keys = parse_arguments(EvaluateKeys, [x for x in arguments if x not in overrides], __doc__)
     return evaluate_checkpoint(**keys.model_dump(), overrides=overrides)
@@ -123,19 +129,30 @@ def sweep(arguments: list[str]) -> None:
         for picked in itertools.product(*options):
             varied = dict(x.split("=", 1) for x, among in zip(picked, options) if len(among) > 1)
             results.append({**varied, **_evaluated(picked)})
+            if results[-1]["exploded_share"] == 1:  # no episode has a return to compare
+                del results[-1]["return_mean"], results[-1]["return_std"]
     finally:  # a bad condition loses none of those before it
         columns = list(dict.fromkeys(key for result in results for key in result))
         rows = [columns, *([result.get(key, "") for key in columns] for result in results)]
         if results:
-            shown = [i for i, key in enumerate(columns) if not key.startswith(HIDDEN)]
-            cells = [[f"{x:.4g}" if isinstance(x, float) else str(x) for x in row] for row in rows]
-            print(text_table([[row[i] for i in shown] for row in cells]))
+            print(text_table(_shown(results, columns)))
             print(json.dumps(results))
         if results and out is not None:
             try:
                 write_text(Path(out).expanduser(), csv_table(rows))
             except OSError as error:
                 raise InputError(f"out={out}: cannot write there ({error.strerror}).") from None
+
+
+def _shown(results: list[dict[str, Any]], columns: list[str]) -> list[list[str]]:
+    """The printed table. A flag has its share of episodes, in place of its mean over steps."""
+    flags = [key.replace("share_", "mean_", 1) for key in columns if key.startswith("share_")]
+    shown = [key for key in columns if not key.startswith(HIDDEN) and key not in flags]
+    values = ([result.get(key, "") for key in shown] for result in results)
+    return [
+        shown,
+        *([f"{x:.4g}" if isinstance(x, float) else str(x) for x in row] for row in values),
+    ]
 
 
 def main(arguments: list[str]) -> None:

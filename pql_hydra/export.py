@@ -22,6 +22,7 @@ from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import require
 from pql_hydra.core.settings import Settings
 from pql_hydra.core.storage import atomic_write
+from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import load_saved
 
 if TYPE_CHECKING:
@@ -191,13 +192,13 @@ def main(arguments: list[str]) -> None:
     agent, content = load_saved(keys.checkpoint, "python -m pql_hydra.export checkpoint=")
     from pql_hydra.runs.clipping import observes_unclipped_action, saved_limits
 
-    spec = agent.spec
+    spec, file = agent.spec, find_checkpoint(keys.checkpoint)
     told = keys.action_low or keys.action_high
-    limits = _given_limits(keys, spec) if told else saved_limits(content, spec)
+    limits = _given_limits(keys, spec) if told else saved_limits(content, file, spec)
     model = to_onnx(agent, limits, limits is not None and observes_unclipped_action(content))
     try:
-        with atomic_write(out) as file:
-            file.write(model)
+        with atomic_write(out) as written:
+            written.write(model)
     except OSError as error:
         raise InputError(f"out={out}: cannot write there ({error.strerror}).") from None
     print(f"Wrote {out}: obs [batch, {spec.obs_dim}] to action [batch, {spec.action_dim}].")

@@ -23,7 +23,6 @@ from pydantic import Field
 from typing_extensions import Annotated
 
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.conditions import changed_task
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Seed
@@ -48,9 +47,7 @@ class PlayKeys(Settings):
 def _backend(checkpoint: Path | None, overrides: list[str], config_dir: str | None) -> Backend:
     if checkpoint is not None:
         content = read_agent(checkpoint, "python -m pql_hydra.play checkpoint=")
-        if "config" in content:
-            content["config"]["task"] = changed_task(content["config"]["task"], overrides)
-        return saved_backend(content, "cpu", "auto")
+        return saved_backend(content, checkpoint, overrides)
     if "task" not in map(key_of, overrides):
         raise InputError("Give checkpoint=RUN, or task=NAME for an untrained task.")
     composer = Composer(config_dir)
@@ -89,7 +86,8 @@ def main(arguments: list[str]) -> None:
     torch.set_num_threads(1)  # a run may be training beside it
     untrained = checkpoint is None  # then its keys are checked as a new run's are
     with known_failures(), contextlib.closing(drawn_env(backend, keys.seed, untrained)) as env:
-        serve(Session(env, checkpoint, keys.seed), backend.task.label, keys.host, keys.port)
+        session = Session(env, checkpoint, keys.seed, backend)
+        serve(session, backend.task.label, keys.host, keys.port)
 
 
 if __name__ == "__main__":

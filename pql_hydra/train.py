@@ -12,9 +12,10 @@ from hydra.types import RunMode
 
 from pql_hydra.config.completion import shell_completion
 from pql_hydra.config.composer import Composer, Request
+from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
-from pql_hydra.config.yaml_file import dump_yaml, read_yaml
+from pql_hydra.config.yaml_file import dump_yaml
 from pql_hydra.core.command import run_command
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.hydra_access import Hydra, get_args_parser, hydra_errors
@@ -37,7 +38,9 @@ def main(arguments: list[str]) -> int:
         print(shell_completion(args.overrides), end="")
         return 0
     composer = Composer(args.config_dir)
-    overrides = composer.overrides(args.overrides, read_yaml(args.config) if args.config else None)
+    overrides = composer.overrides(
+        args.overrides, read_config_file(args.config) if args.config else None
+    )
     if args.help or args.hydra_help or args.cfg or args.info:
         with hydra_errors():
             _show(composer, parser, args, overrides)

@@ -7,14 +7,22 @@ from typing import Any, Mapping, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
-from pql_hydra.config.overrides import key_of, tidy
+from pql_hydra.config.overrides import key_of, leaves, literal, tidy
 from pql_hydra.core.errors import InputError
+
+
+def as_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> list[str]:
+    """A list of `KEY=VALUE`, from that or a dict, nested or not."""
+    if isinstance(overrides, Mapping):
+        plain = ((k, x.tolist() if hasattr(x, "tolist") else x) for k, x in leaves(overrides))
+        return [f"{key}={literal(value)}" for key, value in plain]
+    return [overrides] if isinstance(overrides, str) else list(overrides)
 
 
 def changed_task(task: Mapping[str, Any], overrides: Sequence[str]) -> dict[str, Any]:
     """The `task` node, with `overrides` merged in as the train command would."""
     result = dict(task)
-    for override in [overrides] if isinstance(overrides, str) else overrides:
+    for override in overrides:
         key = key_of(override)
         if key != "task.randomize" and not key.startswith("task.kwargs."):
             raise InputError(f"{key} cannot change here: only task.kwargs.* and task.randomize.")

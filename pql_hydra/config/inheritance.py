@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Transformer
 
 from pql_hydra.config.overrides import key_of, leaves
-from pql_hydra.config.yaml_file import escaped, read_saved_config
+from pql_hydra.config.yaml_file import escaped, read_yaml
+from pql_hydra.core.checkpoint_config import config_in
 from pql_hydra.core.errors import InputError
-from pql_hydra.core.migration import upgraded_config
+from pql_hydra.core.settings import flatten
+from pql_hydra.envs.stored_model import StoredModel
 
+SOURCES = ("init_from", "algo.teacher")
 #: The `algo.*` keys that weights only make sense with.
 NETWORK_KEYS = (
     *("actor_hidden", "critic_hidden", "activation", "layer_norm", "normalize_obs"),
@@ -25,48 +28,69 @@ OBJECTIVE_KEYS = (
 )
 
 
+def read_config_file(path: Path) -> dict[str, Any]:
+    """For `--config`. A run's own config.yaml stands for the robot that the run has."""
+    values = read_yaml(path)
+    stored = StoredModel.of_run(path.parent) if path.name == "config.yaml" else None
+    written = stored and dict(flatten(values)).get(f"task.kwargs.{stored.key}")
+    # Any other file that exists was put there on purpose.
+    if stored and written and (written == str(stored.original.file) or not os.path.isfile(written)):
+        values["task"]["kwargs"][stored.key] = escaped(str(stored.file_for_a_new_run()))
+    return values
+
+
 def with_inherited(values: Mapping[str, Any], typed: Sequence[str]) -> dict[str, Any]:
     """A config file's `values`, on top of the other run's task and, for `init_from`, networks."""
     given = dict(leaves(values))
+    choices = {key: [given[key]] for key in SOURCES if given.get(key)}
     for override in typed:
-        if key_of(override) in ("init_from", "algo.teacher", "algo", "task", "resume"):
+        if (key := key_of(override)) in (*SOURCES, "algo", "task", "resume"):
             parsed = OverridesParser.create().parse_override(override)
-            swept = parsed.is_discrete_sweep() and key_of(override) not in ("algo", "task")
-            lone = "" if parsed.is_sweep_override() else parsed.value()
-            given[key_of(override)] = (
-                next(parsed.sweep_iterator(Transformer.encode)) if swept else lone
-            )
-    source = given.get("init_from") or given.get("algo.teacher")
-    saved = _config_of(Path(str(source)).expanduser()) if source and not given.get("resume") else {}
+            given[key] = "" if parsed.is_sweep_override() else parsed.value()
+            if key in SOURCES and parsed.is_discrete_sweep():
+                choices[key] = [getattr(x, "text", x) for x in parsed.sweep_iterator()]
+            else:
+                choices[key] = [given[key]] if given[key] else []
+    source = next((key for key in SOURCES if choices.get(key)), None)
+    if source is None or given.get("resume"):
+        return dict(values)
+    replaced = {*dict(leaves(values)), *map(key_of, typed)}
+    first, *others = (
+        _inherited(Path(str(path)).expanduser(), source, given, replaced)
+        for path in choices[source]
+    )
+    for other in others:  # a sweep's jobs share what they inherit
+        for key in sorted({*first, *other}):
+            if first.get(key) != other.get(key):
+                raise InputError(
+                    f"The runs that {source} names differ in {key}. Give that key yourself, or "
+                    "start one sweep for each."
+                )
+    if isinstance(values.get("algo"), str):  # which names the algorithm already
+        first.pop("algo.name", None)
+    return {**escaped(first), **values}
+
+
+def _inherited(path: Path, source: str, given: Mapping[str, Any], replaced: set[str]) -> Any:
+    """The dotted keys that come from the checkpoint at `path`, or the run's latest one."""
+    if path.is_dir():
+        path = next(path.glob("latest.pt"), path / "checkpoints" / "latest.pt")
+    saved = config_in(path)  # if it is damaged, loading its weights will say so
     taken: dict[str, Any] = {}
     if "task" in saved and not {"task", "task.name", "task.target"} & given.keys():
+        stored = StoredModel.beside(path)
+        if stored and stored.key and f"task.kwargs.{stored.key}" not in replaced:
+            saved["task"]["kwargs"][stored.key] = str(stored.file_for_a_new_run())
         taken["task"] = saved["task"]
-        if saved.get("sim", {}).get("target") and not {"sim", "sim.name"} & given.keys():
+        if saved["sim"].get("target") and not {"sim", "sim.name"} & given.keys():
             taken["sim"] = {key: x for key, x in saved["sim"].items() if key != "threads"}
-    algo = saved.get("algo", {}) if given.get("init_from") else {}
+    algo = saved.get("algo", {}) if source == "init_from" else {}
     chosen = given.get("algo", given.get("algo.name", algo.get("name")))
-    if algo and str(chosen).lower() == algo.get("name"):
+    if algo and str(chosen).lower() == algo["name"]:
         keys = {"name", *NETWORK_KEYS, *OBJECTIVE_KEYS}
-        if "algo.gamma" in {*given, *map(key_of, typed)}:
-            keys.remove("horizon_growth_updates")
         taken["algo"] = algo if algo.get("target") else {k: algo[k] for k in keys if k in algo}
-        if "algo" in dict(leaves(values)):
-            taken["algo"].pop("name")
-    replaced = {*dict(leaves(values)), *map(key_of, typed)} - {"algo", "sim"}
-    kept = {
+    return {
         key: value
         for key, value in leaves(taken)
-        if not any(f"{key}.".startswith(f"{other}.") for other in replaced)
+        if not any(f"{key}.".startswith(f"{other}.") for other in replaced - {"algo", "sim"})
     }
-    return {**escaped(kept), **values}
-
-
-def _config_of(path: Path) -> dict[str, Any]:
-    """Empty for a checkpoint outside its run's folder."""
-    folder = path if path.is_dir() else path.parent.parent
-    if not path.exists() or not (path.is_dir() or path.parent.name == "checkpoints"):
-        return {}
-    try:
-        return upgraded_config(read_saved_config(folder / "config.yaml"), unmarked=2)
-    except InputError:
-        return {}  # the checkpoint is judged later, against the keys that were given

@@ -14,6 +14,7 @@ from pql_hydra.envs.registry import backend_of
 from pql_hydra.runtime.schedule import COUNTS
 
 BUDGETS = ("max_steps", "max_seconds")
+MODEL = "task.kwargs.model"
 WORKED_OUT = ("sim", "preset", *(f"topology.{count}" for count in COUNTS))
 CHANGEABLE = (
     *BUDGETS,
@@ -32,10 +33,11 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
     given = [
         key
         for key, text in request.given.items()
-        if key != "resume" and not key.startswith("hydra") and text != WORD
+        if key not in ("resume", "format_version") and not key.startswith("hydra") and text != WORD
         if not (text == "auto" and key in WORKED_OUT)
     ]
-    if any(key in given for key in BUDGETS) and None in map(old.get, BUDGETS):
+    new_budget = any(key in given and not _same(old.get(key), new.get(key)) for key in BUDGETS)
+    if new_budget and None in map(old.get, BUDGETS):
         saved.update(dict.fromkeys(BUDGETS))  # a lone budget is replaced, not joined
     for key in given:
         leaves = [f"{key}.name"] if f"{key}.name" in new else [key]
@@ -47,6 +49,8 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
             ):
                 group, _, name = leaf.rpartition(".")
                 (saved[group] if group else saved)[name] = new.get(leaf)
+            elif leaf == MODEL and leaf in old:  # the robot may have moved. It must still fit
+                saved["task"]["kwargs"]["model"] = new[leaf]
             elif leaf not in old or not _same(old[leaf], new.get(leaf)):
                 was = f"the run has {old[leaf]}" if leaf in old else "the run has no such key"
                 raise InputError(

@@ -111,6 +111,8 @@ def _checkpoint_1_to_2(content: dict[str, Any]) -> None:
 
 def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
     engine = content.get("engine", {})
+    if engine and uses_replay(content["algo"]):
+        engine["scales_fixed_alpha"] = False
     if "actor_policy" in engine:
         engine["actor"] = {f"model.policy.{k}": v for k, v in engine.pop("actor_policy").items()}
 
@@ -134,5 +136,7 @@ def _config_2_to_3(config: dict[str, Any]) -> None:
             if key != "saturation_penalty" or algo["name"] != "sac":
                 algo.setdefault(key, before)
 
+    if algo.get("target") and config.get("device") == "cpu":
+        config["mixed_precision"] = False  # which format 2 ignored there, for a user's own class
     config.setdefault("cuda_graphs", True)
     config["logger"].setdefault("upload_checkpoint", False)

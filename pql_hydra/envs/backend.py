@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import importlib
 import sys
+from pathlib import Path
 from typing import Any, ClassVar, Mapping
 
 from pql_hydra.core.env import Env
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import installed
 from pql_hydra.envs.settings import SimSettings, TaskSettings
+from pql_hydra.envs.stored_model import StoredModel
 
 
 class Backend:
@@ -24,6 +26,9 @@ class Backend:
     draws: ClassVar[bool] = False
     family: ClassVar[str] = ""  # a run can move between the simulators of one family
     evaluating = False  # whether the worlds that `make` is asked for are for evaluation or video
+    cuda_graphs = True  # whether the simulator may capture graphs of its own
+    stored_model: StoredModel | None = None  # a run's copy of `model_file`, to use in its place
+    model_is_chosen = False  # the user has named a model file in place of a saved run's
 
     def __init__(self, task: TaskSettings, sim: SimSettings) -> None:
         self.task = task
@@ -51,8 +56,24 @@ class Backend:
         """The task's keys as a run saves them."""
         return self.task
 
+    def has_users_model(self) -> bool:
+        """Whether the task runs a MuJoCo model that may change without pql_hydra changing."""
+        return False
+
+    def model_key(self) -> str:
+        """The key of `task.kwargs` that names the robot's file, if one does."""
+        return ""
+
+    def model_file(self) -> Path | None:
+        """The robot's file, if it is one that a run should keep a copy of."""
+        return None
+
     def describe(self) -> str:
         return self.name or type(self).__name__
+
+    def engine_name(self) -> str:
+        """For a result: what simulated it, without this machine's details."""
+        return self.describe()
 
     def prepare(self, for_this_process: bool = True) -> None:
         """Runs before anything imports torch, where that can be arranged."""

@@ -33,6 +33,8 @@ def build_env(
     refused."""
     backend = copy.copy(backend)
     backend.evaluating = secondary
+    if torch.device(device).type == "cuda":
+        torch.cuda.init()  # its global generators exist only from here on, and the build seeds them
     taken = backend.one_per_process and type(backend) in _made_here
     if taken or (secondary and (backend.one_per_process or backend.import_first)):
         env: Env = RemoteEnv(backend, num_envs, device, seed)

@@ -6,8 +6,10 @@ import functools
 import importlib.metadata
 import inspect
 import logging
+import os
 import re
 import sys
+from pathlib import Path
 from typing import Any
 
 from pql_hydra.core.env import Env
@@ -208,11 +210,16 @@ class Mujoco(Shipped):
 
         cls, keys = self.task_class, self.task
         arguments: tuple[Any, ...] = num_envs, torch.device(device)
+        kwargs, stored = dict(keys.kwargs), self.stored_model
+        if stored and stored.key:
+            kwargs[stored.key] = str(stored.copy.file)
         if self.has_physics:
-            scene = cls.build_scene(**keys.kwargs)
+            scene = cls.build_scene(**kwargs)
+            if stored and scene.model is getattr(cls, "mjcf", None):
+                scene = scene._replace(model=stored.copy.file)
             arguments = (physics := self.physics(scene, *arguments),)
             physics.source = scene.drawn or scene.model
-        task = cls(*arguments, **keys.kwargs)
+        task = cls(*arguments, **kwargs)
         return TaskEnv(task, keys.value_limit, self.evaluating, keys.randomize)
 
     def physics(self, scene: Any, num_envs: int, device: Any) -> Any:
@@ -220,12 +227,29 @@ class Mujoco(Shipped):
 
         return MujocoPhysics(scene.model, num_envs, scene.substeps, self.sim.threads, scene.varied)
 
+    def has_users_model(self) -> bool:
+        is_shipped = self.task_class.__module__.startswith("pql_hydra.")
+        return self.has_physics and (bool(self.model_key()) or not is_shipped)
+
+    def model_key(self) -> str:
+        return getattr(self.task_class, "model_key", "")
+
+    def model_file(self) -> Path | None:
+        key = self.model_key()
+        file = self.task.kwargs.get(key) if key else getattr(self.task_class, "mjcf", None)
+        if not (self.has_users_model() and file and Path(file).expanduser().is_file()):
+            return None
+        return Path(os.path.abspath(Path(file).expanduser()))
+
     def located_task(self) -> TaskSettings:
         kwargs = self.task_class.located_kwargs(dict(self.task.kwargs))
         return self.task.model_copy(update={"kwargs": kwargs})
 
     def describe(self) -> str:
         return f"MuJoCo on {self.sim.threads} CPU threads" if self.has_physics else "pure torch"
+
+    def engine_name(self) -> str:
+        return "MuJoCo" if self.has_physics else "pure torch"
 
 
 class Warp(Mujoco):
@@ -243,10 +267,14 @@ class Warp(Mujoco):
         from pql_hydra.physics.warp import WarpPhysics
 
         room = self.sim.max_contacts, self.sim.max_constraints
-        return WarpPhysics(scene.model, num_envs, scene.substeps, device, *room, scene.varied)
+        return WarpPhysics(
+            scene.model, num_envs, scene.substeps, device, *room, scene.varied, self.cuda_graphs
+        )
 
     def describe(self) -> str:
         return "MuJoCo Warp" if self.has_physics else "pure torch"
+
+    engine_name = describe
 
 
 SHIPPED = (IsaacGym, IsaacLab, Mjlab, Gymnasium, Warp, Mujoco)  # in the order that sim=auto prefers

@@ -4,6 +4,7 @@ but a run that release 0.1.0 started may have them."""
 from __future__ import annotations
 
 import contextlib
+from pathlib import Path
 from typing import Any, Mapping
 
 from pql_hydra.config.schema import Config
@@ -24,7 +25,7 @@ ASK = (
 )
 
 
-def saved_limits(content: Mapping[str, Any], spec: EnvSpec) -> Limits | None:
+def saved_limits(content: Mapping[str, Any], checkpoint: Path, spec: EnvSpec) -> Limits | None:
     """None if the task applied every action as it was."""
     if "config" not in content or spec.facts.get(WITHIN_LIMITS):
         return None
@@ -38,7 +39,7 @@ def saved_limits(content: Mapping[str, Any], spec: EnvSpec) -> Limits | None:
     elif config.sim.name == "isaacgym":  # which is too large to start for this
         limits = Limits.symmetric(1.0, spec.action_dim)._replace(clipped=False)
     else:
-        limits = _limits_when_built(content)
+        limits = _limits_when_built(content, checkpoint)
     if not (wider := limits.exceeded_by(spec)):
         return None
     if not limits.clipped:
@@ -64,9 +65,9 @@ def _task_class(config: Config) -> Any:
     return None
 
 
-def _limits_when_built(content: Mapping[str, Any]) -> Limits:
+def _limits_when_built(content: Mapping[str, Any], checkpoint: Path) -> Limits:
     try:
-        backend = saved_backend(content, "cpu", "auto")
+        backend = saved_backend(content, checkpoint)
         backend.evaluating = True
         with contextlib.closing(guarded(backend, lambda: backend.make(1, "cpu"), 0)) as env:
             return limits_of(env, backend)

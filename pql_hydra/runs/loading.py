@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Mapping
+from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from pql_hydra.algorithms.registry import spec_of
+from pql_hydra.config.conditions import changed_task
 from pql_hydra.config.hardware import core_count
+from pql_hydra.config.overrides import key_of
 from pql_hydra.config.schema import Config
 from pql_hydra.core.errors import InputError
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import Shipped, backend_of
+from pql_hydra.envs.stored_model import StoredModel
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.recovery import alternative, read_saved
 
@@ -50,11 +53,27 @@ def load_saved(path: str | Path, usage: str = "load the path ") -> tuple[Agent, 
     return agent_of(content, str(find_checkpoint(path))), content
 
 
-def saved_backend(content: Mapping[str, Any], device: str, name: str) -> Backend:
-    """`auto` is the checkpoint's simulator, or the one of its family that suits this machine."""
+def steps_of(content: Mapping[str, Any]) -> int:
+    """The transitions that a run's checkpoint has trained on."""
+    return (content.get("engine") or content["lineage"])["counters"]["env_steps"]
+
+
+def saved_backend(
+    content: Mapping[str, Any],
+    checkpoint: Path,
+    overrides: Sequence[str] = (),
+    device: str = "cpu",
+    name: str = "auto",
+) -> Backend:
+    """The task of the file `checkpoint`, whose `content` this is, under the conditions that
+    `overrides` set. The robot is the run's own copy, unless they name another.
+
+    `auto` is the checkpoint's simulator, or the one of its family that suits this machine.
+    """
     if "config" not in content:
         raise InputError("This checkpoint was saved by Agent.save, so it names no task.")
-    config = Config.parse(content["config"])
+    task = changed_task(content["config"]["task"], overrides)
+    config, keys = Config.parse({**content["config"], "task": task}), set(map(key_of, overrides))
 
     def called(name: str) -> Backend:
         sim = config.sim.model_copy(update={"name": name, "threads": core_count()})
@@ -67,4 +86,11 @@ def saved_backend(content: Mapping[str, Any], device: str, name: str) -> Backend
         backend = called(backend.family or backend.name)
     backend.prepare(for_this_process=False)
     backend.check(device)
+    backend.cuda_graphs = config.cuda_graphs
+    if check := getattr(getattr(backend, "task_class", None), "check_changes", None):
+        check(changed_task({}, overrides).get("kwargs", {}).get("terms"), backend.task.randomize)
+    backend.model_is_chosen = f"task.kwargs.{backend.model_key()}" in keys
+    if not backend.model_is_chosen and (stored := StoredModel.beside(checkpoint)):
+        stored.tell_if_original_changed()
+        backend.stored_model = stored
     return backend

@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 from typing import Any, Collection
 
-from pql_hydra.config.resume import CHANGEABLE
+from pql_hydra.config.resume import CHANGEABLE, MODEL
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.core.errors import InputError
@@ -77,9 +77,9 @@ def require_agreement(
 ) -> None:
     """A changed digit leaves config.yaml valid. Only the checkpoint's copy shows it."""
     now = dict(flatten(values))
+    free = (*CHANGEABLE, *typed, MODEL, "resume", "sim.name", "topology.name", "logger.name")
     for key, was in flatten(trained_with):
-        free = key in (*CHANGEABLE, *typed, "resume", "sim.name", "topology.name", "logger.name")
-        if not free and repr(now.get(key)) != repr(was) and now.get(key) != was:
+        if key not in free and repr(now.get(key)) != repr(was) and now.get(key) != was:
             raise InputError(
                 f"{folder.config} has {key}={now.get(key)}, but the run was trained with {was}. If "
                 f"the file is damaged, delete it, and the checkpoint's copy is used. If you made "

@@ -87,6 +87,7 @@ class PQLEngine:
         )
         self._learning_ticks = 0  # in this process
         self._lag_sum = self._lag_ticks = 0
+        self._scales_fixed_alpha = True  # with the rewards. A run begun before format 3 does not
         self.executor.drain()
 
     @property
@@ -203,6 +204,7 @@ class PQLEngine:
             "actor": {name: acting[name] for name in self._names(reader=ACTOR)},
             "bad_worlds": self.actor.episodes.bad_worlds,
             "reward_scale": self.actor.reward_scale.state_dict(),
+            "scales_fixed_alpha": self._scales_fixed_alpha,
             "replay_size": len(ring),
             "lasting": self.actor.env.lasting_state(),
         }
@@ -215,6 +217,10 @@ class PQLEngine:
         copy_into(self.actor.agent.algorithm.state_dict(), state["actor"])
         self._refresh_actor(syncing=False)
         self.actor.episodes.bad_worlds.copy_(state["bad_worlds"])
+        self._scales_fixed_alpha = state["scales_fixed_alpha"]
+        if not self._scales_fixed_alpha:
+            for learner in self.learners.values():
+                learner.algorithm.reward_factor = 1.0
         if "reward_scale" in state:
             self.actor.reward_scale.load_state_dict(state["reward_scale"])
             for learner in self.learners.values():

@@ -22,7 +22,7 @@ class Outcome(NamedTuple):
 class RunInfo:
     """What a task is told about the run."""
 
-    steps: Tensor  # int64, on the task's device: the run's transitions. Zero in evaluation
+    steps: Tensor  # int64, on the task's device: the run's transitions so far
     evaluating: bool = False
     randomize: bool = True
 
@@ -145,6 +145,9 @@ class MujocoTask(Task):
     mjcf: ClassVar[Path | str]
     substeps: ClassVar[int] = 1
     varied_fields: ClassVar[tuple[str, ...]] = ()
+    model_key: ClassVar[str] = (
+        ""  # the key of `task.kwargs` that names the model, in place of `mjcf`
+    )
 
     @classmethod
     def build_scene(cls, **kwargs: Any) -> Scene:

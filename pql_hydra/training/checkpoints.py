@@ -21,6 +21,8 @@ from pql_hydra.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 PATIENCE = 15.0  # seconds for which a run's last save waits for the disk
+FAILED_SAVES = 3  # in a row, after which a run stops, unless they were all within PATIENCE
+RETRY_SECONDS = 60.0  # after a failed save, however seldom the run saves otherwise
 
 
 class Checkpoints(Hook):
@@ -28,7 +30,11 @@ class Checkpoints(Hook):
         self.trainer, self.folder, self.keys = trainer, folder, trainer.config.checkpoint
         self.timer = Every(self.keys.every_seconds, trainer.progress.seconds)
         self._best: dict[str, Any] | None = None  # if it could not be written yet
-        self._failing, self._kept_at = False, trainer.engine.counters.env_steps
+        self._warned, self._kept_at = False, trainer.engine.counters.env_steps
+        self._failures: list[
+            float
+        ] = []  # the times of the latest saves of latest.pt, if they failed
+        self.gave_up = False
 
     def wants_row(self) -> bool:
         every, steps = self.keys.keep_every_steps, self.trainer.engine.counters.env_steps
@@ -37,31 +43,44 @@ class Checkpoints(Hook):
     def before_tick(self, budget_used: float) -> None:
         if self.trainer.engine.compiles_next_tick and not self.folder.latest.exists():
             with self.trainer.engine.paused():
-                self._save(self.folder.latest, self.trainer.checkpoint(self.keys.replay))
+                self._save_latest()
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         progress, result = self.trainer.progress, row.get("eval/return")
-        if result is not None and (progress.best_return is None or result > progress.best_return):
+        counts = result is not None and not row.get("eval/exploded_share")
+        if counts and (progress.best_return is None or row["eval/return"] > progress.best_return):
             progress.best_return = result
             self._best = copy.deepcopy(self.trainer.checkpoint(False))
         self._save_best()
         if self.wants_row():
             self._kept_at = self.trainer.engine.counters.env_steps
             self._save(self.folder.kept(self._kept_at), self.trainer.small_checkpoint())
-        if due:
-            self._save(self.folder.latest, self.trainer.checkpoint(self.keys.replay))
+        if due or (self._failures and time.monotonic() - self._failures[-1] >= RETRY_SECONDS):
+            self._save_latest()
 
     def save_last(self) -> None:
         """The engine must be paused. Raises TrainingError if the run's folder cannot take it."""
         content, deadline = self.trainer.checkpoint(self.keys.replay), time.monotonic() + PATIENCE
         while error := self._write(self.folder.latest, content):
             if time.monotonic() >= deadline:
+                self.gave_up = True
                 raise TrainingError(
                     f"Could not write {self.folder.latest} ({error.strerror or error}). "
                     f"{self.folder.last_good}{self._rescue(content)}"
                 )
             time.sleep(0.5)
+        self._failures.clear()
         self._save_best()
+
+    def _save_latest(self) -> None:
+        """Training that cannot be saved is lost, so it does not go on for long."""
+        failures = self._failures
+        if self._save(self.folder.latest, self.trainer.checkpoint(self.keys.replay)):
+            failures.clear()
+            return
+        failures.append(time.monotonic())
+        if len(failures) >= FAILED_SAVES and failures[-1] - failures[0] >= PATIENCE:
+            self.save_last()
 
     def _save_best(self) -> None:
         if self._best is not None and self._save(self.folder.best, self._best):
@@ -69,10 +88,10 @@ class Checkpoints(Hook):
 
     def _save(self, path: Path, content: Mapping[str, Any]) -> bool:
         error = self._write(path, content)
-        if error and not self._failing:
+        if error and not self._warned:
             reason = error.strerror or error
             log.warning("Could not write %s (%s). The next save may succeed.", path, reason)
-        self._failing = bool(error)
+        self._warned = bool(error)
         return not error
 
     def _write(self, path: Path, content: Mapping[str, Any]) -> OSError | None:

@@ -6,7 +6,7 @@ import contextlib
 import os
 import shlex
 import sys
-from typing import Any, Mapping
+from typing import Any, Callable, Mapping
 
 from tqdm import tqdm
 
@@ -19,8 +19,14 @@ from pql_hydra.training.timers import Every
 
 
 class Console(Hook):
-    def __init__(self, config: Config, folder: RunFolder, seconds: float) -> None:
-        self.config, self.folder = config, folder
+    def __init__(
+        self,
+        config: Config,
+        folder: RunFolder,
+        seconds: float,
+        charged: Callable[[], tuple[int, float]],
+    ) -> None:
+        self.config, self.folder, self.charged = config, folder, charged
         self.timer = Every(config.log_every_seconds, seconds)
         self.prefix = os.environ.get("PQL_HYDRA_JOB_LABEL", "")  # set for the jobs of a sweep
         self._latest: dict[str, Any] = {}
@@ -56,11 +62,12 @@ class Console(Hook):
         for name, key in (("training", "train/exploded_share"), ("eval", "eval/exploded_share")):
             if latest.get(key):
                 parts.append(f"{_percent(latest[key])} of {name} episodes exploded")
-        left = [] if config.max_seconds is None else [config.max_seconds - row["seconds"]]
+        steps, seconds = self.charged()
+        left = [] if config.max_seconds is None else [config.max_seconds - seconds]
         if speed := latest.get("time/steps_per_second"):
             parts.append(f"{speed:,.0f} steps/s")
             if config.max_steps is not None:
-                left.append((config.max_steps - row["env_steps"]) / speed)
+                left.append((config.max_steps - steps) / speed)
         if left:
             parts.append(f"{tqdm.format_interval(max(0, min(left)))} left")
         if self._bar is None:
@@ -82,6 +89,7 @@ class Console(Hook):
         )
         if summary["eval_return"] is not None:
             text += f" Evaluation return: {summary['eval_return']:,.1f}."
+        elif "exploded_share" in summary:
             text += _explosions(self._latest)
         self.say(
             text + (f" Stopped by {summary['stopped_by']}." if "stopped_by" in summary else "")

@@ -8,12 +8,10 @@ from pql_hydra.config.inheritance import NETWORK_KEYS
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.model import require_same_shapes
-from pql_hydra.core.spec import EnvSpec
 
 
 def take_weights(agent: Agent, content: Mapping[str, Any], source: str) -> None:
     """All but the learning rates, and an optimiser's state only if it is of the same kind."""
-    _require_same_spec(EnvSpec(**content["spec"]), agent.spec, source)
     algo, ours = content["algo"], agent.algorithm.settings.model_dump()
     keys = [key for key in NETWORK_KEYS if key in algo and key in ours and algo[key] != ours[key]]
     if ours.get("critic_head") == algo.get("critic_head") == "scalar":
@@ -41,19 +39,3 @@ def lineage(content: Mapping[str, Any]) -> tuple[int, Any]:
     updates = count.get("prior_updates", 0) + count.get("value_updates", 0)
     scales_itself = content.get("config", {}).get("task", {}).get("reward_scale") == "auto"
     return max(1, updates), state.get("reward_scale") if scales_itself else None
-
-
-def _require_same_spec(theirs: EnvSpec, ours: EnvSpec, source: str) -> None:
-    old, new = ([k for g in x.groups.values() for k in g if "[t-" not in k] for x in (theirs, ours))
-    hint = f" Its terms are {', '.join(old)}. This task's are {', '.join(new)}." * (old != new)
-    if theirs.history != ours.history:
-        hint = f" It has task.history={theirs.history}."
-    if theirs.describe() != ours.describe() or (hint and theirs.terms and ours.terms):
-        raise InputError(
-            f"{source} has {theirs.describe()}, and this task {ours.describe()}.{hint}"
-        )
-    if (theirs.action_low, theirs.action_high) != (ours.action_low, ours.action_high):
-        raise InputError(
-            f"{source} has other action bounds: task.action_low={list(theirs.action_low)} "
-            f"task.action_high={list(theirs.action_high)}."
-        )

@@ -41,15 +41,16 @@ class Loop:
         self.engine, self.progress, self.stop = trainer.engine, trainer.progress, StopRequest()
         self.compile_seconds, trainer.compile_seconds = trainer.compile_seconds, 0.0
         self.startup_seconds = 0.0
-        self.eval_return: float | None = None  # of the policy as it is now
+        self._evaluated: Row = {}  # the row that evaluated the policy as it is now, if one has
         self._in_tick = self._compiling = self._healthy = False
         self._ending = threading.Lock()  # the watchdog may get there first
         self._last_row = steps, seconds = self.engine.counters.env_steps, self.progress.seconds
-        self.health = Health(folder, config.task.value_limit)
+        self.health = Health(folder, config.task.value_limit, trainer.env.explosion_cause)
         self.evaluation = Evaluation(trainer, self.stop)
         self.checkpoints = Checkpoints(trainer, folder)
         metrics = MetricsSink(folder.metrics, steps)
-        self.console, wandb = Console(config, folder, seconds), WandbSink(config, folder, run_id)
+        self.console = Console(config, folder, seconds, lambda: trainer.charged)
+        wandb = WandbSink(config, folder, run_id)
         videos = [Videos(trainer, folder, wandb.video)] if config.logger.video else []
         self.hooks = [self.evaluation, self.health, metrics, self.console, self.checkpoints]
         self.stopping = Stopping(config.stop_at_return, callbacks)
@@ -82,7 +83,7 @@ class Loop:
         while (done := self.trainer.budget_used) < 1:
             self.stop.check()
             # Here, not after the tick, so that the last tick leads to one row: the final one.
-            now = self.progress.seconds
+            now, refilling = self.progress.seconds, self.engine.refilling
             due = [hook for hook in timers if ticked and timers[hook].due(now)]
             if due or any(hook.wants_row() for hook in self.hooks):
                 self._record(due)
@@ -95,6 +96,8 @@ class Loop:
                 hook.before_tick(done)
             self._tick(done)
             ticked = True
+            if refilling:
+                self.progress.refill_seconds += self.progress.seconds - now
         self._record([self.evaluation])
         if self.engine.counters.env_steps <= self.engine.first_update_step:
             log.warning(
@@ -104,7 +107,7 @@ class Loop:
             )
 
     def _tick(self, done: float) -> None:
-        self._in_tick, self._healthy, self.eval_return = True, False, None
+        self._in_tick, self._healthy, self._evaluated = True, False, {}
         if self.engine.compiles_next_tick:  # in eager code too, it loads and allocates much
             self._compiling, start = self.engine.compiled, time.perf_counter()
             if self._compiling:
@@ -137,7 +140,8 @@ class Loop:
                         hook.on_row(row, self.trainer.agent, hook in due)
                 except BaseException as error:
                     errors.append(error)
-        self.eval_return = row.get("eval/return", self.eval_return)
+        if "eval/return" in row:
+            self._evaluated = row
         if errors:
             raise errors[0]
 
@@ -181,6 +185,8 @@ class Loop:
         return summary, error
 
     def _can_save(self, error: BaseException | None) -> bool:
+        if self.checkpoints.gave_up:
+            return False
         if not self._in_tick:
             return True
         if self._compiling and isinstance(error, KeyboardInterrupt):
@@ -203,11 +209,14 @@ class Loop:
         return row
 
     def _write_summary(self, ending: dict[str, Any]) -> dict[str, Any]:
+        exploded = self._evaluated.get("eval/exploded_share")
         summary = {
             **ending,
             **({"name": name} if (name := self.trainer.config.name) else {}),
             **self._spent(),
-            "eval_return": self.eval_return,
+            **({"refill_steps": refill} if (refill := self.engine.counters.refill_steps) else {}),
+            "eval_return": None if exploded else self._evaluated.get("eval/return"),
+            **({"exploded_share": exploded} if exploded else {}),
             "best_eval_return": self.progress.best_return,
             "startup_seconds": self.startup_seconds,
             "compile_seconds": self.compile_seconds,

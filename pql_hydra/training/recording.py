@@ -5,13 +5,12 @@ MuJoCo picks its OpenGL backend when it is imported, and a broken driver can cra
 
 from __future__ import annotations
 
-import json
 import logging
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any, Callable, Mapping
+from typing import Any, Callable, Mapping, Sequence
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.imports import child_environment
@@ -24,15 +23,21 @@ log = logging.getLogger(__name__)
 
 
 class Recording:
-    def __init__(self, checkpoint: Path, out: Path, seed: int, backend: Backend) -> None:
+    def __init__(
+        self,
+        checkpoint: Path,
+        out: Path,
+        seed: int,
+        backend: Backend,
+        overrides: Sequence[str] = (),
+    ) -> None:
         self.out, command = out, [sys.executable, "-m", "pql_hydra.viewer.video"]
         self._errors = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `wait`)
-        task = json.dumps(backend.task.model_dump(mode="json", include={"kwargs", "randomize"}))
         with tempfile.TemporaryFile() as handover:
             handover.write(backend.handover())
             handover.seek(0)
             self._process = subprocess.Popen(
-                [*command, str(checkpoint), str(out), str(seed), task],
+                [*command, str(checkpoint), str(out), str(seed), *overrides],
                 env=child_environment(),
                 stdin=handover,
                 stdout=subprocess.DEVNULL,

@@ -14,17 +14,19 @@ from typing import TYPE_CHECKING, Any, Sequence
 
 from pql_hydra.config.composer import Request
 from pql_hydra.config.resolve import resolve
-from pql_hydra.config.resume import BUDGETS, resumed_values
+from pql_hydra.config.resume import BUDGETS, MODEL, resumed_values
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import dump_yaml
 from pql_hydra.core.errors import InputError, known_failures
 from pql_hydra.core.storage import atomic_write, set_aside, write_text
 from pql_hydra.envs.registry import backend_of
+from pql_hydra.envs.stored_model import StoredModel, holds_foreign_folder, store
 from pql_hydra.runs.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.runs.metrics import read_rows
 from pql_hydra.runs.recovery import alternative, intact, read_saved, require_agreement, saved_config
 from pql_hydra.runtime.allocator import collector_paused
 from pql_hydra.training.signals import handling, raise_interrupted
+from pql_hydra.training.timers import Progress
 
 if TYPE_CHECKING:
     from pql_hydra.training.trainer import Trainer
@@ -108,7 +110,7 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
             require_agreement(folder, saved, checkpoint["config"], request.given)
         config = resolve(resumed_values(saved, request))
         if checkpoint is not None and file == folder.latest:
-            spent = checkpoint["engine"]["counters"]["env_steps"], checkpoint["progress"]["seconds"]
+            spent = Progress(**checkpoint["progress"]).charged(checkpoint["engine"]["counters"])
             goal, reached = config.stop_at_return, summary.get("eval_return")
             if finished and goal is not None and reached is not None and reached >= goal:
                 print(f"{folder.path} has reached stop_at_return={goal:g}. Raise it to go on.")
@@ -124,7 +126,10 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
                     print("The budget is already spent, so this only evaluates and finishes.")
         from pql_hydra.training.trainer import Trainer
 
-        trainer = Trainer(config, checkpoint, str(file))
+        stored = None if MODEL in request.given else StoredModel.of_run(folder.path)
+        if stored:
+            stored.tell_if_original_changed()
+        trainer = Trainer(config, checkpoint, str(file), stored)
         del checkpoint  # which maps a file that is about to be replaced
         with closing(trainer):
             trainer.progress.best_return = _best_return(folder)  # which may be newer
@@ -146,6 +151,21 @@ def _best_return(folder: RunFolder) -> float | None:
     return None
 
 
+def _keep_model(folder: RunFolder, trainer: Trainer) -> None:
+    """Gives the folder a copy of the robot, unless it has one. An older run gets it on resuming."""
+    if trainer.model_files is None:
+        return
+    if folder.is_used and StoredModel.of_run(folder.path):
+        return
+    if not holds_foreign_folder(folder.path):
+        store(trainer.model_files, folder.path, trainer.backend.model_key())
+    elif not folder.is_used:
+        raise InputError(
+            f"{folder.path} has something called model, which is where a run keeps its robot. "
+            "Choose another hydra.run.dir."
+        )
+
+
 def train_in(
     folder: RunFolder, trainer: Trainer, startup_seconds: float, callbacks: Sequence[Any] = ()
 ) -> dict[str, Any]:
@@ -154,6 +174,7 @@ def train_in(
     from pql_hydra.training.wandb_sink import new_run_id
 
     config, started = trainer.config, time.perf_counter()
+    _keep_model(folder, trainer)
     if not (about := read_json(folder.about, id=str, starts=list)):
         set_aside(folder.about)
         about = {"id": new_run_id(), "starts": []}

@@ -2,39 +2,27 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any, Mapping
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Env, Step
 from pql_hydra.core.errors import InputError
-from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.wrappers import Frames, Remembering, innermost
 from pql_hydra.runs.loading import agent_of
 from pql_hydra.tasks.term_task import TermTask
 
-MEANING = ("joint_names", "control_dt", "default_pose", "action_scale")  # of an action
+KEPT = ("spec", "robot", "algo", "agent", "config")  # of a teacher's checkpoint
 
 
-def require_same_actions(source: str, theirs: EnvSpec, ours: EnvSpec) -> None:
-    if theirs.action_dim != ours.action_dim:
-        raise InputError(
-            f"{source} has {theirs.action_dim} actions, and this task has {ours.action_dim}."
-        )
-    pairs = {
-        key: (getattr(theirs, key), getattr(ours, key)) for key in ("action_low", "action_high")
-    }
-    known = [key for key in MEANING if key in theirs.facts and key in ours.facts]
-    pairs.update({key: (theirs.facts[key], ours.facts[key]) for key in known})
-    for key, (old, new) in pairs.items():
-        if not (
-            old == new
-            if key == "joint_names"
-            else np.allclose(old, new, atol=0.01 * (key != "control_dt"))
-        ):
-            raise InputError(f"{source} has other actions: its {key} is {old}, not {new}.")
+def teacher_from(content: Mapping[str, Any], source: str) -> dict[str, Any]:
+    """What a student's checkpoints hold of its teacher, so as to outlast the teacher's folder."""
+    moments = agent_of(content, source).optimizer_state()
+    kept = {key: content[key] for key in KEPT if key in content}
+    kept["agent"] = {name: x for name, x in content["agent"].items() if name not in moments}
+    return {**copy.deepcopy(kept), "without_optimizers": True}
 
 
 class Taught(Remembering):
@@ -44,7 +32,6 @@ class Taught(Remembering):
         super().__init__(env)
         self.teacher = agent_of(content, source).to(env.device)
         spec = self.teacher.spec
-        require_same_actions(source, spec, env.spec)
         terms = [(k, x.stop - x.start) for k, x in spec.groups["policy"].items()]
         newest = terms[len(terms) - len(terms) // spec.history :]
         changes = content.get("config", {}).get("task", {}).get("kwargs", {}).get("terms")

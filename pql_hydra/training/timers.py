@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import time
-from typing import Iterator
+from typing import Any, Iterator, Mapping
 
 EVALUATION_SHARE = 0.035  # of training time; the final evaluation comes on top
 SHORTEST_GAP = 5.0  # seconds
@@ -18,6 +18,12 @@ class Progress:
     seconds: float = 0.0
     eval_seconds: float = 0.0  # a part of `seconds`
     best_return: float | None = None
+    refill_seconds: float = 0.0  # the part of `seconds` in which a resume gathered replay again
+
+    def charged(self, counters: Mapping[str, Any]) -> tuple[int, float]:
+        """The steps and seconds that count against the budget. Refilling replay does not."""
+        steps = counters["env_steps"] - counters.get("refill_steps", 0)
+        return steps, self.seconds - self.refill_seconds
 
     @contextlib.contextmanager
     def clock(self, name: str = "seconds") -> Iterator[None]:

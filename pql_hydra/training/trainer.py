@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
+import os
 from typing import Any, Mapping
 
 import torch
@@ -13,11 +14,15 @@ from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.buffers.ring import replay_bytes
 from pql_hydra.config.hardware import has_bfloat16
 from pql_hydra.config.schema import Config, OnPolicyConfig
+from pql_hydra.config.wandb_names import check_wandb_names
 from pql_hydra.core.agent import Agent
+from pql_hydra.core.algorithm import Algorithm
 from pql_hydra.core.env import Env
 from pql_hydra.core.errors import InputError
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
+from pql_hydra.envs.stored_model import ModelFiles, StoredModel
+from pql_hydra.runs.fit import require_fit, robot_of
 from pql_hydra.runs.loading import read_agent
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import can_compile
@@ -26,38 +31,43 @@ from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.training.fine_tuning import lineage, take_weights
 from pql_hydra.training.memory import require_room
-from pql_hydra.training.teacher import Taught
+from pql_hydra.training.teacher import Taught, teacher_from
 from pql_hydra.training.timers import Progress
-
-KEPT = ("spec", "algo", "agent", "config", "without_optimizers")  # of a teacher's checkpoint
 
 
 class Trainer:
-    """Touches no folder. `checkpoint`, read from `source`, is a state to go on from."""
+    """Touches no folder. `checkpoint`, read from `source`, is a state to go on from, and
+    `stored_model` is its run's copy of the robot."""
 
     def __init__(
-        self, config: Config, checkpoint: Mapping[str, Any] | None = None, source: str = ""
+        self,
+        config: Config,
+        checkpoint: Mapping[str, Any] | None = None,
+        source: str = "",
+        stored_model: StoredModel | None = None,
     ) -> None:
         self.config, self.progress = config, Progress()
+        self.backend = backend_of(config.task, config.sim)
+        self.backend.stored_model, self.backend.cuda_graphs = stored_model, config.cuda_graphs
         with contextlib.ExitStack() as self._open:  # a rig must not stay open after a refusal
             self._build(config, checkpoint, source)
             self._open = self._open.pop_all()
 
     def _build(self, config: Config, checkpoint: Mapping[str, Any] | None, source: str) -> None:
         task, device, on_policy = config.task, torch.device(config.device), _on_policy(config)
+        backend = self.backend
         start = _read("init_from", config.init_from) if checkpoint is None else None
-        # A student's checkpoints hold its teacher, so that they outlast the teacher's folder.
-        self.teacher = (checkpoint or {}).get("teacher")
-        if on_policy and self.teacher is None:
-            content = _read("algo.teacher", config.algo.get("teacher")) or {}
-            self.teacher = {key: copy.deepcopy(content[key]) for key in KEPT if key in content}
+        self.teacher = _teacher(config, start) if checkpoint is None else checkpoint.get("teacher")
+        if checkpoint is None:
+            check_wandb_names(config.logger)
         keep_freed_memory()
         torch.set_num_threads(int(config.threads))
         # The few evaluation worlds come first, to learn the sizes before anything large is built.
-        self.backend = backend = backend_of(task, config.sim)
 
         def build(worlds: int, secondary: bool = False) -> Env:
-            env = build_env(backend, worlds, config.device, secondary, config.seed)
+            env = build_env(
+                backend, worlds, config.device, secondary, config.seed, new=checkpoint is None
+            )
             return self._open.enter_context(contextlib.closing(env))
 
         episodes = config.eval.episodes
@@ -65,22 +75,37 @@ class Trainer:
         first = self.eval_env or build(config.num_envs)
         spec = first.spec
         spec.check_bounds()
-        require_room(config, spec, config.compile and can_compile(device.type))
+        model = backend.stored_model.copy.file if backend.stored_model else backend.model_file()
+        #: The robot's files as they were loaded, for the run's folder to keep.
+        self.model_files = ModelFiles.of(model) if model else None
+        self.robot = robot_of(first, backend)
+        starts_from, teacher = (
+            f"init_from={config.init_from}",
+            f"algo.teacher={_teacher_of(config)}",
+        )
+        if checkpoint is not None:
+            require_fit(checkpoint, source, first, backend)
+        if start is not None:
+            require_fit(start, starts_from, first, backend, "start")
+        if self.teacher and checkpoint is None:
+            require_fit(self.teacher, teacher, first, backend, "teach")
+        compiled = config.compile and can_compile(device.type)
+        require_room(config, spec, compiled)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
             self.agent = Agent(spec_of(config.algo).build(spec, **config.algo)).to(device)
         if checkpoint is not None:
             self.agent.load_checkpoint(checkpoint, source)
         elif start is not None:
-            take_weights(self.agent, start, f"init_from={config.init_from}")
-        teacher = f"algo.teacher={config.algo.get('teacher')}"
+            take_weights(self.agent, start, starts_from)
         if self.teacher:
-            Taught(first, self.teacher, teacher)  # which refuses one that does not fit
+            Taught(first, self.teacher, teacher)  # which refuses one whose terms the task lacks
         self.env = build(config.num_envs) if self.eval_env else first
+        require_room(config, spec, compiled)  # again, as the simulator has now taken its share
         self.spec = self.agent.spec
         #: What the simulators spent on their own kernels, until a loop counts it.
         self.compile_seconds = sum(env.compile_seconds for env in {first, self.env})
-        if config.algo.get("target"):  # its `explore` and `predict` may depend on Python values
+        if not _acts_as_shipped(self.agent.algorithm):  # capture would freeze its Python values
             self.env.capturable_with = first.capturable_with = ()
         keys: dict[str, Any] = {
             "seed": config.seed,
@@ -107,12 +132,18 @@ class Trainer:
 
     @property
     def budget_used(self) -> float:
-        return self.config.budget_used(self.engine.counters.env_steps, self.progress.seconds)
+        return self.config.budget_used(*self.charged)
+
+    @property
+    def charged(self) -> tuple[int, float]:
+        """The steps and seconds that count against the budget."""
+        return self.progress.charged(vars(self.engine.counters))
 
     def checkpoint(self, with_replay: bool) -> dict[str, Any]:
         """The engine must be paused."""
         return {
             **self.agent.checkpoint(),
+            "robot": self.robot,
             "config": self.config.model_dump(),
             "progress": dataclasses.asdict(self.progress),
             "engine": self.engine.state_dict(with_replay),
@@ -123,7 +154,6 @@ class Trainer:
         """Enough to evaluate, export or start another run from. The engine must be paused."""
         content, moments = self.checkpoint(False), self.agent.optimizer_state()
         state = content.pop("engine")
-        content.pop("teacher", None)
         content["agent"] = {k: x for k, x in content["agent"].items() if k not in moments}
         origin = {key: state[key] for key in ("counters", "reward_scale")}
         return {**content, "without_optimizers": True, "lineage": origin}
@@ -168,12 +198,47 @@ class Trainer:
     def _gains_from_bfloat16(self) -> bool:
         """Eager CPU code loses the gain in casts, and a user's networks keep their float32."""
         config = self.config
-        suits_cpu = config.compile and not config.algo.get("target") and can_compile("cpu")
+        suits_cpu = (
+            config.compile and _has_shipped_networks(self.agent.algorithm) and can_compile("cpu")
+        )
         return has_bfloat16(config.device) and (config.device != "cpu" or suits_cpu)
+
+
+def _is_shipped(code: Any) -> bool:
+    return code.__module__.startswith("pql_hydra.")
+
+
+def _has_shipped_networks(algorithm: Algorithm) -> bool:
+    parts = (part for part in algorithm.modules() if part is not algorithm)
+    return all(_is_shipped(type(part)) or type(part) is torch.nn.Sequential for part in parts)
+
+
+def _acts_as_shipped(algorithm: Algorithm) -> bool:
+    """Also true of a subclass that changes only how it learns."""
+    methods = algorithm.explore, algorithm.predict
+    return _has_shipped_networks(algorithm) and all(map(_is_shipped, methods))
 
 
 def _on_policy(config: Config) -> bool:
     return isinstance(config, OnPolicyConfig)
+
+
+def _teacher_of(config: Config) -> str | None:
+    return config.algo.get("teacher") if _on_policy(config) else None
+
+
+def _teacher(config: Config, start: Mapping[str, Any] | None) -> dict[str, Any] | None:
+    """That of a new run. A student that it starts from holds its own, should the folder be gone."""
+    if not (path := _teacher_of(config)):
+        return None
+    if (
+        start
+        and "teacher" in start
+        and start["algo"]["teacher"] == path
+        and not os.path.exists(path)
+    ):
+        return copy.deepcopy(start["teacher"])
+    return teacher_from(_read("algo.teacher", path) or {}, f"algo.teacher={path}")
 
 
 def _read(key: str, path: str | None) -> dict[str, Any] | None:

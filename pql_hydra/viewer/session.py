@@ -10,10 +10,12 @@ from typing import Any, Mapping, NamedTuple, Sequence
 import torch
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.env import Env, Step
+from pql_hydra.core.env import Env, Step, term_names
 from pql_hydra.core.errors import InputError
+from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.wrappers import innermost
-from pql_hydra.runs.loading import load_saved
+from pql_hydra.runs.fit import require_fit
+from pql_hydra.runs.loading import load_saved, steps_of
 from pql_hydra.tasks.legged.robot import LeggedTask
 from pql_hydra.tasks.term_task import TermTask
 from pql_hydra.tasks.terms import Term, Termination
@@ -29,10 +31,13 @@ class Episode(NamedTuple):
 
 
 class Session:
-    """Without a checkpoint, the action is the middle of its range, or random."""
+    """Without a checkpoint, the action is the middle of its range, or random. A checkpoint needs
+    `backend`, which made `env`."""
 
-    def __init__(self, env: Env, checkpoint: Path | None, seed: int) -> None:
-        self.env, self.checkpoint, self.seed = env, checkpoint, seed
+    def __init__(
+        self, env: Env, checkpoint: Path | None, seed: int, backend: Backend | None = None
+    ) -> None:
+        self.env, self.checkpoint, self.seed, self.backend = env, checkpoint, seed, backend
         self.task: Any = getattr(innermost(env), "task", None)
         self.physics: Any = getattr(self.task, "physics", None)
         self.takes_commands = isinstance(self.task, LeggedTask)
@@ -75,23 +80,21 @@ class Session:
         """Take the checkpoint's weights, if they are newer. A bad file leaves the old ones."""
         if self.checkpoint is None:
             return
+        assert self.backend is not None
         try:
             if (changed := self.checkpoint.stat().st_mtime_ns) == self._read_at:
                 return
             self._read_at = changed
             agent, content = load_saved(self.checkpoint)
-            if agent.spec.describe() != self.env.spec.describe():
-                raise InputError(
-                    f"The checkpoint is for other dimensions: {agent.spec.describe()}, but the "
-                    f"task now has {self.env.spec.describe()}."
-                )
+            require_fit(content, str(self.checkpoint), self.env, self.backend)
         except (InputError, OSError) as error:
             if self.agent is None:
                 raise
             if isinstance(error, InputError):
                 log.warning("%s The earlier weights stay.", error)
             return
-        steps = (content.get("engine") or content["lineage"])["counters"]["env_steps"]
+        steps = steps_of(content)
+        self.env.set_run_steps(steps)
         self.agent, self.policy = agent, f"after {steps:,} steps"
 
     def reset(self) -> None:
@@ -147,7 +150,7 @@ class Session:
             self.reward, self.terms = None, {}
         else:
             self.reward = float(step.reward)
-            self.terms = {name: float(value) for name, value in step.info.items()}
+            self.terms = {name: float(step.info[name]) for name in term_names(step.info)}
         if ending := self._ending(step):
             self.last_episode = Episode(ending, self.steps, self.total)
             self.steps, self.total = 0, 0.0

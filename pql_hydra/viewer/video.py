@@ -1,15 +1,14 @@
-"""The recording process: CHECKPOINT OUT SEED TASK, with the task's changeable keys as JSON, and
-the backend's handover on standard input."""
+"""The recording process: CHECKPOINT OUT SEED [KEY=VALUE ...], with the backend's handover on
+standard input."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import pickle
 import sys
 from itertools import chain
 from pathlib import Path
-from typing import Iterator
+from typing import Iterator, Sequence
 
 import imageio_ffmpeg
 import numpy as np
@@ -19,7 +18,7 @@ from pql_hydra.core.command import run_command
 from pql_hydra.core.errors import InputError
 from pql_hydra.core.imports import installed
 from pql_hydra.core.storage import replacing
-from pql_hydra.runs.loading import load_saved, saved_backend
+from pql_hydra.runs.loading import load_saved, saved_backend, steps_of
 from pql_hydra.viewer.cameras import choose_gl_backend, mujoco_camera, sketch_camera
 
 # suffix: width, height, frames a second, seconds at most. A GIF is meant for a README.
@@ -27,7 +26,7 @@ FORMATS = {".mp4": (640, 480, 30, 20), ".gif": (320, 208, 20, 4)}
 
 
 def frames(
-    checkpoint: str, seed: int, suffix: str, task: str = "{}"
+    checkpoint: str, seed: int, suffix: str, overrides: Sequence[str] = ()
 ) -> tuple[Iterator[Image.Image], float]:
     """The pictures of one episode, and how many of them make a second."""
     width, height, rate, seconds = FORMATS[suffix]
@@ -39,8 +38,9 @@ def frames(
 
     if handover := sys.stdin.buffer.read():
         pickle.loads(handover)()
-    content["config"]["task"] = {**content["config"]["task"], **json.loads(task)}
-    env = drawn_env(saved_backend(content, "cpu", "auto"), seed)
+    backend = saved_backend(content, Path(checkpoint), overrides)
+    env = drawn_env(backend, seed)
+    env.set_run_steps(steps_of(content))
     shoot, dt = env.render, env.dt
     if isinstance(world := innermost(env), TaskEnv):
         if world.physics is not None and not has_gl:
@@ -65,7 +65,7 @@ def frames(
 def main(arguments: list[str]) -> None:
     checkpoint, out, seed = arguments[0], Path(arguments[1]).resolve(), int(arguments[2])
     suffix = out.suffix.lower()
-    pictures, rate = frames(checkpoint, seed, suffix, *arguments[3:])
+    pictures, rate = frames(checkpoint, seed, suffix, arguments[3:])
     first = next(pictures)
     with replacing(out) as partial:
         if suffix == ".gif":

@@ -123,3 +123,39 @@ def test_a_class_that_only_the_jobs_can_import_must_name_its_base():
         Composer(mine).request(["algo=mine"])
     option("defaults: [sac]\nname: mine\ntarget: only_on_the_cluster:Mine\n")
     assert Composer(mine).request(["algo=mine", "preset=cpu"]).values["algo"]["alpha_lr"] == 5e-3
+
+
+def test_a_subclass_keeps_bfloat16_and_capture_until_it_brings_its_own_code(monkeypatch):
+    """Only the choices are checked: nothing is compiled or captured."""
+    from support.runs import trainer_of
+    from torch import nn
+
+    from pql_hydra.algorithms.sac import SACAlgorithm
+    from pql_hydra.core.imports import target_of
+    from pql_hydra.envs.task_env import TaskEnv
+
+    class Same(SACAlgorithm):
+        pass
+
+    class Explores(SACAlgorithm):
+        def explore(self, obs, noise):
+            return noise[:, :1].tanh()
+
+    class Wider(SACAlgorithm):
+        def __init__(self, model, settings):
+            super().__init__(model, settings)
+            self.extra = nn.Linear(1, 1)
+
+    def capturable(env, *arguments):
+        build(env, *arguments)
+        env.capturable_with = [env.task.generator]
+
+    build = TaskEnv.__init__
+    monkeypatch.setattr(TaskEnv, "__init__", capturable)
+    monkeypatch.setattr("pql_hydra.training.trainer.has_bfloat16", lambda device: True)
+    monkeypatch.setattr("pql_hydra.training.trainer.can_compile", lambda device: True)
+    found = []
+    for cls in (Same, Explores, Wider):
+        trainer = trainer_of("algo=sac", f"algo.target={target_of(cls)}", "compile=true")
+        found.append((trainer._gains_from_bfloat16(), bool(trainer.env.capturable_with)))
+    assert found == [(True, True), (True, False), (False, False)]

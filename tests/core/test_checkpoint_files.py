@@ -74,7 +74,9 @@ def test_a_format_1_run_resumes_to_the_weights_that_its_own_release_reached(algo
     repeated = ["--config", str(folder / "config.yaml"), "max_steps=160", "hydra.run.dir=again"]
     assert train.main(repeated) == 0
     torch.testing.assert_close(latest("again")["agent"], latest(folder)["agent"], atol=1e-4, rtol=0)
-    weights = latest(resume(folder, "max_steps=320"))["agent"]
+    refill = {"tqc": 0, "td3": 56}[algo]  # which that release charged to the budget
+    weights = latest(resume(folder, f"max_steps={320 - refill}"))["agent"]
+    assert summary(folder)["env_steps"] == 320
     for name, value in expected["at_320_steps"].items():
         np.testing.assert_allclose(weights[name], value, atol=1e-4, err_msg=name)
 

@@ -179,7 +179,8 @@ def test_bounds_come_from_joint_limits_or_a_key(version, monkeypatch):
         "task.action_high=1",
         f"algo={'ppo' if version == 2 else 'sac'}",
     )
-    assert latest(resume("run", "max_steps=192"))["engine"]["lasting"] == {"steps": 24}
+    refill = 0 if version == 2 else 7
+    assert latest(resume("run", "max_steps=192"))["engine"]["lasting"] == {"steps": 24 + refill}
 
 
 @pytest.mark.parametrize(

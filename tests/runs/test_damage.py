@@ -53,7 +53,7 @@ def contents(run):
 @pytest.mark.parametrize("name", FILES)
 def test_each_command_works_or_names_the_cause(name, how, run, monkeypatch, caplog, capsys):
     """Drawing and converting are stubbed, as they read no stored file and take seconds."""
-    monkeypatch.setattr(export, "to_onnx", lambda agent: b"")
+    monkeypatch.setattr(export, "to_onnx", lambda *_: b"")
     monkeypatch.setattr("pql_hydra.reports.plots.learning_curves", lambda *_: {"png": b""})
     DAMAGE[how](run / name)
     before, file = contents(run), Path(name).name
@@ -73,12 +73,12 @@ def test_each_command_works_or_names_the_cause(name, how, run, monkeypatch, capl
             if module is not report:  # the command that it offers works
                 offered = shlex.split(str(error).rpartition(module.__name__)[2])
                 module.main(offered + arguments[1:])
-    assert summary(run)["status"] == "finished" and rows(run)[-1]["env_steps"] == 240
+    assert summary(run)["status"] == "finished" and rows(run)[-1]["env_steps"] == 240 + 56
     assert latest(run)["engine"]["counters"]["value_updates"] > 32
     everything = b"".join(path.read_bytes() for path in run.rglob("*") if path.is_file())
     assert all(line in everything for line in before.get("metrics.jsonl", b"").splitlines())
     if name != "metrics.jsonl":
-        assert len(rows(run)) == 30
+        assert len(rows(run)) == 30 + 7  # and those of the refill
     if name != "run.json":
         assert len(json.loads((run / "run.json").read_text())["starts"]) == 2
     if how != "missing" and file not in ("topology.json", "summary.json", "metrics.jsonl"):

@@ -130,6 +130,11 @@ def summary(folder):
     return json.loads((Path(folder) / "summary.json").read_text())
 
 
+def charged_steps(folder):
+    """Those that count against the budget."""
+    return summary(folder)["env_steps"] - summary(folder).get("refill_steps", 0)
+
+
 def latest(folder):
     return read_checkpoint(Path(folder) / "checkpoints" / "latest.pt")
 

@@ -155,9 +155,9 @@ def test_levels_survive_a_default_resume_and_evaluation_keeps_its_own(short_epis
     )
     train("run", "task=Velocity", *robot(), TERRAIN, "eval.episodes=10")
     before = latest("run")["engine"]["lasting"]["level"]
-    resume("run", "max_steps=168")
+    resume("run", "max_steps=168")  # with the refill, eight steps: one episode or two
     after = latest("run")["engine"]["lasting"]["level"]
-    assert before.min() >= 2 and set((after - before).tolist()) <= {0, 1}
+    assert before.min() >= 2 and set((after - before).tolist()) <= {1, 2}
     assert {row["eval/mean_terrain_level"] for row in rows("run") if "eval/return" in row} == {4.5}
 
 

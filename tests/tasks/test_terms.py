@@ -115,9 +115,10 @@ def test_a_bad_change_is_named(slider, change, message):
 
 def test_the_changes_that_need_randomisation_are_named():
     changes = {"launch": {"range": 2}, "where": {"noise": 0.1}, "distance": {"weight": 1}}
-    assert Slider.randomized_terms(changes) == ["launch", "where"]
+    with pytest.raises(InputError, match=r"set in \S+\.launch, \S+\.where\. "):
+        Slider.check_changes(changes, randomize=False)
     kept = {"launch": {"range": 2, "always": True}, "where": {"noise": 0}, "secret": None}
-    assert Slider.randomized_terms(kept) == Slider.randomized_terms(None) == []
+    Slider.check_changes(kept, randomize=False)
 
 
 @needs("matplotlib")
@@ -159,10 +160,10 @@ def test_a_plain_task_sees_the_run_and_keeps_its_state_but_not_its_constants(mon
     monkeypatch.syspath_prepend(Path(__file__).parent)
     train("run", "task.target=test_terms:Aware", "log_every_seconds=0")
     monkeypatch.setattr("test_terms.Aware.constant", 2.0)
-    last = rows(resume("run", "max_steps=168"))[-1]
-    assert (last["task/steps"], last["task/best"], last["task/weight"]) == (160, 21, 2)
+    last = rows(resume("run", "max_steps=168"))[-1]  # after a refill of 56 steps
+    assert (last["task/steps"], last["task/best"], last["task/weight"]) == (216, 28, 2)
     assert (last["task/evaluating"], last["eval/mean_evaluating"]) == (0, 1)
-    assert last["eval/mean_steps"] == 0 and set(latest("run")["engine"]["lasting"]) == {"best"}
+    assert last["eval/mean_steps"] == 224 and set(latest("run")["engine"]["lasting"]) == {"best"}
 
 
 @needs("mujoco")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 from support.robots import HEXAPOD, idle, robot, velocity
-from support.runs import latest, needs, resume, train
+from support.runs import charged_steps, needs, resume, train
 
 from pql_hydra import InputError, evaluate_checkpoint
 
@@ -143,7 +143,7 @@ def test_a_run_finds_its_model_from_another_folder(monkeypatch, tmp_path):
     resume(run, *keys, "max_steps=176")
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    assert latest(resume(run, "max_steps=200"))["engine"]["counters"]["env_steps"] == 200
+    assert charged_steps(resume(run, "max_steps=200")) == 200
     slippery = "task.kwargs.terms.friction.range=0.2"
     result = evaluate_checkpoint(run, 2, overrides=[slippery])
     assert result["mean_friction"] == pytest.approx(0.2) and result["mean_tracking_error"] > 0

@@ -5,7 +5,18 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.runs import config_of, latest, needs, resume, rows, small, summary, train, trainer_of
+from support.runs import (
+    charged_steps,
+    config_of,
+    latest,
+    needs,
+    resume,
+    rows,
+    small,
+    summary,
+    train,
+    trainer_of,
+)
 from support.toys import Constant, toy
 
 from pql_hydra import PPO, TQC, InputError, evaluate_checkpoint
@@ -25,7 +36,7 @@ def test_a_run_finishes_at_the_first_evaluation_that_reaches_the_goal(capsys):
     }
     assert ending.items() <= summary(run).items()
     assert summary(resume(run))["env_steps"] == 8 and "Raise it" in capsys.readouterr().out
-    assert summary(resume(run, "stop_at_return=5.1"))["env_steps"] == 160
+    assert charged_steps(resume(run, "stop_at_return=5.1")) == 160
     assert "stopped_by" not in summary(run)
     with pytest.raises(InputError, match=r"eval\.episodes=0"):
         train("other", "stop_at_return=1", "eval.episodes=0")
@@ -75,12 +86,12 @@ def test_kept_checkpoints_are_small_and_hold_the_policy_of_their_step():
     keys = ["checkpoint.keep_every_steps=60", "algo.actor_hidden=[128,128]"]
     run = resume(train("run", *keys, "max_steps=80"), "max_steps=160")
     kept = sorted(run.glob("checkpoints/step_*.pt"))
-    assert [int(path.stem[5:]) for path in kept] == [64, 120]
+    assert [int(path.stem[5:]) for path in kept] == [64, 120, 184]  # the last, after a refill
     assert kept[0].stat().st_size < (run / "checkpoints/latest.pt").stat().st_size / 2
     assert evaluate_checkpoint(kept[0], 2) == evaluate_checkpoint(
         train("short", *keys, "max_steps=64"), 2
     )
-    assert trainer_of(*keys, f"init_from={kept[1]}").engine.counters.prior_updates == 14
+    assert trainer_of(*keys, f"init_from={kept[1]}").engine.counters.prior_updates == 10
     for attempt in (lambda: resume(kept[0]), lambda: TQC.load(kept[0]).learn()):
         with pytest.raises(InputError, match="init_from="):
             attempt()

@@ -81,7 +81,7 @@ def test_a_teacher_sees_terms_that_the_student_lacks_and_sees_them_without_noise
     [
         (toy("Counter"), "has 1 actions, and this task has 2"),
         (["task.action_high=1"], "action_high"),
-        (["task=Cartpole"], "other actions|observes"),
+        (["task=Cartpole"], r"action_low is \[-2\], not \[-1\]"),
         (["algo.teacher=nowhere"], "algo.teacher: There is no checkpoint"),
         (["algo.teacher=null"], "needs algo.teacher"),
     ],

@@ -2,7 +2,17 @@ import json
 from pathlib import Path
 
 import pytest
-from support.runs import ALGOS, differing, latest, needs, resume, rows, summary, train
+from support.runs import (
+    ALGOS,
+    charged_steps,
+    differing,
+    latest,
+    needs,
+    resume,
+    rows,
+    summary,
+    train,
+)
 
 from pql_hydra import InputError
 from pql_hydra.runs.folder import RunFolder
@@ -30,11 +40,11 @@ def test_with_replay_n_plus_resume_plus_n_equals_2n(algo, task):
 def test_without_replay_it_refills_with_the_loaded_policy_and_then_keeps_the_ratio():
     before = latest(train("run", "log_every_seconds=0"))["agent"]
     alpha = before["algorithm.log_alpha"].item()
-    refilled = latest(resume("run", "max_steps=208"))  # half of the 100 rows takes 7 ticks
-    assert all(name.startswith("normalizer") for name in differing(before, refilled["agent"]))
+    refilled = latest(resume("run", "max_steps=400"))
+    refill = [row for row in rows("run") if 160 < row["env_steps"] <= 216]  # half of the 100 rows
+    assert [(row["value_updates"], row["policy_updates"]) for row in refill] == [(32, 16)] * 7
     assert refilled["engine"]["counters"]["random_until_tick"] == 4
 
-    resume("run", "max_steps=400")
     updates = [row["value_updates"] for row in rows("run") if row["env_steps"] >= 160]
     jumps = [after - before for before, after in zip(updates, updates[1:])]
     assert jumps == sorted(jumps) and set(jumps) == {0, 2}
@@ -46,7 +56,7 @@ def test_rows_after_the_checkpoint_and_a_half_written_line_are_cut():
     with open("run/metrics.jsonl", "a") as file:
         file.write(json.dumps({"env_steps": 168, "seconds": 99, "lost": 1}) + '\n{"env_steps": 17')
     resume("run", "max_steps=240")
-    assert [row["env_steps"] for row in rows("run")] == list(range(8, 241, 8))
+    assert [row["env_steps"] for row in rows("run")] == list(range(8, 241 + 56, 8))
     seconds = [row["seconds"] for row in rows("run")]
     assert seconds == sorted(seconds) and seconds[-1] <= summary("run")["seconds"] < 99
 
@@ -71,13 +81,13 @@ def test_the_first_command_can_be_repeated_with_resume_added():
         "resume=run",
         "topology=serial",
     )
-    assert summary("run")["env_steps"] == 240
+    assert charged_steps("run") == 240
     assert latest("run")["config"]["topology"]["name"] == "serial"
 
 
 def test_a_lone_budget_is_replaced_by_the_other_kind():
     resume(train("run", "max_steps=null", "max_seconds=1e-6"), "max_steps=80")
-    assert summary("run")["env_steps"] == 80
+    assert charged_steps("run") == 80
 
 
 def test_a_finished_run_is_left_as_it_is(capsys):
@@ -136,10 +146,10 @@ def test_auto_and_another_folder_are_changes_too():
             resume("run", key)
 
 
-def test_a_budget_that_ends_during_the_refill_gets_a_warning(caplog):
+def test_a_budget_that_ends_during_the_warm_up_gets_a_warning(caplog):
     train("run")
     assert "nothing was learned" not in caplog.text
-    resume("run", "max_steps=176")
+    train("short", "max_steps=32")
     assert "nothing was learned" in caplog.text
 
 
@@ -153,3 +163,7 @@ def test_the_mujoco_engine_can_change():
     )
     assert latest(changed)["config"]["sim"]["name"] == "mujoco"
     assert differing(latest(same)["agent"], latest(changed)["agent"])
+
+
+def test_repeating_the_lack_of_one_budget_keeps_the_other():
+    assert summary(resume(train("run"), "max_seconds=null"))["env_steps"] == 160

@@ -21,14 +21,13 @@ ALONE += "runpy.run_path(sys.argv[0], run_name='__main__')"
 
 
 def test_the_days_commands(monkeypatch, capsys):
-    def show(controls, jobs):
-        controls.session.step()
-        for _, job in jobs:
-            job()
-        shown.append(controls.session.policy)
+    def show(page):
+        page.session.step()
+        page.update()
+        shown.append(page.session.policy)
 
     shown = []
-    monkeypatch.setattr("pql_hydra.viewer.browser._run", show)
+    monkeypatch.setattr("pql_hydra.viewer.browser.Page.run", show)
     Path("examples").symlink_to(ROOT / "examples")
     text = (ROOT / "docs/workflow.md").read_text(encoding="utf-8").replace("\\\n", "")
     for words in map(shlex.split, re.findall(r"^    python (.*)", text, re.MULTILINE)):

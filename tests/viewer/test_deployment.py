@@ -75,7 +75,7 @@ def test_where_a_stored_runs_task_clipped_is_known_or_asked_for():
     def limits(*keys, bound):
         run = train(f"run{len(keys)}{bound}", *keys)
         agent, content = load_saved(widened(run / "checkpoints/latest.pt", bound))
-        return saved_limits(content, agent.spec)
+        return saved_limits(content, run / "checkpoints/latest.pt", agent.spec)
 
     assert limits(bound=5.0).high == (2,)
     assert limits(bound=1.0) is None
@@ -86,7 +86,7 @@ def test_where_a_stored_runs_task_clipped_is_known_or_asked_for():
 def test_bounds_that_were_checked_need_no_task_to_export():
     agent, content = load_saved(train("run", *toy("Offset"), "task.action_high=0.7"))
     content["config"]["task"]["target"] = "not_installed:Task"
-    assert saved_limits(content, agent.spec) is None
+    assert saved_limits(content, Path("run"), agent.spec) is None
     assert set(export.metadata(agent)) == set(export.metadata(agent_for(agent.spec, facts={})))
 
 

@@ -18,6 +18,7 @@ from support.runs import finish, needs, resume, start, train
 from support.toys import toy
 
 from pql_hydra import InputError, make_env, play
+from pql_hydra.runs.loading import read_agent, saved_backend
 
 pytestmark = needs("mjviser")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -120,18 +121,18 @@ def test_a_session_follows_a_run_and_keeps_its_weights_over_a_bad_file():
     from pql_hydra.viewer.session import Session
 
     file = train("run", "max_steps=80") / "checkpoints/latest.pt"
-    session = Session(make_env("Pendulum", 1), file, 0)
+    session = Session(make_env("Pendulum", 1), file, 0, saved_backend(read_agent(file), file))
     before = session.agent(session.obs)
-    resume("run", "max_steps=160")
+    resume("run", "max_steps=160")  # and a refill of 32
     session.follow()
-    assert session.policy == "after 160 steps" and not torch.equal(
+    assert session.policy == "after 192 steps" and not torch.equal(
         session.agent(session.obs), before
     )
     file.with_name("bad").write_bytes(b"PK")
     os.replace(file.with_name("bad"), file)
     session.follow()
     session.step()
-    assert (session.policy, session.steps) == ("after 160 steps", 1)
+    assert (session.policy, session.steps) == ("after 192 steps", 1)
 
 
 def test_a_push_moves_an_untrained_robot():

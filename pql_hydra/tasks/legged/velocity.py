@@ -42,7 +42,7 @@ class VelocityKeys(Settings):
 
 class Velocity(LeggedTask):
     pure_methods = ("targets", "timers", "outcome", "observe", "privileged")
-    varied_fields = events.VARIED
+    varied_fields, model_key = events.VARIED, "model"
     terms: ClassVar[Mapping[str, Term]] = {
         "velocity": Observation(observations.velocity, noise=0.1),
         "spin": Observation(observations.spin, noise=0.2),
@@ -94,6 +94,11 @@ class Velocity(LeggedTask):
         from pql_hydra.tasks.legged.scene import load, prepare
 
         keys = _keys(kwargs)
+        if not Path(str(keys.model)).expanduser().is_file():
+            raise InputError(
+                f"task.kwargs.model={keys.model}: there is no such file. If the robot has moved, "
+                "give that key its new path."
+            )
         spec = prepare(
             load(keys.model), keys.feet, keys.control_dt / keys.substeps, keys.pose,
             kinds_of(keys.terrain), keys.stiffness, keys.damping,
@@ -138,8 +143,6 @@ def _keys(kwargs: Mapping[str, Any]) -> VelocityKeys:
     keys = VelocityKeys.parse(dict(kwargs), prefix="task.kwargs.")
     if not keys.model:
         raise InputError("task=Velocity needs task.kwargs.model=FILE.xml, the robot's MJCF.")
-    if not Path(keys.model).expanduser().is_file():
-        raise InputError(f"task.kwargs.model={keys.model}: there is no such file.")
     if keys.max_command is not None and len(keys.max_command) != 3:
         raise InputError(f"task.kwargs.max_command={keys.max_command}: must be [vx,vy,yaw].")
     commands = (keys.terms or {}).get("commands")

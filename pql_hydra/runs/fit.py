@@ -1,0 +1,176 @@
+"""The one check that a saved policy fits a task. Every command that pairs them calls it.
+
+The layout of observations and actions must be the same. So must the robot and its servos, except
+where the difference comes from a `task.kwargs` key that was changed on purpose.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+from typing import Any, Iterator, Literal, Mapping
+
+import numpy as np
+
+from pql_hydra.core.env import Env
+from pql_hydra.core.errors import InputError
+from pql_hydra.core.settings import flatten
+from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.backend import Backend
+from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.wrappers import innermost
+from pql_hydra.physics.robot_facts import robot_facts
+
+#: The policy runs, or its run goes on; a new run starts from its weights; or it teaches one.
+Use = Literal["run", "start", "teach"]
+
+BOUNDS = ("task.action_low", "task.action_high")
+MEANING = ("control_dt", "default_pose", "action_scale")  # of an action
+SERVOS = ("stiffness", "damping", "torque_limit", "base_pose", "gait_period", "physics_dt")
+NO_KEY_EXCUSES = {"start": BOUNDS, "teach": BOUNDS + MEANING}
+# mjlab and Isaac Lab give these as means over randomised environments.
+ABSOLUTE_TOLERANCE = {"default_pose": 0.01}
+RELATIVE_TOLERANCE = 0.005
+
+
+def robot_of(env: Env, backend: Backend) -> dict[str, dict[str, Any]]:
+    """For a checkpoint. Empty unless the model is the user's: ours come with the package."""
+    inner: Any = innermost(env)
+    physics = getattr(inner, "physics", None)
+    if physics is None or not backend.has_users_model():
+        return {}
+    return robot_facts(physics.model)
+
+
+def require_fit(
+    content: Mapping[str, Any], source: str, env: Env, backend: Backend, use: Use = "run"
+) -> None:
+    """Raises InputError, naming the difference, unless the policy in the checkpoint `content`
+    fits `env`, which `backend` made."""
+    theirs, robot, now = (
+        EnvSpec(**content["spec"]),
+        content.get("robot", {}),
+        robot_of(env, backend),
+    )
+    if backend.stored_model and backend.stored_model.copy.are_unchanged():
+        robot = {}  # the same files, whatever a newer MuJoCo makes of them
+    elif backend.model_is_chosen or use != "run":
+        robot = {**robot, "dynamics": {}}  # other masses or friction are then the point
+    problems = list(_action_differences(theirs, env.spec))
+    if use != "teach":  # a teacher is shown its own terms
+        problems = [*_observation_differences(theirs, env.spec), *problems]
+    problems += _order_differences(robot.get("order", {}), now.get("order", {}))
+    if not problems:
+        saved, ours = _settings(theirs, robot, use), _settings(env.spec, now, use)
+        names = _differing(saved, ours)
+        if names:
+            chosen = _changed_by_keys(content, backend, str(env.device), ours, use)
+            chosen.difference_update(NO_KEY_EXCUSES.get(use, ()))
+            names = [name for name in names if name not in chosen]
+        joints = theirs.facts.get("joint_names", ())
+        problems = [_told(name, saved[name], ours[name], joints) for name in names]
+    if problems:
+        more = f" In all, {len(problems)} things differ." if len(problems) > 2 else ""
+        raise InputError(
+            f"{source} does not fit {backend.task.label}. {' '.join(problems[:2])}{more}"
+        )
+
+
+def _observation_differences(theirs: EnvSpec, ours: EnvSpec) -> Iterator[str]:
+    if theirs.history != ours.history:
+        yield f"It has task.history={theirs.history}, not {ours.history}."
+        return
+    if theirs.describe() != ours.describe():
+        yield f"It is for other dimensions: {theirs.describe()}, and this task {ours.describe()}."
+    for group in ("policy", "privileged"):
+        old, new = (_newest_terms(spec, group) for spec in (theirs, ours))
+        unnamed = [*old] in (["obs"], ["state"]) or [*new] in (["obs"], ["state"])
+        if [*old.items()] != [*new.items()] and not unnamed:
+            yield f"Its {group} observations are {_listed(old)}. This task's are {_listed(new)}."
+
+
+def _newest_terms(spec: EnvSpec, group: str) -> dict[str, int]:
+    terms = [(name, x.stop - x.start) for name, x in spec.groups[group].items()]
+    frames = spec.history if group == "policy" else 1
+    return dict(terms[len(terms) - len(terms) // frames :])
+
+
+def _listed(terms: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} ({width})" for name, width in terms.items()) or "none"
+
+
+def _action_differences(theirs: EnvSpec, ours: EnvSpec) -> Iterator[str]:
+    if theirs.action_dim != ours.action_dim:
+        yield f"It has {theirs.action_dim} actions, and this task has {ours.action_dim}."
+        return
+    pairs = zip(*(spec.facts.get("joint_names", ()) for spec in (theirs, ours)))
+    for index, (old, new) in enumerate(pairs):
+        if old != new:
+            yield f"Its joint_names differ: action {index} drives {old}, and here {new}."
+            return
+
+
+def _order_differences(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> Iterator[str]:
+    """Of the parts that both have. A task that reads `qpos` or `sensordata` depends on it."""
+    for kind in sorted(theirs.keys() & ours.keys()):
+        old = [name for name in theirs[kind] if name in ours[kind]]
+        new = [name for name in ours[kind] if name in theirs[kind]]
+        moved = [(a, b) for a, b in zip(old, new) if a != b]
+        if moved:
+            yield f"The model's {kind} are in another order: {moved[0][1]} for {moved[0][0]}."
+
+
+def _settings(spec: EnvSpec, robot: Mapping[str, Any], use: Use) -> dict[str, Any]:
+    found: dict[str, Any] = dict(zip(BOUNDS, (spec.action_low, spec.action_high)))
+    found.update({key: spec.facts[key] for key in (*MEANING, *SERVOS) if key in spec.facts})
+    if use != "teach":
+        found.update(flatten(spec.facts.get("observation_settings", {}), "observation setting "))
+    found.update(robot.get("structure", {}))
+    found.update(robot.get("dynamics", {}))
+    return found
+
+
+def _differing(theirs: Mapping[str, Any], ours: Mapping[str, Any]) -> list[str]:
+    return [name for name, x in theirs.items() if name in ours and not _close(name, x, ours[name])]
+
+
+def _close(name: str, old: Any, new: Any) -> bool:
+    if isinstance(old, (list, tuple)) and isinstance(new, (list, tuple)):
+        return len(old) == len(new) and all(_close(name, *pair) for pair in zip(old, new))
+    if isinstance(old, (int, float)) and isinstance(new, (int, float)):
+        return bool(np.isclose(old, new, RELATIVE_TOLERANCE, ABSOLUTE_TOLERANCE.get(name, 1e-6)))
+    return bool(old == new)
+
+
+def _changed_by_keys(
+    content: Mapping[str, Any], backend: Backend, device: str, ours: Mapping[str, Any], use: Use
+) -> set[str]:
+    """What is otherwise when the keys that differ from the saved run's are put back."""
+    saved, given = content.get("config", {}).get("task", {}).get("kwargs", {}), backend.task.kwargs
+    kwargs = {key: saved[key] for key in given if key in saved}
+    if (key := backend.model_key()) in given:
+        kwargs[key] = given[key]
+    if kwargs == given:
+        return set()
+    before = copy.copy(backend)
+    before.task = backend.task.model_copy(update={"kwargs": kwargs})
+    try:
+        env = build_env(before, 1, device, secondary=True)
+    except (InputError, TypeError):  # the task needs a key that the saved one did not have
+        return set()
+    with contextlib.closing(env):
+        return set(_differing(_settings(env.spec, robot_of(env, before), use), ours))
+
+
+def _told(name: str, old: Any, new: Any, joints: Any) -> str:
+    by_joint = name in (*MEANING, *SERVOS[:3]) and isinstance(old, list) and len(old) == len(joints)
+    if by_joint:
+        index = next(i for i, pair in enumerate(zip(old, new)) if not _close(name, *pair))
+        name, old, new = f"{name} of {joints[index]}", old[index], new[index]
+    return f"Its {name} is {_shown(old)}, not {_shown(new)}."
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, (list, tuple)):
+        return f"[{','.join(map(_shown, value))}]"
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
