@@ -1,0 +1,3 @@
+name: plain
+target: lab:Plain
+noise_std: 0.2

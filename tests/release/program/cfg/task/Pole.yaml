@@ -1,0 +1,5 @@
+name: Pole
+target: lab:Pole
+presets:
+  any:
+    eval.episodes: 2
