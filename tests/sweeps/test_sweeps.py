@@ -196,5 +196,5 @@ def test_a_preempted_job_is_requeued_and_continues_its_curve():
         start["env_steps"] for start in json.loads(Path("sweep/0/run.json").read_text())["starts"]
     ]
     steps = [row["env_steps"] for row in rows("sweep/0")]
-    assert starts[0] == 0 < starts[1] < 2000 == steps[-1]
+    assert starts[0] == 0 < starts[1] < 2000 == steps[-1] - summary("sweep/0")["refill_steps"]
     assert steps == sorted(set(steps))

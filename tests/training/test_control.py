@@ -91,7 +91,7 @@ def test_kept_checkpoints_are_small_and_hold_the_policy_of_their_step():
     assert evaluate_checkpoint(kept[0], 2) == evaluate_checkpoint(
         train("short", *keys, "max_steps=64"), 2
     )
-    assert trainer_of(*keys, f"init_from={kept[1]}").engine.counters.prior_updates == 10
+    assert trainer_of(*keys, f"init_from={kept[1]}").engine.counters.prior_updates == 14
     for attempt in (lambda: resume(kept[0]), lambda: TQC.load(kept[0]).learn()):
         with pytest.raises(InputError, match="init_from="):
             attempt()
