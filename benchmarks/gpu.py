@@ -26,12 +26,12 @@ from benchmarks.common import (
     train,
 )
 from benchmarks.updates import update_flops
-from pql_hydra.core import capture
 from pql_hydra.core.algorithm import REFRESH_EVERY
-from pql_hydra.core.imports import installed
 from pql_hydra.core.parts import ACTOR
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
+from pql_hydra.imports import installed
+from pql_hydra.runtime import capture
 from pql_hydra.runtime.executors import Jobs
 from pql_hydra.training.modes import MODES, keys_of, warm_up
 from pql_hydra.training.trainer import Trainer

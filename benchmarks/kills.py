@@ -18,7 +18,7 @@ from typing import Callable
 
 import torch
 
-from pql_hydra.core.checkpoint import read_checkpoint
+from pql_hydra.storage.checkpoint import read_checkpoint
 
 TRAIN = [sys.executable, "-m", "pql_hydra.train"]
 KEYS = [

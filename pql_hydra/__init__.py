@@ -6,7 +6,7 @@ to be imported before it.
 
 from __future__ import annotations
 
-from pql_hydra.core.startup import exit_on_interrupt_if_command
+from pql_hydra.cli.startup import exit_on_interrupt_if_command
 
 exit_on_interrupt_if_command()  # before the imports that take time
 
@@ -30,7 +30,7 @@ _EXPORTS = {
     "core.env": ("Env", "Step"),
     "core.parts": ("Part",),
     "envs.backend": ("Backend",),
-    "core.errors": ("InputError", "TrainingError"),
+    "errors": ("InputError", "TrainingError"),
     "core.model": ("Model",),
     "core.spec": ("EnvSpec",),
     "networks.actor_critic": ("MLPSACModel", "MLPTD3Model", "MLPTQCModel"),

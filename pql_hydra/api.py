@@ -16,11 +16,11 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.config.resume import BUDGETS
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import escaped
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.hints import other_name_hint
-from pql_hydra.core.imports import target_of
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import StoredModel
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.errors.hints import other_name_hint
+from pql_hydra.imports import target_of
 from pql_hydra.runs.folder import RunFolder, find_checkpoint
 from pql_hydra.runs.loading import load_saved
 from pql_hydra.training.run import train_in
@@ -171,7 +171,7 @@ class ManagedAgent:
 
     def save(self, path: str | Path) -> None:
         """Write a checkpoint. It includes replay if `checkpoint.replay` is true."""
-        from pql_hydra.core.checkpoint import write_checkpoint
+        from pql_hydra.storage.checkpoint import write_checkpoint
 
         if self._loaded:
             return write_checkpoint(path, {**self._loaded[1], **self.agent.checkpoint()})

@@ -12,11 +12,11 @@ from __future__ import annotations
 import os
 from typing import Any, Optional
 
+from pql_hydra.cli.command import parse_arguments, run_command
 from pql_hydra.config.wandb_names import check_project
-from pql_hydra.core.command import parse_arguments, run_command
-from pql_hydra.core.errors import InputError, TrainingError
-from pql_hydra.core.imports import require
 from pql_hydra.core.settings import Settings
+from pql_hydra.errors import InputError, TrainingError
+from pql_hydra.imports import require
 from pql_hydra.training.wandb_client import import_wandb, logged_in, own_mode
 
 SHARES = [f"time/{role}_share" for role in ("actor", "replay", "value_learner", "policy_learner")]

@@ -14,15 +14,15 @@ import contextlib
 import functools
 import sys
 
+from pql_hydra.cli.command import FAILED, run_command
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.hardware import core_count, free_memory
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
-from pql_hydra.core.command import FAILED, run_command
-from pql_hydra.core.errors import known_failures
-from pql_hydra.core.imports import installed
 from pql_hydra.envs.registry import SHIPPED, backend_of, mujoco_problem
+from pql_hydra.errors import known_failures
+from pql_hydra.imports import installed
 from pql_hydra.runs.folder import versions
 from pql_hydra.training import mode_report
 from pql_hydra.training.mode_comparison import compare_modes, run_in_child

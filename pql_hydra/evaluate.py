@@ -26,17 +26,17 @@ import math
 from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence
 
+from pql_hydra.cli.command import parse_arguments, run_command
 from pql_hydra.config.conditions import as_overrides, choices
 from pql_hydra.config.hardware import resolve_device
 from pql_hydra.config.schema import Device, Episodes, EpisodeSteps, Seed
-from pql_hydra.core.command import parse_arguments, run_command
-from pql_hydra.core.errors import InputError, TrainingError, known_failures
-from pql_hydra.core.imports import require
 from pql_hydra.core.settings import Settings
-from pql_hydra.core.storage import write_text
+from pql_hydra.errors import InputError, TrainingError, known_failures
+from pql_hydra.imports import require
 from pql_hydra.reports.tables import csv_table, text_table
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import load_saved, saved_backend, steps_of
+from pql_hydra.storage.files import write_text
 
 MAX_CONDITIONS = 1000
 HIDDEN = ("final_", "episodes", "bad_worlds")  # from the printed table

@@ -17,13 +17,13 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Optional
 
-from pql_hydra.core.command import parse_arguments, run_command
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.imports import require
+from pql_hydra.cli.command import parse_arguments, run_command
 from pql_hydra.core.settings import Settings
-from pql_hydra.core.storage import atomic_write
+from pql_hydra.errors import InputError
+from pql_hydra.imports import require
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import load_saved
+from pql_hydra.storage.files import atomic_write
 
 if TYPE_CHECKING:
     from pql_hydra.core.agent import Agent

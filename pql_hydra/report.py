@@ -8,13 +8,13 @@ import math
 import re
 from pathlib import Path
 
-from pql_hydra.core.command import run_command
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.imports import require
-from pql_hydra.core.storage import atomic_write, write_text
+from pql_hydra.cli.command import run_command
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.imports import require
 from pql_hydra.reports import page
 from pql_hydra.reports.study import AXES, RETURN, Groups, find_runs, group_runs
 from pql_hydra.reports.tables import csv_table, latex_table, text_table
+from pql_hydra.storage.files import atomic_write, write_text
 
 PICTURES = ("png", "pdf", "svg")
 FORMATS = (*PICTURES, "csv", "tex", "html")

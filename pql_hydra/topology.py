@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 
-from pql_hydra.core.command import run_command
+from pql_hydra.cli.command import run_command
 from pql_hydra.runtime.schedule import Sizes, Topology
 
 DEFAULTS = {

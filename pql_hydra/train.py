@@ -10,15 +10,15 @@ from pathlib import Path
 
 from hydra.types import RunMode
 
+from pql_hydra.cli.command import run_command
+from pql_hydra.cli.hydra_access import Hydra, get_args_parser, hydra_errors
 from pql_hydra.config.completion import shell_completion
 from pql_hydra.config.composer import Composer, Request
 from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import dump_yaml
-from pql_hydra.core.command import run_command
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.hydra_access import Hydra, get_args_parser, hydra_errors
+from pql_hydra.errors import InputError
 from pql_hydra.sweeps.sweep import saved_sweep_arguments, sweep
 from pql_hydra.training.run import run, values_to_run
 

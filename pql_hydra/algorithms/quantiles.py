@@ -41,8 +41,3 @@ def batch_last_loss(
         target = (atoms * weight).sum(0).mean()
     # The second term is zero, and has the derivative that the first one lacks.
     return value + (gradient * (quantiles - quantiles.detach())).mean(), target
-
-
-def truncated_quantile_loss(quantiles: Tensor, atoms: Tensor, keep: int) -> tuple[Tensor, Tensor]:
-    """The same for [critics, B, Q] and [B, K], as users' copies of `tqc.py` call it."""
-    return batch_last_loss(quantiles.transpose(1, 2), atoms.T, keep)

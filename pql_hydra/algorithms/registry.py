@@ -5,9 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Mapping
 
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.imports import import_target
-from pql_hydra.core.migration import LATER_KEYS
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.imports import import_target
+from pql_hydra.storage.migration import LATER_KEYS
 
 if TYPE_CHECKING:
     from pql_hydra.core.algorithm import Algorithm

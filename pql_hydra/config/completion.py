@@ -8,9 +8,9 @@ import os
 from pathlib import Path
 from typing import Sequence
 
+from pql_hydra.cli.hydra_access import completions, hydra_errors
 from pql_hydra.config.composer import Composer
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.hydra_access import completions, hydra_errors
+from pql_hydra.errors import InputError
 
 COMMAND = "pql_hydra.train"
 # Bash splits words at "=" and ":", and replaces only the part after the last of them.

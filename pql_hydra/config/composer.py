@@ -13,15 +13,15 @@ from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from pql_hydra.cli.hydra_access import create_config_search_path, hydra_errors, plain
 from pql_hydra.config import overrides as typed
 from pql_hydra.config.inheritance import with_inherited
 from pql_hydra.config.loader import Loader, as_current
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import escaped
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.hydra_access import create_config_search_path, hydra_errors, plain
-from pql_hydra.core.migration import upgraded_config
 from pql_hydra.core.settings import flatten
+from pql_hydra.errors import InputError
+from pql_hydra.storage.migration import upgraded_config
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # Inside the package when installed from a wheel, and beside it in a checkout.

@@ -8,7 +8,7 @@ from typing import Any, Mapping, Sequence
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from pql_hydra.config.overrides import key_of, leaves, literal, tidy
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 
 def as_overrides(overrides: Sequence[str] | Mapping[str, Any]) -> list[str]:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 CGROUP = Path("/sys/fs/cgroup")
 

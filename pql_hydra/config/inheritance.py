@@ -10,10 +10,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 
 from pql_hydra.config.overrides import key_of, leaves
 from pql_hydra.config.yaml_file import escaped, read_yaml
-from pql_hydra.core.checkpoint_config import config_in
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.settings import flatten
 from pql_hydra.envs.stored_model import StoredModel
+from pql_hydra.errors import InputError
+from pql_hydra.storage.checkpoint_config import config_in
 
 SOURCES = ("init_from", "algo.teacher")
 #: The `algo.*` keys that weights only make sense with.

@@ -13,14 +13,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from pql_hydra.config.overrides import GROUPS, check_keys, forced, is_choice, key_of
-from pql_hydra.config.own_algorithm import OwnAlgorithm, with_keys
-from pql_hydra.config.presets import drop_unused, fill_in
-from pql_hydra.config.references import check_references
-from pql_hydra.config.resolve import hardware_preset, prepare_simulator
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.hints import other_name_hint
-from pql_hydra.core.hydra_access import (
+from pql_hydra.cli.hydra_access import (
     BasicSweeper,
     ConfigLoader,
     Merge,
@@ -28,7 +21,14 @@ from pql_hydra.core.hydra_access import (
     override_parser,
     plain,
 )
+from pql_hydra.config.overrides import GROUPS, check_keys, forced, is_choice, key_of
+from pql_hydra.config.own_algorithm import OwnAlgorithm, with_keys
+from pql_hydra.config.presets import drop_unused, fill_in
+from pql_hydra.config.references import check_references
+from pql_hydra.config.resolve import hardware_preset, prepare_simulator
 from pql_hydra.core.settings import flatten
+from pql_hydra.errors import InputError
+from pql_hydra.errors.hints import other_name_hint
 from pql_hydra.runtime.schedule import with_counts
 
 

@@ -11,12 +11,12 @@ from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 
+from pql_hydra.cli.hydra_access import override_parser
 from pql_hydra.config.yaml_file import escaped
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.hints import key_hint, other_task_hint
-from pql_hydra.core.hydra_access import override_parser
-from pql_hydra.core.migration import LATER_KEYS
 from pql_hydra.core.settings import flatten
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.errors.hints import key_hint, other_task_hint
+from pql_hydra.storage.migration import LATER_KEYS
 
 GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
 PATH_KEYS = ("resume", "init_from", "algo.teacher", "hydra.run.dir", "hydra.sweep.dir")

@@ -10,9 +10,9 @@ from omegaconf import DictConfig, OmegaConf
 from pydantic_core import to_jsonable_python
 
 from pql_hydra.algorithms.registry import SHIPPED_NAMES, get_algorithm_spec, shipped_base, spec_of
+from pql_hydra.cli.hydra_access import ConfigFile, ConfigFiles
 from pql_hydra.config.yaml_file import escaped
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.hydra_access import ConfigFile, ConfigFiles
+from pql_hydra.errors import InputError
 
 DEFAULT_ALGO = "tqc"  # as in cfg/config.yaml
 

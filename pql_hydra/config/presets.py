@@ -8,9 +8,9 @@ from typing import Any, Collection, cast
 from omegaconf import DictConfig, OmegaConf, open_dict
 
 from pql_hydra.config.overrides import keys_of
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.hints import other_name_hint
 from pql_hydra.core.settings import flatten
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.errors.hints import other_name_hint
 
 WORD = "preset"  # a value that stands for ${presets.KEY}
 FEWEST_TRANSITIONS_PER_UPDATE = 4

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any, Iterator, NamedTuple
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 MAX_REFERENCES, MAX_CHARACTERS, MAX_CHAIN = 2000, 2**20, 32
 

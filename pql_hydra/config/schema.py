@@ -9,10 +9,10 @@ from typing import Any, Dict, Literal, Mapping, Optional, Union
 from pydantic import BeforeValidator, ConfigDict, Field
 from typing_extensions import Annotated
 
-from pql_hydra.core.migration import uses_replay
 from pql_hydra.core.settings import Names, Settings, Threads, one_of, real, whole_number
 from pql_hydra.envs.settings import SimSettings, TaskSettings
 from pql_hydra.runtime.schedule import MAX_ENVS, Placement, Topology
+from pql_hydra.storage.migration import uses_replay
 
 
 def _device(value: Any) -> str:

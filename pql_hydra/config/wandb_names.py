@@ -7,7 +7,7 @@ import reprlib
 from typing import Sequence
 
 from pql_hydra.config.schema import LoggerSettings
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 MAX_TAG_LENGTH, MAX_PROJECT_LENGTH = 64, 128
 NOT_IN_PROJECT, NOT_IN_RUN_ID = "/\\#?%:", ":;,#?/'"

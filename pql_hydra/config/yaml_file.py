@@ -11,9 +11,9 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from pql_hydra.cli.hydra_access import hydra_errors, plain
 from pql_hydra.config.references import check_references
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.hydra_access import hydra_errors, plain
+from pql_hydra.errors import InputError
 
 MAX_BYTES = 256 * 1024
 MAX_DEPTH = 16

@@ -1,1 +1,1 @@
-"""The types that every other layer shares."""
+"""The contracts between the layers: Model, Algorithm, Agent, Env and their settings."""

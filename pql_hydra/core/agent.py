@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.algorithm import Algorithm
-from pql_hydra.core.checkpoint import PathLike, read_checkpoint, write_checkpoint
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.layout import as_rows
 from pql_hydra.core.model import Model
 from pql_hydra.core.normalizer import Normalizer
-from pql_hydra.core.optimizer import Adam
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.errors import InputError
+from pql_hydra.optimizers.adam import Adam
+from pql_hydra.storage.checkpoint import PathLike, read_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from typing import Any, Mapping
 
 import numpy as np
 
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec, Leaf
+from pql_hydra.errors import InputError
 
 
 def as_rows(obs: Any, spec: EnvSpec) -> np.ndarray:

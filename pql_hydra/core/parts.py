@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, Iterable, NamedTuple
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 ROLES = VALUE, POLICY, ACTOR = "value_learner", "policy_learner", "actor"
 

@@ -9,8 +9,8 @@ from typing import Any, Iterator, List, Literal, Mapping, TypeVar, Union
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 from typing_extensions import Annotated
 
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.hints import other_name_hint
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.errors.hints import other_name_hint
 
 S = TypeVar("S", bound="Settings")
 
@@ -101,7 +101,6 @@ def listed(value: Any) -> Any:
     return value if value is None or isinstance(value, (list, tuple)) else [value]
 
 
-whole = whole_number  # which users' copies of tqc.py import
 Names = Annotated[List[str], BeforeValidator(listed)]
 Widths = Annotated[
     List[Annotated[int, whole_number(1, 16_384)]], Field(min_length=1, max_length=16)

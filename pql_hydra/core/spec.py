@@ -7,7 +7,7 @@ import math
 from dataclasses import dataclass, field
 from typing import Any, Tuple
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 # One array of an observation: the keys that lead to it, its shape and, if it holds choices that
 # become one-hot columns, how many options each has and the first of them.

@@ -11,11 +11,11 @@ import math
 from typing import Any, NamedTuple, Sequence
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.boundary import Boundary
 from pql_hydra.envs.task_env import TaskEnv
+from pql_hydra.errors import InputError
 
 #: A fact of a spec whose bounds the user gave, if they lie within the task's limits.
 WITHIN_LIMITS = "bounds_within_limits"

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, ClassVar, Mapping
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.imports import installed
 from pql_hydra.envs.settings import SimSettings, TaskSettings
 from pql_hydra.envs.stored_model import StoredModel
+from pql_hydra.errors import InputError
+from pql_hydra.imports import installed
 
 
 class Backend:

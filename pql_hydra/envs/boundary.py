@@ -12,11 +12,11 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import CLOSE_SECONDS, Env, Step, exploded, zero_where
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.explosions import ExplosionRecord, step_columns
 from pql_hydra.envs.global_random import GlobalRandom
+from pql_hydra.errors import InputError
 
 
 class FiniteActions:

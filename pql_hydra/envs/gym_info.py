@@ -8,8 +8,8 @@ from typing import Any, Iterable, Mapping, Sequence
 import numpy as np
 
 from pql_hydra.core.env import reported_name
-from pql_hydra.core.errors import suggest
 from pql_hydra.envs.gym_spaces import is_boolean, number
+from pql_hydra.errors import suggest
 
 log = logging.getLogger(__name__)
 

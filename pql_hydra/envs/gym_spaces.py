@@ -8,9 +8,9 @@ from typing import Any, Iterator
 import numpy as np
 from gymnasium import spaces
 
-from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.spec import EnvSpec, Leaf
 from pql_hydra.envs.settings import TaskSettings
+from pql_hydra.errors import InputError, suggest
 
 
 class Spaces:

@@ -15,11 +15,11 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
 from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env, Step
-from pql_hydra.core.errors import InputError, TrainingError
 from pql_hydra.envs.gym_info import InfoKeys
 from pql_hydra.envs.gym_spaces import Spaces
 from pql_hydra.envs.gym_world import make_world
 from pql_hydra.envs.settings import TaskSettings
+from pql_hydra.errors import InputError, TrainingError
 
 MAX_PROCESSES = 1024
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import torch
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 log = logging.getLogger(__name__)
 LONGEST_BUILD_SECONDS = 600

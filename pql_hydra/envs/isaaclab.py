@@ -14,11 +14,11 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Step
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.imports import import_for
 from pql_hydra.envs.isaac_sim import launching
 from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings, seed_cuda
 from pql_hydra.envs.settings import TaskSettings
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.imports import import_for
 
 # 3.0's selectors. They replace whole parts of a config, so they are no fields of it.
 SELECTORS = ("physics", "renderer", "presets")

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Env, exploded
-from pql_hydra.core.errors import InputError, suggest
 from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.errors import InputError, suggest
 
 UNLIMITED = 1e3  # a joint with no limits is given huge ones
 

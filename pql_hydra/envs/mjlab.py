@@ -11,10 +11,10 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Step
-from pql_hydra.core.errors import InputError, suggest
-from pql_hydra.core.imports import import_for
 from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings, seed_cuda
 from pql_hydra.envs.settings import TaskSettings
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.imports import import_for
 
 
 class MjlabEnv(ManagedWorlds):

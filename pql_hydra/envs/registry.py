@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.imports import import_target, installed
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.settings import SimSettings, TaskSettings
+from pql_hydra.errors import InputError
+from pql_hydra.imports import import_target, installed
 
 log = logging.getLogger(__name__)
 GET_ISAAC = (

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 from pql_hydra.core.env import CLOSE_SECONDS, Env, Step
-from pql_hydra.core.errors import InputError, TrainingError
-from pql_hydra.core.imports import child_environment
 from pql_hydra.envs.backend import Backend
+from pql_hydra.errors import InputError, TrainingError
+from pql_hydra.imports import child_environment
 
 ATTRIBUTES = ("spec", "num_envs", "max_episode_steps", "dt", "drops_time_outs", "compile_seconds")
 

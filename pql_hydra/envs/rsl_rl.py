@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.imports import require
+from pql_hydra.imports import require
 
 
 class RslRlEnv:

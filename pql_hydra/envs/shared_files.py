@@ -17,7 +17,7 @@ from typing import Iterator
 import platformdirs
 from filelock import FileLock
 
-from pql_hydra.core.storage import write_text
+from pql_hydra.storage.files import write_text
 
 REMEMBERED = 8  # places for each file
 LOCK_SECONDS = 120

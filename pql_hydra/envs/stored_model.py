@@ -10,9 +10,9 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.storage import set_aside, write_text
 from pql_hydra.envs.shared_files import digest_of, shared_files
+from pql_hydra.errors import InputError
+from pql_hydra.storage.files import set_aside, write_text
 
 log = logging.getLogger(__name__)
 FOLDER, INDEX = "model", "index.json"

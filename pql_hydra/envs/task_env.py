@@ -9,13 +9,13 @@ from typing import Any, Callable, ContextManager, Iterator, Mapping
 import torch
 from torch import Tensor
 
-from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.env import Env, Step, exploded, zero_where
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.boundary import FiniteActions, is_boolean
 from pql_hydra.envs.explosions import ExplosionRecord, physics_columns, step_columns
 from pql_hydra.envs.global_random import GlobalRandom
+from pql_hydra.errors import InputError
+from pql_hydra.runtime.capture import restore_if_capture_fails
 from pql_hydra.tasks.base import MujocoTask, RunInfo, Task
 from pql_hydra.tasks.fixed_conditions import fixed_conditions
 

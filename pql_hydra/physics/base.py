@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.errors import InputError, suggest
 
 WRITABLE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
 INERTIAL = ("body_mass", "body_inertia", "body_ipos", "dof_armature")  # constants follow from these

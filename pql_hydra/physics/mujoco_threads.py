@@ -14,7 +14,7 @@ import torch
 from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
-from pql_hydra.core.errors import TrainingError
+from pql_hydra.errors import TrainingError
 from pql_hydra.physics.base import WRITABLE, MujocoEngine
 
 _FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]

@@ -13,9 +13,9 @@ import torch
 import warp as wp
 from torch import Tensor
 
-from pql_hydra.core.capture import outside_capture, report_failure
-from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.physics.base import INERTIAL, MujocoEngine
+from pql_hydra.runtime.capture import outside_capture, report_failure
 
 log = logging.getLogger(__name__)
 STATE = (

@@ -12,8 +12,8 @@ import numpy as np
 
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.yaml_file import read_saved_config
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.settings import flatten
+from pql_hydra.errors import InputError
 from pql_hydra.runs.evaluations import exploded_share, is_evaluation
 from pql_hydra.runs.folder import RunFolder, read_json
 from pql_hydra.runs.metrics import SHARE, TERM, read_rows

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from pql_hydra.config.schema import Config
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.imports import import_target
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.action_bounds import WITHIN_LIMITS, Limits, class_limit, limits_of
 from pql_hydra.envs.boundary import guarded
 from pql_hydra.envs.registry import backend_of
+from pql_hydra.errors import InputError
+from pql_hydra.imports import import_target
 from pql_hydra.runs.loading import saved_backend
 from pql_hydra.tasks.base import Task
 from pql_hydra.tasks.manipulation.hands import Hand

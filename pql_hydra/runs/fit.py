@@ -13,12 +13,12 @@ from typing import Any, Iterator, Literal, Mapping
 import numpy as np
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.wrappers import innermost
+from pql_hydra.errors import InputError
 from pql_hydra.physics.robot_facts import robot_facts
 
 #: The policy runs, or its run goes on; a new run starts from its weights; or it teaches one.

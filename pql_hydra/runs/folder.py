@@ -14,8 +14,8 @@ from typing import Any, Iterator
 from filelock import FileLock, Timeout
 
 from pql_hydra import __version__
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.storage import PARTIAL_SUFFIX, write_text
+from pql_hydra.errors import InputError
+from pql_hydra.storage.files import PARTIAL_SUFFIX, write_text
 
 log = logging.getLogger(__name__)
 PACKAGES = "torch numpy hydra-core wandb mujoco mujoco-warp gymnasium isaacgym isaaclab mjlab"

@@ -16,11 +16,11 @@ from typing import Any, Collection
 from pql_hydra.config.resume import CHANGEABLE, MODEL
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_saved_config
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.migration import upgraded_config
 from pql_hydra.core.settings import flatten
 from pql_hydra.envs.registry import SHIPPED
+from pql_hydra.errors import InputError
 from pql_hydra.runs.folder import RunFolder
+from pql_hydra.storage.migration import upgraded_config
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def read_saved(file: Path) -> dict[str, Any]:
         for module in backend.import_first:
             with contextlib.suppress(ImportError):
                 importlib.import_module(module)
-    from pql_hydra.core.checkpoint import read_checkpoint
+    from pql_hydra.storage.checkpoint import read_checkpoint
 
     return read_checkpoint(file)
 

@@ -13,8 +13,8 @@ from torch import Tensor
 from pql_hydra.buffers.ring import pack, row_width
 from pql_hydra.buffers.windows import NStepWindows
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.env import Env, Step
+from pql_hydra.runtime.capture import restore_if_capture_fails
 from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.runtime.episodes import EpisodeStats
 from pql_hydra.runtime.precision import Function

@@ -9,9 +9,9 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.env import Env, Step
 from pql_hydra.core.on_policy import Rollout
+from pql_hydra.runtime.capture import restore_if_capture_fails
 from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.runtime.episodes import EpisodeStats
 from pql_hydra.runtime.precision import Function

@@ -13,8 +13,8 @@ from typing import Any, Callable, Mapping
 
 import torch
 
-from pql_hydra.core.capture import is_capturing
-from pql_hydra.core.imports import installed
+from pql_hydra.imports import installed
+from pql_hydra.runtime.capture import is_capturing
 
 log = logging.getLogger(__name__)
 

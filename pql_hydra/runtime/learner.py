@@ -10,8 +10,8 @@ import torch
 from pql_hydra.buffers.ring import Ring, unpack
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import Loss
-from pql_hydra.core.capture import restore_if_capture_fails
-from pql_hydra.core.optimizer import Adam
+from pql_hydra.optimizers.adam import Adam
+from pql_hydra.runtime.capture import restore_if_capture_fails
 from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.updates import Updates
 

@@ -14,10 +14,10 @@ from torch import Tensor
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import Loss
-from pql_hydra.core.capture import restore_if_capture_fails
 from pql_hydra.core.env import Env
-from pql_hydra.core.optimizer import Adam
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE
+from pql_hydra.optimizers.adam import Adam
+from pql_hydra.runtime.capture import restore_if_capture_fails
 from pql_hydra.runtime.collector import Collector
 from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import REWIND_UPDATES, Counters, derive_seed

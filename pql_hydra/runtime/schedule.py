@@ -7,10 +7,10 @@ from typing import Any, Iterable, Mapping, NamedTuple, Optional
 
 from typing_extensions import Annotated
 
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.migration import uses_replay
 from pql_hydra.core.parts import ACTOR, ACTOR_CRITIC, POLICY, ROLES, VALUE, Part
 from pql_hydra.core.settings import Settings, one_of, real, whole_number
+from pql_hydra.errors import InputError
+from pql_hydra.storage.migration import uses_replay
 
 REPLAY = "replay"
 MAX_ENVS = 2**20

@@ -7,8 +7,8 @@ from typing import Any, Callable, Mapping, Sequence
 
 import torch
 
-from pql_hydra.core.capture import Job, capture, failures
 from pql_hydra.core.parts import ACTOR
+from pql_hydra.runtime.capture import Job, capture, failures
 from pql_hydra.runtime.executors import Jobs, SerialExecutor, ThreadExecutor
 from pql_hydra.runtime.schedule import REPLAY, Edge
 

@@ -11,7 +11,7 @@ from typing import Any, Iterator, Sequence
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
 
-from pql_hydra.core.errors import TrainingError
+from pql_hydra.errors import TrainingError
 from pql_hydra.sweeps import ray_jobs, slurm
 from pql_hydra.sweeps.ledger import Entry, Ledger
 from pql_hydra.sweeps.slots import SlotsLauncher

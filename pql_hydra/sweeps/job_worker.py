@@ -9,9 +9,9 @@ import threading
 from pathlib import Path
 from typing import Any
 
+from pql_hydra.cli.command import run_command
 from pql_hydra.config.composer import Composer, Request
 from pql_hydra.config.resolve import hardware_preset
-from pql_hydra.core.command import run_command
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
 from pql_hydra.training.run import run
 

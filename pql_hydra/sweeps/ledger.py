@@ -17,8 +17,8 @@ from omegaconf import OmegaConf
 
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.overrides import key_of
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.settings import flatten
+from pql_hydra.errors import InputError
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
 from pql_hydra.sweeps.job import JOB_FILE
 

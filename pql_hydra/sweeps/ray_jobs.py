@@ -11,8 +11,8 @@ from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn, run_job, setup_globals
 from omegaconf import DictConfig, open_dict
 
-from pql_hydra.core.errors import InputError, TrainingError
-from pql_hydra.core.hydra_access import plain
+from pql_hydra.cli.hydra_access import plain
+from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.sweeps.ledger import Entry
 
 OBJECT_STORE_BYTES = 100 * 2**20  # only configs pass through it, and Ray would take 30% of memory

@@ -12,7 +12,7 @@ from hydra.plugins.launcher import Launcher
 from omegaconf import open_dict
 
 from pql_hydra.config.hardware import core_count
-from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.sweeps.job import Job
 from pql_hydra.sweeps.ledger import Entry
 

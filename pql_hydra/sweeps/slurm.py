@@ -14,7 +14,7 @@ from typing import Any, Iterable, Sequence
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobReturn
 
-from pql_hydra.core.errors import InputError, TrainingError
+from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.runs.folder import read_json
 from pql_hydra.sweeps.ledger import Entry, Ledger
 

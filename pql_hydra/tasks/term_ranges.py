@@ -9,7 +9,7 @@ from typing import Any, Callable
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 from typing_extensions import Annotated, get_args, get_origin, get_type_hints
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 
 def declared_ranges(function: Callable[..., Any]) -> dict[str, Any]:

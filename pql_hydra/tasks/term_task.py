@@ -7,7 +7,7 @@ from typing import Any, Callable, ClassVar, Mapping, TypeVar
 import torch
 from torch import Tensor
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 from pql_hydra.tasks.base import MujocoTask, Outcome, Physics
 from pql_hydra.tasks.fixed_conditions import fixed_conditions
 from pql_hydra.tasks.terms import (

@@ -10,7 +10,7 @@ from typing import Any, Callable, ClassVar, Iterable, Mapping
 from pydantic import Field
 from typing_extensions import Annotated
 
-from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.errors import InputError, suggest
 from pql_hydra.tasks.term_ranges import check_range, declared_ranges
 
 KEY = "task.kwargs.terms"

@@ -12,9 +12,9 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.checkpoint import write_checkpoint
-from pql_hydra.core.errors import TrainingError
+from pql_hydra.errors import TrainingError
 from pql_hydra.runs.folder import RunFolder
+from pql_hydra.storage.checkpoint import write_checkpoint
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.timers import Every
 from pql_hydra.training.trainer import Trainer

@@ -10,8 +10,8 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.capture import Job, capture
 from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env
+from pql_hydra.runtime.capture import Job, capture
 from pql_hydra.runtime.engine import derive_seed
 from pql_hydra.training.evaluation_tally import Tally
 from pql_hydra.training.hooks import Hook, Row

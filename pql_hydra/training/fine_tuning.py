@@ -6,8 +6,8 @@ from typing import Any, Mapping
 
 from pql_hydra.config.inheritance import NETWORK_KEYS
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.model import require_same_shapes
+from pql_hydra.errors import InputError
 
 
 def take_weights(agent: Agent, content: Mapping[str, Any], source: str) -> None:

@@ -9,7 +9,7 @@ from typing import Callable
 import torch
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.errors import TrainingError
+from pql_hydra.errors import TrainingError
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.training.hooks import Hook, Row
 

@@ -10,8 +10,8 @@ import threading
 import time
 from typing import Any, Sequence
 
-from pql_hydra.core.command import report_ending
-from pql_hydra.core.errors import TrainingError, known_failures
+from pql_hydra.cli.command import report_ending
+from pql_hydra.errors import TrainingError, known_failures
 from pql_hydra.runs.folder import RunFolder, write_json
 from pql_hydra.runtime.allocator import collector_paused
 from pql_hydra.training.checkpoints import Checkpoints

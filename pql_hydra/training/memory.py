@@ -7,8 +7,8 @@ from typing import Sequence
 from pql_hydra.buffers.ring import replay_bytes, row_width
 from pql_hydra.config.hardware import free_memory
 from pql_hydra.config.schema import Config, OnPolicyConfig
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.errors import InputError
 
 SHARE = 0.8  # of free memory
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, Mapping
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.storage import atomic_write
 from pql_hydra.runs.metrics import read_lines
+from pql_hydra.storage.files import atomic_write
 from pql_hydra.training.hooks import Hook, Row
 
 log = logging.getLogger(__name__)

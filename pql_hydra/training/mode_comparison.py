@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
 from pql_hydra.config.overrides import key_of
-from pql_hydra.core.imports import child_environment
+from pql_hydra.imports import child_environment
 from pql_hydra.training.modes import EAGER, MODES, Trial, run_trial
 
 TOLERANCE = 0.2  # other kernels round otherwise, and the first updates amplify that

@@ -73,8 +73,7 @@ def run_trial(overrides: Sequence[str], config_dir: str | None = None) -> Trial:
 def _measure(trainer: Trainer) -> Trial:
     import torch
 
-    from pql_hydra.core import capture
-    from pql_hydra.runtime import streams
+    from pql_hydra.runtime import capture, streams
     from pql_hydra.training.evaluation import evaluate
 
     def weights() -> torch.Tensor:

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any, Callable, Mapping, Sequence
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.imports import child_environment
 from pql_hydra.envs.backend import Backend
+from pql_hydra.imports import child_environment
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.trainer import Trainer

@@ -17,14 +17,14 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.config.resume import BUDGETS, MODEL, resumed_values
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import dump_yaml
-from pql_hydra.core.errors import InputError, known_failures
-from pql_hydra.core.storage import atomic_write, set_aside, write_text
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import StoredModel, holds_foreign_folder, store
+from pql_hydra.errors import InputError, known_failures
 from pql_hydra.runs.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.runs.metrics import read_rows
 from pql_hydra.runs.recovery import alternative, intact, read_saved, require_agreement, saved_config
 from pql_hydra.runtime.allocator import collector_paused
+from pql_hydra.storage.files import atomic_write, set_aside, write_text
 from pql_hydra.training.signals import handling, raise_interrupted
 from pql_hydra.training.timers import Progress
 

@@ -9,8 +9,8 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Env, Step
-from pql_hydra.core.errors import InputError
 from pql_hydra.envs.wrappers import Frames, Remembering, innermost
+from pql_hydra.errors import InputError
 from pql_hydra.runs.loading import agent_of
 from pql_hydra.tasks.term_task import TermTask
 

@@ -18,10 +18,10 @@ from pql_hydra.config.wandb_names import check_wandb_names
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import Algorithm
 from pql_hydra.core.env import Env
-from pql_hydra.core.errors import InputError
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import ModelFiles, StoredModel
+from pql_hydra.errors import InputError
 from pql_hydra.runs.fit import require_fit, robot_of
 from pql_hydra.runs.loading import read_agent
 from pql_hydra.runtime.allocator import keep_freed_memory

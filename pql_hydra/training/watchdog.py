@@ -9,7 +9,7 @@ import socket
 import threading
 from typing import Callable, Iterator
 
-from pql_hydra.core.errors import TrainingError
+from pql_hydra.errors import TrainingError
 from pql_hydra.training.signals import STOP_SIGNALS, Interrupted, StopRequest
 
 GRACE = 10.0  # seconds that a simulator gets, after a signal, to finish the tick

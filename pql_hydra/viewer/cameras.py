@@ -10,7 +10,7 @@ from typing import Any, Callable
 import numpy as np
 from PIL import Image, ImageDraw
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 Camera = Callable[[], np.ndarray]
 

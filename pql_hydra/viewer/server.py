@@ -20,7 +20,7 @@ import viser
 import websockets.asyncio.server
 from viser._messages import RunJavascriptMessage
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 # The page loads nothing from elsewhere, and no other page may frame it.
 CONTENT_POLICY = (

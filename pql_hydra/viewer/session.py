@@ -11,9 +11,9 @@ import torch
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env, Step, term_names
-from pql_hydra.core.errors import InputError
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.wrappers import innermost
+from pql_hydra.errors import InputError
 from pql_hydra.runs.fit import require_fit
 from pql_hydra.runs.loading import load_saved, steps_of
 from pql_hydra.tasks.legged.robot import LeggedTask

@@ -7,7 +7,7 @@ from typing import Any, Callable, List, NamedTuple, Sequence, Tuple
 import numpy as np
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 from pql_hydra.tasks.legged.robot import LeggedTask
 from pql_hydra.viewer.cameras import drawn_spec, followed_body, pose, visible
 from pql_hydra.viewer.session import Session

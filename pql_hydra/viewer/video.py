@@ -14,11 +14,11 @@ import imageio_ffmpeg
 import numpy as np
 from PIL import Image
 
-from pql_hydra.core.command import run_command
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.imports import installed
-from pql_hydra.core.storage import replacing
+from pql_hydra.cli.command import run_command
+from pql_hydra.errors import InputError
+from pql_hydra.imports import installed
 from pql_hydra.runs.loading import load_saved, saved_backend, steps_of
+from pql_hydra.storage.files import replacing
 from pql_hydra.viewer.cameras import choose_gl_backend, mujoco_camera, sketch_camera
 
 # suffix: width, height, frames a second, seconds at most. A GIF is meant for a README.

@@ -9,8 +9,8 @@ import torch.nn.functional as F
 from support.runs import differing, latest, needs, resume, train, trained_weights, trainer_of
 
 from pql_hydra import EnvSpec, get_algorithm_spec, tqc_loss
-from pql_hydra.core.optimizer import Adam
 from pql_hydra.networks.actor_critic import MLPTQCModel
+from pql_hydra.optimizers.adam import Adam
 from pql_hydra.runtime import compiler
 from pql_hydra.runtime.compiler import Compiled, can_compile
 

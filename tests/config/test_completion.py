@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from pql_hydra import train as train_command
-from pql_hydra.core.imports import child_environment
+from pql_hydra.imports import child_environment
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from support.runs import ROOT
 
-from pql_hydra.core.imports import child_environment
+from pql_hydra.imports import child_environment
 
 COMMANDS = sorted(
     ".".join(path.relative_to(ROOT / "pql_hydra").with_suffix("").parts)

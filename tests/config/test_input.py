@@ -25,8 +25,8 @@ from pql_hydra.config.references import check_references
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_saved_config, read_yaml
-from pql_hydra.core.hints import OTHER_NAMES
 from pql_hydra.core.settings import flatten
+from pql_hydra.errors.hints import OTHER_NAMES
 from pql_hydra.runtime.schedule import with_counts
 
 CLEAN = """# Réglages — 設定

@@ -131,8 +131,8 @@ def test_a_subclass_keeps_bfloat16_and_capture_until_it_brings_its_own_code(monk
     from torch import nn
 
     from pql_hydra.algorithms.sac import SACAlgorithm
-    from pql_hydra.core.imports import target_of
     from pql_hydra.envs.task_env import TaskEnv
+    from pql_hydra.imports import target_of
 
     class Same(SACAlgorithm):
         pass

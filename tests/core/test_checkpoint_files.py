@@ -9,8 +9,8 @@ import torch
 from support.runs import ROOT, latest, resume, rows, summary, trainer_of
 
 from pql_hydra import TD3, TQC, InputError, evaluate_checkpoint, train
-from pql_hydra.core.checkpoint import FORMAT_VERSION, read_checkpoint, write_checkpoint
 from pql_hydra.reports.study import find_runs
+from pql_hydra.storage.checkpoint import FORMAT_VERSION, read_checkpoint, write_checkpoint
 
 FIXTURES = ROOT / "tests" / "fixtures"
 

@@ -13,7 +13,7 @@ from pql_hydra import (
     get_algorithm_spec,
 )
 from pql_hydra.core.normalizer import Normalizer
-from pql_hydra.core.optimizer import Adam
+from pql_hydra.optimizers.adam import Adam
 
 SPEC = EnvSpec(4, (-1.0, 0.5), (3.0, 0.75), privileged_dim=2)
 

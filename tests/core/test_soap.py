@@ -3,7 +3,7 @@ import torch
 from support.runs import needs
 
 from pql_hydra import Batch, EnvSpec, get_algorithm_spec
-from pql_hydra.core.soap import Soap
+from pql_hydra.optimizers.soap import Soap
 
 SPEC = EnvSpec(3, (-1.0,) * 2, (1.0,) * 2)
 

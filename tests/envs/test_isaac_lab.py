@@ -38,7 +38,7 @@ import pytest
 from support import fake_isaac_lab
 from support.runs import config_of, small
 from pql_hydra import InputError, TrainingError
-from pql_hydra.core.command import run_command
+from pql_hydra.cli.command import run_command
 from pql_hydra.envs.registry import backend_of
 
 def throw(error):

@@ -157,7 +157,7 @@ def test_warp_steps_without_a_graph_that_it_cannot_capture_or_build(monkeypatch,
         raise RuntimeError("Graph creation error")
 
     env, other = env_of("warp"), env_of("warp")
-    monkeypatch.setattr("pql_hydra.core.capture.failures", {})
+    monkeypatch.setattr("pql_hydra.runtime.capture.failures", {})
     monkeypatch.setattr(warp, "capture_launch", refuse)
     for scope in (refuse, lambda: contextlib.nullcontext(SimpleNamespace(graph=object()))):
         monkeypatch.setattr(warp, "ScopedCapture", scope)

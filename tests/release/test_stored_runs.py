@@ -11,7 +11,7 @@ from support.runs import ROOT, latest, needs, resume, rows
 from pql_hydra import PPO, TQC, InputError, Student, evaluate_checkpoint
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.yaml_file import read_yaml
-from pql_hydra.core.migration import FORMAT_VERSION
+from pql_hydra.storage.migration import FORMAT_VERSION
 
 FIXTURES = ROOT / "tests/fixtures"
 AGENTS = {"velocity": TQC, "ppo": PPO, "student": Student}

@@ -12,7 +12,7 @@ from support.runs import latest, needs, resume, rows, summary, train
 
 from pql_hydra import InputError, evaluate, export, report
 from pql_hydra import train as train_command
-from pql_hydra.core.checkpoint import read_checkpoint
+from pql_hydra.storage.checkpoint import read_checkpoint
 
 FILES = ["config.yaml", "run.json", "topology.json", "metrics.jsonl", "summary.json"]
 FILES += ["checkpoints/latest.pt", "checkpoints/best.pt"]

@@ -175,7 +175,7 @@ def test_a_key_that_the_runs_own_randomize_false_would_void_is_refused():
 
 @needs("mujoco")
 def test_a_result_names_its_simulator_and_overrides_may_be_a_dict(run):
-    from pql_hydra.core.checkpoint import write_checkpoint
+    from pql_hydra.storage.checkpoint import write_checkpoint
 
     content = latest(run)
     content["config"]["sim"]["name"] = "warp"

@@ -12,8 +12,8 @@ from support.runs import latest, resume, rows, summary, train
 from support.toys import Constant
 
 from pql_hydra import InputError, TrainingError
-from pql_hydra.core.checkpoint import read_checkpoint, write_checkpoint
-from pql_hydra.core.imports import target_of
+from pql_hydra.imports import target_of
+from pql_hydra.storage.checkpoint import read_checkpoint, write_checkpoint
 from pql_hydra.training import checkpoints
 
 

@@ -5,7 +5,7 @@ import torch
 from support.fake_cuda import FakeCuda
 from support.runs import differing, trained_weights, trainer_of
 
-from pql_hydra.core.capture import capture, failures, outside_capture, restore_if_capture_fails
+from pql_hydra.runtime.capture import capture, failures, outside_capture, restore_if_capture_fails
 from pql_hydra.runtime.compiler import Fastest, compile_errors
 from pql_hydra.training.evaluation import evaluate
 

@@ -10,9 +10,9 @@ from support.runs import ALGOS, config_of, differing, small, trained_weights, tr
 from support.trace import Trace
 
 from pql_hydra import Agent, get_algorithm_spec
-from pql_hydra.core.capture import capture, outside_capture
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE
 from pql_hydra.envs.task_env import TaskEnv
+from pql_hydra.runtime.capture import capture, outside_capture
 from pql_hydra.runtime.executors import SerialExecutor
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.runtime.streams import StreamExecutor

@@ -24,8 +24,8 @@ from support.runs import (
 )
 
 from pql_hydra import TQC
-from pql_hydra.core import capture
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE
+from pql_hydra.runtime import capture
 from pql_hydra.training.evaluation import evaluate
 from pql_hydra.training.modes import warm_up
 from pql_hydra.training.trainer import Trainer

@@ -14,9 +14,8 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from pql_hydra.core import capture
 from pql_hydra.envs.task_env import TaskEnv
-from pql_hydra.runtime import streams
+from pql_hydra.runtime import capture, streams
 
 READ_VALUE = torch.ops.aten._local_scalar_dense.default
 STILL_MARKED = "Offset increment outside graph capture encountered unexpectedly."

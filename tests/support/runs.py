@@ -13,8 +13,8 @@ from pql_hydra import train as train_command
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
-from pql_hydra.core.checkpoint import read_checkpoint
-from pql_hydra.core.imports import child_environment, installed
+from pql_hydra.imports import child_environment, installed
+from pql_hydra.storage.checkpoint import read_checkpoint
 from pql_hydra.training.trainer import Trainer
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -24,7 +24,7 @@ from support.runs import (
 from support.toys import toy
 
 from pql_hydra import TrainingError
-from pql_hydra.core.checkpoint import read_checkpoint
+from pql_hydra.storage.checkpoint import read_checkpoint
 from pql_hydra.training.timers import Every
 
 FAULTY = "algo.target=support.toys:FaultyAlgorithm"

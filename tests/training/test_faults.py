@@ -26,7 +26,7 @@ from support.runs import (
 
 from pql_hydra import InputError, TrainingError
 from pql_hydra import train as train_command
-from pql_hydra.core.imports import child_environment
+from pql_hydra.imports import child_environment
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.training import checkpoints, watchdog
 

@@ -13,10 +13,10 @@ from support.runs import ROOT, needs, train
 from support.toys import toy
 
 from pql_hydra import Agent, EnvSpec, InputError, export, get_algorithm_spec
-from pql_hydra.core.checkpoint import read_checkpoint, write_checkpoint
 from pql_hydra.envs.wrappers import _with_history
 from pql_hydra.runs.clipping import saved_limits
 from pql_hydra.runs.loading import load_saved
+from pql_hydra.storage.checkpoint import read_checkpoint, write_checkpoint
 
 exports = needs("onnx", "onnxruntime", "mujoco")
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 from pql_hydra.tasks.legged.robot import REMEMBERED, LeggedTask
 from pql_hydra.tasks.legged.terrain import LEVELS
 

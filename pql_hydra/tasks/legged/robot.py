@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 from pql_hydra.tasks import rotations
 from pql_hydra.tasks.base import Physics
 from pql_hydra.tasks.legged.terrain import LEVELS, Ground

@@ -9,7 +9,7 @@ from typing import Any, Container, Sequence
 import mujoco
 import numpy as np
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 from pql_hydra.tasks.building import add_sensor, add_servo
 from pql_hydra.tasks.legged import survey, terrain
 

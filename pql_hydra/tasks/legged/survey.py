@@ -9,7 +9,7 @@ from typing import Any, Iterable, Mapping
 import mujoco
 import numpy as np
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 JOINT = mujoco.mjtJoint
 LISTED = 24  # names in a message

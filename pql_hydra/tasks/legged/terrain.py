@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pql_hydra.core.errors import InputError, suggest
+from pql_hydra.errors import InputError, suggest
 
 KINDS = ("slopes", "steps", "rough")
 LEVELS = 10

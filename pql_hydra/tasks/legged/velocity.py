@@ -8,8 +8,8 @@ from typing import Any, ClassVar, Dict, List, Mapping, Optional
 from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.core.errors import InputError
 from pql_hydra.core.settings import Settings, real, whole_number
+from pql_hydra.errors import InputError
 from pql_hydra.tasks.base import Physics, Scene
 from pql_hydra.tasks.legged import events, observations, rewards
 from pql_hydra.tasks.legged.robot import LeggedTask

@@ -8,7 +8,7 @@ from typing import Sequence
 import torch
 from torch import Tensor
 
-from pql_hydra.core.optimizer import EPSILON, Adam
+from pql_hydra.optimizers.adam import EPSILON, Adam
 
 BETA1, BETA2 = 0.9, 0.99
 MAX_SIDE = 1024  # above it, the products cost more than they gain

@@ -31,7 +31,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 __all__ = ["BasicSweeper", "ConfigFile", "Hydra", "create_config_search_path", "get_args_parser"]
 

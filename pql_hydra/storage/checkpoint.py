@@ -12,9 +12,9 @@ from typing import Any, Mapping, Union
 
 import torch
 
-from pql_hydra.core.errors import InputError
-from pql_hydra.core.migration import FORMAT_VERSION, upgraded_checkpoint
-from pql_hydra.core.storage import atomic_write
+from pql_hydra.errors import InputError
+from pql_hydra.storage.files import atomic_write
+from pql_hydra.storage.migration import FORMAT_VERSION, upgraded_checkpoint
 
 FORMAT = "pql_hydra"
 PathLike = Union[str, "os.PathLike[str]"]

@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from pql_hydra.core.migration import upgraded_checkpoint
+from pql_hydra.storage.migration import upgraded_checkpoint
 
 
 class _PlainValues(pickle.Unpickler):

@@ -8,7 +8,7 @@ from __future__ import annotations
 import copy
 from typing import Any, Mapping
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 FORMAT_VERSION = 3
 GROUPS = ("algo", "task", "sim", "topology", "logger", "eval", "checkpoint")

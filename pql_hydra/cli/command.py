@@ -10,9 +10,9 @@ import signal
 import sys
 from typing import Any, Callable, Iterator, NoReturn, Sequence, TypeVar
 
-from pql_hydra.core.errors import InputError, TrainingError, known_failures
+from pql_hydra.cli.startup import raise_on_interrupt
 from pql_hydra.core.settings import Settings
-from pql_hydra.core.startup import raise_on_interrupt
+from pql_hydra.errors import InputError, TrainingError, known_failures
 
 S = TypeVar("S", bound=Settings)
 BAD_INPUT, FAILED = 2, 1

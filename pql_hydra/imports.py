@@ -8,7 +8,7 @@ import os
 import sys
 from typing import Any
 
-from pql_hydra.core.errors import InputError
+from pql_hydra.errors import InputError
 
 _unnamed: dict[str, type] = {}  # classes that their module does not offer, such as a function's
 

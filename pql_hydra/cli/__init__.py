@@ -1,0 +1,1 @@
+"""What every command shares: arguments, exit statuses, and the way in to Hydra."""

@@ -1,0 +1,1 @@
+"""Optimisers whose whole state is tensors, so that a step can be compiled and captured."""
