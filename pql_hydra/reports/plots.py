@@ -41,7 +41,7 @@ def learning_curves(
         legend = {}
         for label, runs in groups.items():
             index = sorted(groups).index(label)  # not its rank, which differs between tasks
-            look = {
+            look: dict[str, Any] = {
                 "color": f"C{index % 10}",
                 "linestyle": STYLES[index // 10 % len(STYLES)],
                 "marker": MARKERS[index % len(MARKERS)],
@@ -51,7 +51,7 @@ def learning_curves(
             _draw_seeds(plot, runs, axis, look["color"], lower_is_better)
             if averaged := representative(runs):
                 _draw_mean(plot, averaged, axis, look)
-            legend[_caption(label, runs)] = Line2D([], [], **look)  # type: ignore[arg-type]
+            legend[_caption(label, runs)] = Line2D([], [], **look)
         if any(run.explosions[axis] for runs in groups.values() for run in runs):
             legend["an evaluation that exploded"] = Line2D([], [], c="k", ls="", marker="x")
         if threshold is not None:
