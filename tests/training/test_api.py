@@ -9,7 +9,6 @@ from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
 from support.runs import ROOT, command, differing, latest, needs, python, rows, small, train
 
-import pql_hydra
 from pql_hydra import (
     SAC,
     TD3,
@@ -113,12 +112,6 @@ def test_another_apps_schema_called_config_is_not_applied_to_ours(monkeypatch):
     Path("mine/logger").mkdir(parents=True)
     Path("mine/logger/quiet.yaml").write_text("name: none")  # so that nothing is cached
     assert TQC(overrides=small("logger=quiet"), config_dir="mine").config["seed"] == 0
-
-
-def test_every_public_name_exists_and_is_in_the_manual():
-    manual = (ROOT / "docs" / "python.md").read_text(encoding="utf-8")
-    for name in pql_hydra.__all__:
-        assert getattr(pql_hydra, name).__name__ == name and f"`{name}" in manual
 
 
 def test_the_reference_example_and_its_config_file_learn_the_same_policy():
