@@ -65,6 +65,7 @@ task:
   kwargs: {}
   randomize: true
   history: 1
+  revision: 2
   reward_scale: ${presets.task.reward_scale}
   action_low: null
   action_high: null

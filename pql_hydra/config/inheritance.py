@@ -84,13 +84,18 @@ def _inherited(path: Path, source: str, given: Mapping[str, Any], replaced: set[
         taken["task"] = saved["task"]
         if saved["sim"].get("target") and not {"sim", "sim.name"} & given.keys():
             taken["sim"] = {key: x for key, x in saved["sim"].items() if key != "threads"}
+    elif "task" in saved:  # the task is named again, or another in its place
+        name = given.get("task", given.get("task.name", saved["task"]["name"]))
+        if str(name).lower() == saved["task"]["name"].lower():
+            taken["task"] = {"revision": saved["task"]["revision"]}
     algo = saved.get("algo", {}) if source == "init_from" else {}
     chosen = given.get("algo", given.get("algo.name", algo.get("name")))
     if algo and str(chosen).lower() == algo["name"]:
         keys = {"name", *NETWORK_KEYS, *OBJECTIVE_KEYS}
         taken["algo"] = algo if algo.get("target") else {k: algo[k] for k in keys if k in algo}
+    replaced = replaced - {"algo", "sim", "task"}  # choosing a group does not replace its keys
     return {
         key: value
         for key, value in leaves(taken)
-        if not any(f"{key}.".startswith(f"{other}.") for other in replaced - {"algo", "sim"})
+        if not any(f"{key}.".startswith(f"{other}.") for other in replaced)
     }

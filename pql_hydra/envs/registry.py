@@ -17,6 +17,7 @@ from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.settings import SimSettings, TaskSettings
 from pql_hydra.errors import InputError
 from pql_hydra.imports import import_target, installed
+from pql_hydra.tasks.revision import building_at
 
 log = logging.getLogger(__name__)
 GET_ISAAC = (
@@ -204,6 +205,10 @@ class Mujoco(Shipped):
             log.warning('Physics runs on the CPU. To run it on the GPU: pip install ".[warp]"')
 
     def make(self, num_envs: int, device: str) -> Env:
+        with building_at(self.task.revision):
+            return self._make(num_envs, device)
+
+    def _make(self, num_envs: int, device: str) -> Env:
         import torch
 
         from pql_hydra.envs.task_env import TaskEnv

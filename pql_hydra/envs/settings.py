@@ -8,6 +8,7 @@ from pydantic import BeforeValidator
 from typing_extensions import Annotated
 
 from pql_hydra.core.settings import Names, Settings, Threads, listed, one_of, real, whole_number
+from pql_hydra.tasks.revision import LATEST
 
 Bounds = Annotated[Optional[List[float]], BeforeValidator(listed)]
 
@@ -28,6 +29,7 @@ class TaskSettings(Settings):
     info_keys: Names
     randomize: bool = True
     history: Annotated[int, whole_number(1, 256)] = 1
+    revision: Annotated[int, whole_number(1, LATEST)] = LATEST
 
     @property
     def label(self) -> str:

@@ -127,6 +127,7 @@ def _config_2_to_3(config: dict[str, Any]) -> None:
     config["checkpoint"].setdefault("keep_every_steps", None)
     config["task"].setdefault("history", 1)
     config["task"].setdefault("randomize", True)
+    config["task"].setdefault("revision", 1)
     config["sim"].setdefault("target", None)
     config["eval"].setdefault("max_episode_steps", 100_000 if may_be_endless else "auto")
     if uses_replay(algo):

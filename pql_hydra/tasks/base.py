@@ -10,6 +10,8 @@ from typing import Any, ClassVar, Mapping, NamedTuple, Protocol, Sequence
 import torch
 from torch import Tensor
 
+from pql_hydra.tasks.revision import revision
+
 
 class Outcome(NamedTuple):
     reward: Tensor  # [N]
@@ -94,6 +96,7 @@ class Task:
 
     def __init__(self, num_envs: int, device: torch.device) -> None:
         self.num_envs, self.device = num_envs, device
+        self.revision = revision()
         self.generator = torch.Generator(device)
         self.run_info = RunInfo(torch.zeros((), dtype=torch.int64, device=device))
 
