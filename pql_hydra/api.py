@@ -165,9 +165,10 @@ class ManagedAgent:
                 raise
         return self
 
-    def predict(self, obs: Any, deterministic: bool = True) -> np.ndarray:
-        """Actions in the task's units, for one observation or a batch."""
-        return self.agent.predict(obs) if deterministic else self.agent.sample(obs)
+    def predict(self, obs: Any, deterministic: bool = True, *, reset: Any = None) -> np.ndarray:
+        """Actions in the task's units, for one observation or a batch. `reset` is for a policy
+        with a state, as in `Agent.predict`."""
+        return self.agent.predict(obs, reset) if deterministic else self.agent.sample(obs, reset)
 
     def save(self, path: str | Path) -> None:
         """Write a checkpoint. It includes replay if `checkpoint.replay` is true."""

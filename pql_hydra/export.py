@@ -26,6 +26,8 @@ from pql_hydra.runs.loading import load_saved
 from pql_hydra.storage.files import atomic_write
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from pql_hydra.core.agent import Agent
     from pql_hydra.core.spec import EnvSpec
     from pql_hydra.envs.action_bounds import Limits
@@ -46,9 +48,14 @@ def to_onnx(agent: Agent, limits: Limits | None = None, observes_unclipped: bool
     as the task did, and has the action before that as a second output."""
     import torch
 
-    example = (torch.zeros(2, agent.spec.obs_dim),)
-    inputs, outputs = ["obs"], ["action"] if limits is None else ["action", UNCLIPPED]
-    policy = (agent if limits is None else _clipping(agent, limits)).eval()
+    given, outputs = {"obs": torch.zeros(2, agent.spec.obs_dim)}, ["action"]
+    if limits is not None:
+        outputs.append(UNCLIPPED)
+    if agent.state_size:
+        given["state"] = agent.initial_state(2)
+        outputs.append("next_state")
+    inputs, example = list(given), tuple(given.values())
+    policy = _graph(agent, limits).eval()
     facts = metadata(agent, limits, observes_unclipped)
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
@@ -60,7 +67,7 @@ def to_onnx(agent: Agent, limits: Limits | None = None, observes_unclipped: bool
                 example,
                 input_names=inputs,
                 output_names=outputs,
-                dynamic_shapes=({0: "batch"},),
+                dynamic_shapes=tuple({0: "batch"} for _ in inputs),
                 dynamo=True,
                 verbose=False,
                 opset_version=OPSET,
@@ -80,21 +87,31 @@ def to_onnx(agent: Agent, limits: Limits | None = None, observes_unclipped: bool
         return _finished(require("onnx", "export").load_from_string(buffer.getvalue()), facts)
 
 
-def _clipping(agent: Agent, limits: Limits) -> Any:
+def _graph(agent: Agent, limits: Limits | None) -> Any:
+    """A module with the file's inputs and outputs, in their order."""
     import torch
 
-    low, high = torch.tensor([limits.low, limits.high], dtype=torch.float32)
+    if limits is None and not agent.state_size:
+        return agent
+    bounds = limits and torch.tensor([limits.low, limits.high], dtype=torch.float32).unbind()
 
-    class Clipping(torch.nn.Module):
+    class Graph(torch.nn.Module):
         def __init__(self) -> None:
             super().__init__()
             self.agent = agent
 
-        def forward(self, obs: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
-            action = self.agent(obs)
-            return action.maximum(low).minimum(high), action
+        def forward(self, obs: Tensor, state: Tensor | None = None) -> tuple[Tensor, ...]:
+            if state is None:
+                action, after = self.agent(obs), []
+            else:
+                unscaled, next_state = self.agent.act(obs, state, reset=None)
+                action, after = self.agent.to_task_units(unscaled), [next_state]
+            if not bounds:
+                return (action, *after)
+            low, high = bounds
+            return (action.maximum(low).minimum(high), action, *after)
 
-    return Clipping()
+    return Graph()
 
 
 def metadata(
@@ -109,6 +126,7 @@ def metadata(
     spec, normalizer = agent.spec, agent.normalizer
     noise = torch.randn(spec.critic_dim, generator=torch.Generator().manual_seed(0))
     obs = (normalizer.shift + 0.5 * noise / normalizer.scale)[None, : spec.obs_dim]
+    action, _ = agent.eval().act(obs, agent.initial_state(1), reset=None)
     facts = {
         **{key: value for key, value in spec.facts.items() if key != WITHIN_LIMITS},
         "observation_layout": _layout(spec),
@@ -117,8 +135,10 @@ def metadata(
         "action_low": spec.action_low,
         "action_high": spec.action_high,
         "test_obs": obs.tolist(),
-        "test_action": agent.eval()(obs).tolist(),
+        "test_action": agent.to_task_units(action).tolist(),
     }
+    if agent.state_size:
+        facts["state_size"] = agent.state_size
     if limits is not None:
         for key in ("action_low", "action_high", "test_action"):
             facts[key] = np.clip(facts[key], limits.low, limits.high).tolist()
@@ -202,6 +222,11 @@ def main(arguments: list[str]) -> None:
     except OSError as error:
         raise InputError(f"out={out}: cannot write there ({error.strerror}).") from None
     print(f"Wrote {out}: obs [batch, {spec.obs_dim}] to action [batch, {spec.action_dim}].")
+    if agent.state_size:
+        print(
+            f"It also takes state [batch, {agent.state_size}]: zeros at an episode's start, and "
+            "then the last step's next_state."
+        )
     if limits is not None:
         print(
             "The run's action bounds are wider than its task applied, so `action` is clipped as in "

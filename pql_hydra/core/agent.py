@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import logging
 from dataclasses import asdict, replace
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping, cast
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from pql_hydra.core.algorithm import Algorithm
+from pql_hydra.core.env import zero_where
 from pql_hydra.core.layout import as_rows
-from pql_hydra.core.model import Model
+from pql_hydra.core.model import Model, StatefulPolicy
 from pql_hydra.core.normalizer import Normalizer
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.errors import InputError
@@ -37,25 +38,56 @@ class Agent(Model):
         self.register_buffer("action_low", _rounded(spec.action_low, torch.inf))
         self.register_buffer("action_high", _rounded(spec.action_high, -torch.inf))
         self.to(next(algorithm.parameters()).device)
+        policy = algorithm.model.policy
+        self.state_size = policy.state_size if isinstance(policy, StatefulPolicy) else 0
+        self._predict_state = self.initial_state(0)
 
     def to_task_units(self, action: Tensor) -> Tensor:
         low, high = self.action_low, self.action_high
         scaled = 0.5 * (high + low) + 0.5 * (high - low) * action
         return torch.minimum(torch.maximum(scaled, low), high)  # rounding must not cross a bound
 
+    def initial_state(self, num_envs: int) -> Tensor:
+        """[num_envs, state_size]: what each episode starts from."""
+        return self.action_low.new_zeros(num_envs, self.state_size)
+
+    def act(
+        self, obs: Tensor, state: Tensor, reset: Tensor | None, noise: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Actions in [-1, 1] and the next state, from raw observations. All acting comes here.
+
+        `state` is [N, state_size], and has no columns for a plain policy. It is cleared where
+        `reset` [N] says that `obs` is an episode's first. With `noise`, the actions explore.
+        """
+        seen = self.normalizer(obs)
+        if self.state_size:
+            model = self.algorithm.model
+            policy = cast(StatefulPolicy, model.average_policy if noise is None else model.policy)
+            if reset is not None:
+                state = zero_where(reset, state)
+            seen, state = policy.remember(seen[:, : self.spec.obs_dim], state)
+        if noise is None:
+            return self.algorithm.predict(seen), state
+        return self.algorithm.explore(seen, noise), state
+
     def forward(self, obs: Tensor) -> Tensor:
-        """Deterministic actions, as tensors: what evaluation and export use."""
-        return self.to_task_units(self.algorithm.predict(self.normalizer(obs)))
+        """A plain policy's deterministic actions in the task's units, as tensors."""
+        if self.state_size:
+            raise InputError("This policy has a state. Call act(obs, state, reset) or predict.")
+        action, _ = self.act(obs, obs[..., :0], None)
+        return self.to_task_units(action)
 
-    def predict(self, obs: Any) -> np.ndarray:
-        """Deterministic actions for one observation or a batch."""
-        return self._act(obs, self.algorithm.predict)
+    def predict(self, obs: Any, reset: Any = None) -> np.ndarray:
+        """Deterministic actions for one observation or a batch. A policy with a state keeps it
+        from call to call, and needs `reset`: whether each observation is an episode's first."""
+        return self._act_on_arrays(obs, reset, explore=False)
 
-    def sample(self, obs: Any) -> np.ndarray:
-        """Exploring actions for one observation or a batch."""
-        return self._act(obs, self.algorithm.sample)
+    def sample(self, obs: Any, reset: Any = None) -> np.ndarray:
+        """As `predict`, with exploring actions."""
+        return self._act_on_arrays(obs, reset, explore=True)
 
-    def _act(self, obs: Any, policy: Callable[[Tensor], Tensor]) -> np.ndarray:
+    @torch.no_grad()
+    def _act_on_arrays(self, obs: Any, reset: Any, explore: bool) -> np.ndarray:
         spec = self.spec
         rows = as_rows(obs.detach().float().cpu().numpy() if torch.is_tensor(obs) else obs, spec)
         if rows.ndim == 0 or rows.shape[-1] not in (spec.obs_dim, spec.critic_dim):
@@ -64,13 +96,38 @@ class Agent(Model):
                 f"[{spec.obs_dim}] or [batch, {spec.obs_dim}]."
             )
         flat = torch.from_numpy(rows).reshape(-1, rows.shape[-1]).to(self.action_low)
-        action = self.to_task_units(policy(self.normalizer(flat))).cpu().numpy()
+        noise = torch.randn(len(flat), spec.action_dim, device=flat.device) if explore else None
+        state, starts = self._resumed_state(len(flat), reset)
+        unscaled, state = self.act(flat, state, starts, noise)
+        action = self.to_task_units(unscaled).cpu().numpy()
         if not np.isfinite(action).all():
             cause = "the weights are" if flat.isfinite().all() else "an observation is"
             raise InputError(f"There is no finite action, as {cause} not finite.")
+        self._predict_state = state
         shape = (spec.action_dim,) if spec.action_shape is None else spec.action_shape
         dtype = np.float16 if spec.action_dtype == "float16" else np.float32
         return action.reshape((*rows.shape[:-1], *shape)).astype(dtype, copy=False)
+
+    def _resumed_state(self, count: int, reset: Any) -> tuple[Tensor, Tensor | None]:
+        """`act`'s state and reset, for the next `count` observations given to `predict`."""
+        if not self.state_size:
+            return self.initial_state(count), None
+        if reset is None:
+            raise InputError(
+                "This policy has a state, so give reset= with each observation: true for an "
+                "episode's first, and false for the others."
+            )
+        starts = torch.as_tensor(reset, dtype=torch.bool, device=self.action_low.device).flatten()
+        if len(starts) not in (1, count):
+            raise InputError(f"reset has {len(starts)} values for {count} observations.")
+        if starts.all():
+            return self.initial_state(count), None
+        if len(self._predict_state) != count:
+            raise InputError(
+                f"The policy has the state of {len(self._predict_state)} episodes, not of {count}. "
+                "Start them all with reset=True."
+            )
+        return self._predict_state.to(starts.device), starts.expand(count)
 
     def optimizer_state(self) -> dict[str, Tensor]:
         """The entries of the state dict that only training needs."""

@@ -27,6 +27,11 @@ class Step(NamedTuple):
     bad: Tensor  # [N] bool: the world exploded, and its episode is abandoned
     info: dict[str, Tensor]  # [N] each: reward terms or success flags, for the logs
 
+    def starts_episode(self) -> Tensor:
+        """[N] bool: where `obs` follows from no earlier observation of its episode. A simulator
+        that resets late starts its episode in the step that is not valid."""
+        return self.terminated | self.truncated | ~self.valid
+
     def map(self, function: Callable[[Any], Any]) -> Step:
         """This step with `function` applied to every tensor."""
         values: list[Any] = [function(value) for value in self[:-1]]

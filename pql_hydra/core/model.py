@@ -39,6 +39,21 @@ class Model(nn.Module):
                 value.copy_(source[name])
 
 
+class StatefulPolicy(Model):
+    """A policy that carries a state from step to step. An episode starts from zeros.
+
+    `Agent.act` calls `remember`, and gives its features to the algorithm's `explore` or `predict`
+    in the observation's place. So `forward` takes those features.
+    """
+
+    state_size: int
+
+    def remember(self, obs: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Features [N, width] and the next state, from the policy's normalised observations
+        [N, obs_dim] and `state` [N, state_size]."""
+        raise NotImplementedError
+
+
 def require_same_shapes(given: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> None:
     """Raise ValueError naming the first tensor that is missing, extra or of another shape."""
     for name in [*wanted, *given]:

@@ -67,8 +67,7 @@ class Frames:
         return torch.cat([self.held[:, 1:], frame[:, None]], 1)
 
     def push(self, frame: Tensor, step: Step) -> Tensor:
-        # A simulator that resets late starts its episode in the step that is not valid.
-        fresh = step.terminated | step.truncated | ~step.valid
+        fresh = step.starts_episode()
         frames = torch.where(fresh[:, None, None], frame[:, None], self.followed_by(frame))
         self.held.copy_(frames)
         return frames.flatten(1)

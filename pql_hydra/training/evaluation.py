@@ -10,7 +10,8 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env
+from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env, Step
+from pql_hydra.core.policy_state import PolicyState
 from pql_hydra.runtime.capture import Job, capture
 from pql_hydra.runtime.engine import derive_seed
 from pql_hydra.training.evaluation_tally import Tally
@@ -76,7 +77,7 @@ def warn_of_explosions(result: dict[str, float], env: Env) -> None:
 
 @torch.no_grad()
 def evaluate(
-    policy: Callable[[Tensor], Tensor],
+    policy: Agent | Callable[[Tensor], Tensor],
     env: Env,
     seed: int,
     on_step: Callable[[Tensor], None] | None = None,
@@ -86,8 +87,9 @@ def evaluate(
     run_steps: int = 0,
     cuda_graphs: bool = True,
 ) -> dict[str, float]:
-    """Run `policy` (raw observations to actions in the task's units) until each environment's
-    first episode ends. `run_steps` is how many transitions the policy was trained on.
+    """Run `policy` (an agent, or a function from raw observations to actions in the task's units)
+    until each environment's first episode ends. `run_steps` is how many transitions the policy was
+    trained on.
 
     `on_step` gets the mask of environments still running, and may raise to stop. On CUDA, or with
     a stand-in for it in `cuda`, the step is captured if `env` and `cuda_graphs` allow it.
@@ -95,9 +97,10 @@ def evaluate(
     env.set_run_steps(run_steps)
     obs = env.reset(seed).clone()
     tally = Tally(env.num_envs, env.device)
+    step_from = _stepper(policy, env)
 
     def advance() -> None:
-        step = env.step(policy(obs))
+        step = step_from(obs)
         tally.add(step)
         obs.copy_(step.obs)
 
@@ -116,6 +119,12 @@ def evaluate(
             break
     env.check()
     return tally.result(min(max_steps, env.max_episode_steps or max_steps), env.flag_terms())
+
+
+def _stepper(policy: Agent | Callable[[Tensor], Tensor], env: Env) -> Callable[[Tensor], Step]:
+    if isinstance(policy, Agent):
+        return functools.partial(PolicyState(policy, env.num_envs).step, policy, env)
+    return lambda obs: env.step(policy(obs))
 
 
 @functools.lru_cache(maxsize=None)

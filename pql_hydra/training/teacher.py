@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Env, Step
+from pql_hydra.core.policy_state import PolicyState
 from pql_hydra.envs.wrappers import Frames, Remembering, innermost
 from pql_hydra.errors import InputError
 from pql_hydra.runs.loading import agent_of
@@ -48,22 +49,34 @@ class Taught(Remembering):
                     f"{', '.join(f'{k} ({x})' for k, x in have.items())}."
                 )
         self.frames = Frames(env.num_envs, spec.history, spec.obs_dim // spec.history, env.device)
+        self.policy_state = PolicyState(self.teacher, env.num_envs)
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         obs = self.env.reset(seed, stagger)
+        self.policy_state.restart()
         return self._labelled(obs, self.frames.start(self._frame(obs)))
 
     def step(self, action: Tensor) -> Step:
         step = self.env.step(action)
+        self.policy_state.follow(step)
         seen = self.frames.push(self._frame(step.obs), step)
         return step._replace(obs=self._labelled(step.obs, seen))
+
+    def state_dict(self) -> dict[str, Any] | None:
+        state = super().state_dict()
+        return None if state is None else {**state, **self.policy_state.tensors()}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        super().load_state_dict(state)
+        for name, tensor in self.policy_state.tensors().items():
+            tensor.copy_(state[name])
 
     def _frame(self, obs: Tensor) -> Tensor:
         terms = self._terms(obs)
         return torch.cat([terms[name] for name in self._names], 1).to(obs).nan_to_num(0.0, 0.0, 0.0)
 
     def _labelled(self, obs: Tensor, seen: Tensor) -> Tensor:
-        return torch.cat([obs, self.teacher.algorithm.predict(self.teacher.normalizer(seen))], 1)
+        return torch.cat([obs, self.policy_state.act(self.teacher, seen)], 1)
 
     def _newest_terms(self, obs: Tensor) -> Mapping[str, Tensor]:
         groups = self.spec.groups.values()

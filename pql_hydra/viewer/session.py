@@ -11,6 +11,7 @@ import torch
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env, Step, term_names
+from pql_hydra.core.policy_state import PolicyState
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.wrappers import innermost
 from pql_hydra.errors import InputError
@@ -96,9 +97,12 @@ class Session:
         steps = steps_of(content)
         self.env.set_run_steps(steps)
         self.agent, self.policy = agent, f"after {steps:,} steps"
+        self._policy_state = PolicyState(agent, self.env.num_envs)
 
     def reset(self) -> None:
         self.obs, self.seed = self.env.reset(self.seed), self.seed + 1
+        if self.agent is not None:
+            self._policy_state.restart()
         self.steps, self.total = 0, 0.0
         self.reward: float | None = None
         self.terms: dict[str, float] = {}
@@ -118,12 +122,11 @@ class Session:
     @torch.no_grad()
     def step(self) -> None:
         if self.agent is not None:
-            action = self.agent(self.obs)
+            step = self._policy_state.step(self.agent, self.env, self.obs)
         else:
             low, high = torch.tensor([[self.env.spec.action_low], [self.env.spec.action_high]])
             share = torch.rand(low.shape, generator=self._generator) if self.random_actions else 0.5
-            action = low + share * (high - low)
-        step = self.env.step(action)
+            step = self.env.step(low + share * (high - low))
         self.obs = step.obs
         self._hold_command()
         if step.valid or step.bad or step.truncated:  # not a step that only resets

@@ -32,6 +32,7 @@ def frames(
     width, height, rate, seconds = FORMATS[suffix]
     has_gl = installed("mujoco") and choose_gl_backend()
     agent, content = load_saved(checkpoint)
+    from pql_hydra.core.policy_state import PolicyState
     from pql_hydra.envs.factory import drawn_env
     from pql_hydra.envs.task_env import TaskEnv
     from pql_hydra.envs.wrappers import innermost
@@ -50,11 +51,11 @@ def frames(
     stride = max(1, round(1 / (rate * dt)))
 
     def episode() -> Iterator[Image.Image]:
-        obs = env.reset(seed)
+        obs, policy_state = env.reset(seed), PolicyState(agent, env.num_envs)
         for index in range(round(seconds / dt)):
             if index % stride == 0:
                 yield Image.fromarray(shoot())
-            step = env.step(agent(obs))
+            step = policy_state.step(agent, env, obs)
             if step.terminated or step.truncated or step.bad:
                 return
             obs = step.obs
@@ -75,9 +76,10 @@ def main(arguments: list[str]) -> None:
             head, *rest = (x.quantize(palette=palette, dither=Image.Dither.NONE) for x in every)
             head.save(partial, save_all=True, append_images=rest, duration=1000 / rate, loop=0)
             return
-        with contextlib.closing(imageio_ffmpeg.write_frames(partial, first.size, fps=rate)) as film:
+        writer = imageio_ffmpeg.write_frames(partial, first.size, fps=rate)
+        with contextlib.closing(writer):
             for data in chain([None, first.tobytes()], (x.tobytes() for x in pictures)):
-                film.send(data)
+                writer.send(data)
 
 
 if __name__ == "__main__":
