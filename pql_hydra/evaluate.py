@@ -64,8 +64,8 @@ def evaluate_checkpoint(
     overrides: Sequence[str] | Mapping[str, Any] = (),
 ) -> dict[str, Any]:
     """Deterministic episodes, one in each of `episodes` worlds. The result has `return_mean`,
-    `return_std` and `episodes`. `video` names an .mp4 or .gif to record one more episode to.
-    `overrides` change `task.kwargs.*` or `task.randomize`."""
+    `return_std` and `episodes`, but no return if every episode exploded. `video` names an .mp4 or
+    .gif to record one more episode to. `overrides` change `task.kwargs.*` or `task.randomize`."""
     given = {"episodes": episodes, "seed": seed, "device": device, "sim": sim}
     cut = {"max_episode_steps": max_episode_steps}
     keys = EvaluateKeys.parse({"checkpoint": str(checkpoint), **given, **cut})
@@ -99,6 +99,8 @@ def evaluate_checkpoint(
         )
         if result["exploded_share"]:
             warn_of_explosions(result, env)
+    if result["exploded_share"] == 1:  # no episode has a return, and 0 would beat any cost
+        del result["return_mean"], result["return_std"]
     if "cut_share" in result:
         logging.getLogger("pql_hydra").warning(CUT, "max_episode_steps")
     if video is not None:
@@ -129,8 +131,6 @@ def sweep(arguments: list[str]) -> None:
         for picked in itertools.product(*options):
             varied = dict(x.split("=", 1) for x, among in zip(picked, options) if len(among) > 1)
             results.append({**varied, **_evaluated(picked)})
-            if results[-1]["exploded_share"] == 1:  # no episode has a return to compare
-                del results[-1]["return_mean"], results[-1]["return_std"]
     finally:  # a bad condition loses none of those before it
         columns = list(dict.fromkeys(key for result in results for key in result))
         rows = [columns, *([result.get(key, "") for key in columns] for result in results)]
