@@ -64,7 +64,7 @@ def require_fit(
         saved, ours = _settings(theirs, robot, use), _settings(env.spec, now, use)
         names = _differing(saved, ours)
         if names:
-            chosen = _changed_by_keys(content, backend, str(env.device), ours, use)
+            chosen = _changed_by_keys(content, backend, str(env.device), saved, ours, use)
             chosen.difference_update(NO_KEY_EXCUSES.get(use, ()))
             names = [name for name in names if name not in chosen]
         joints = theirs.facts.get("joint_names", ())
@@ -143,9 +143,15 @@ def _close(name: str, old: Any, new: Any) -> bool:
 
 
 def _changed_by_keys(
-    content: Mapping[str, Any], backend: Backend, device: str, ours: Mapping[str, Any], use: Use
+    content: Mapping[str, Any],
+    backend: Backend,
+    device: str,
+    theirs: Mapping[str, Any],
+    ours: Mapping[str, Any],
+    use: Use,
 ) -> set[str]:
-    """What is otherwise when the keys that differ from the saved run's are put back."""
+    """The settings that are the saved run's again when the keys that differ from it are put back,
+    and those that such a key names. Any other difference has a second cause."""
     saved, given = content.get("config", {}).get("task", {}).get("kwargs", {}), backend.task.kwargs
     kwargs = {key: saved[key] for key in given if key in saved}
     if (key := backend.model_key()) in given:
@@ -159,7 +165,10 @@ def _changed_by_keys(
     except (InputError, TypeError):  # the task needs a key that the saved one did not have
         return set()
     with contextlib.closing(env):
-        return set(_differing(_settings(env.spec, robot_of(env, before), use), ours))
+        put_back = _settings(env.spec, robot_of(env, before), use)
+    named = {key for key in given if given[key] != kwargs.get(key)}
+    with_another_cause = set(_differing(theirs, put_back)) - named
+    return set(_differing(put_back, ours)) - with_another_cause
 
 
 def _told(name: str, old: Any, new: Any, joints: Any) -> str:

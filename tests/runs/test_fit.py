@@ -77,14 +77,22 @@ def test_keys_given_on_purpose_apply_and_excuse_nothing_else(run):
         == [20] * 8
     )
     edit("0.6 -1.2", "0.6 -1.0")
-    with pytest.raises(InputError, match="default_pose of knee0"):
-        evaluated(run, "task.kwargs.model=robot.xml", keys[0])
+    for key in keys:
+        with pytest.raises(InputError, match="default_pose of"):
+            evaluated(run, "task.kwargs.model=robot.xml", key)
 
 
 @needs("mujoco")
 def test_a_new_run_that_forgets_a_key_of_its_source_is_refused(run):
     with pytest.raises(InputError, match=r"default_pose of hip0 is 0\.5, not 0\.6"):
         trainer_of(f"init_from={run}", "task=Velocity", *robot(), *BRIEF)
+
+
+@needs("mujoco")
+def test_a_forgotten_key_is_not_excused_by_another_that_moves_its_default():
+    train("run", "task=Velocity", *robot(), "task.kwargs.action_scale=0.2", *BRIEF)
+    with pytest.raises(InputError, match=r"action_scale of hip0 is 0\.2, not"):
+        trainer_of("init_from=run", "task=Velocity", *robot(), "task.kwargs.stiffness=2", *BRIEF)
 
 
 @needs("mujoco")
