@@ -6,9 +6,10 @@ inside its next step. That step links two episodes, so it is marked as not valid
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import math
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping
 
 import torch
 from torch import Tensor
@@ -56,6 +57,7 @@ class IsaacGymEnv(Env):
         self.max_episode_steps = self._clock_steps * goals
         self._resetting = torch.zeros(num_envs, dtype=torch.bool, device=self.device)
         self._info_keys: list[str] | None = None
+        self._saved_levels: list[int] = []
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         _seed_globals(seed)
@@ -66,7 +68,8 @@ class IsaacGymEnv(Env):
         self.task.reset_buf.fill_(1)
         if not self.late_reset:  # such a task recomputes reset_buf before it resets
             self.task.progress_buf.fill_(int(self.task.max_episode_length))
-        obs, _, done, _ = self.task.step(zeros)
+        with self._on_saved_levels():
+            obs, _, done, _ = self.task.step(zeros)
         self._resetting = done.bool() & self.late_reset
         if stagger:
             self.task.progress_buf.random_(max(1, self._clock_steps))
@@ -99,6 +102,29 @@ class IsaacGymEnv(Env):
         self._previous = obs
         terminated, truncated = done & ~timed_out & valid, timed_out & valid
         return Step(obs, next_obs, reward.clone(), terminated, truncated, valid, bad, info)
+
+    def lasting_state(self) -> dict[str, Any]:
+        state: dict[str, Any] = {"task": self.task.get_env_state()}  # AllegroKuka's tolerance
+        if hasattr(self.task, "terrain_origins"):  # AnymalTerrain, unless it is on a plane
+            state["terrain_levels"] = self._saved_levels or self.task.terrain_levels.tolist()
+        return state
+
+    def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
+        self.task.set_env_state(state.get("task"))
+        self._saved_levels = state.get("terrain_levels", [])
+
+    @contextlib.contextmanager
+    def _on_saved_levels(self) -> Iterator[None]:
+        """Around the first reset of a resumed run."""
+        if not self._saved_levels:
+            yield
+            return
+        task, curriculum = self.task, self.task.curriculum
+        task.terrain_levels[:] = torch.tensor(self._saved_levels)
+        task.env_origins[:] = task.terrain_origins[task.terrain_levels, task.terrain_types]
+        task.curriculum = False  # or the way to the new origin would count as walked
+        yield
+        task.curriculum, self._saved_levels = curriculum, []
 
     def _hold_curriculum(self) -> None:
         """So that no evaluation depends on those before it."""

@@ -53,6 +53,12 @@ class ResetsAfterPhysics:
     def reset(self):
         return self.obs_dict  # resets nothing
 
+    def get_env_state(self):
+        return None
+
+    def set_env_state(self, env_state):
+        pass
+
     def reset_done(self):
         raise TypeError("reset_idx() missing 1 required positional argument")
 
@@ -111,7 +117,13 @@ class ReachesEveryGoal(ResetsBeforePhysics):
 class ResetsAtOnce(ResetsAfterPhysics):
     """As AnymalTerrain, whose resets move environments to other terrain."""
 
-    curriculum, terrain_levels, common_step_counter = True, 0, 0
+    curriculum, common_step_counter = True, 0
+
+    def __init__(self, cfg, **keys):
+        super().__init__(cfg, **keys)
+        self.terrain_levels, self.terrain_types = torch.zeros((2, len(self.world)), dtype=int)
+        self.terrain_origins = 8 * torch.arange(999.0).reshape(-1, 1, 1).expand(-1, 1, 3)
+        self.env_origins = torch.zeros(len(self.world), 3)
 
     def advance(self):
         self.common_step_counter += 1
@@ -119,6 +131,7 @@ class ResetsAtOnce(ResetsAfterPhysics):
         self.flag_ends()
         if self.curriculum:
             self.terrain_levels += self.reset_buf
+            self.env_origins[:] = self.terrain_origins[self.terrain_levels, self.terrain_types]
         self.reset_flagged()
 
 
@@ -126,6 +139,12 @@ class TightensItsTolerance(ResetsBeforePhysics):
     """As AllegroKuka."""
 
     success_tolerance, tolerance_curriculum_interval, frames = 1.0, 3, 0
+
+    def get_env_state(self):
+        return {"success_tolerance": self.success_tolerance}
+
+    def set_env_state(self, env_state):
+        vars(self).update(env_state or {})
 
     def advance(self):
         super().advance()
