@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 
 OPSET, IR_VERSION = 18, 8  # what onnxruntime has read since 1.14
 UNCLIPPED = "unclipped_action"
+ACTION_TERMS = ("action", "actions", "last_action")  # ours, and mjlab's and Isaac Lab's
 
 
 class ExportKeys(Settings):
@@ -121,14 +122,14 @@ def metadata(
     import numpy as np
     import torch
 
-    from pql_hydra.envs.action_bounds import WITHIN_LIMITS
+    from pql_hydra.envs.action_bounds import CLIPPED_AT, WITHIN_LIMITS
 
     spec, normalizer = agent.spec, agent.normalizer
     noise = torch.randn(spec.critic_dim, generator=torch.Generator().manual_seed(0))
     obs = (normalizer.shift + 0.5 * noise / normalizer.scale)[None, : spec.obs_dim]
     action, _ = agent.eval().act(obs, agent.initial_state(1), reset=None)
     facts = {
-        **{key: value for key, value in spec.facts.items() if key != WITHIN_LIMITS},
+        **{key: x for key, x in spec.facts.items() if key not in (CLIPPED_AT, WITHIN_LIMITS)},
         "observation_layout": _layout(spec),
         "history": spec.history,
         "history_order": "oldest first; an episode's first observation fills every slot",
@@ -145,7 +146,7 @@ def metadata(
     if limits is not None and observes_unclipped:
         # By another name, so that a program that would feed `action` back stops instead.
         for term in facts["observation_layout"]:
-            if term["name"] == "action":
+            if term["name"] in ACTION_TERMS:
                 term["name"] = UNCLIPPED
         settings = facts.get("observation_settings", {}).items()
         facts["observation_settings"] = {UNCLIPPED if k == "action" else k: x for k, x in settings}

@@ -19,6 +19,8 @@ from pql_hydra.errors import InputError
 
 #: A fact of a spec whose bounds the user gave, if they lie within the task's limits.
 WITHIN_LIMITS = "bounds_within_limits"
+#: A fact of a spec whose task clips actions somewhere within its bounds: [low, high].
+CLIPPED_AT = "actions_clipped_at"
 ACTING_METHODS = {"step", "act", "targets", "controls"}
 ROUNDING = 1e-6  # relative, as a limit may be a float32
 

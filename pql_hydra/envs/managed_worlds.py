@@ -11,6 +11,7 @@ from torch import Tensor
 from pql_hydra.core.env import Env, exploded
 from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.action_bounds import CLIPPED_AT
 from pql_hydra.errors import InputError, suggest
 
 UNLIMITED = 1e3  # a joint with no limits is given huge ones
@@ -65,6 +66,8 @@ class ManagedWorlds(Env):
         terms = [*self._terms(seen), *(("critic", width) for width in hidden)]
         low, high, facts = self._actions()
         facts["control_dt"] = self.dt
+        if clip := self._action_clip():
+            facts[CLIPPED_AT] = clip
         self.spec = EnvSpec(seen, low, high, sum(hidden), tuple(terms), facts=facts)
 
     def joint_limits(self, term: Any) -> tuple[Sequence[str], Tensor]:
@@ -162,10 +165,7 @@ class ManagedWorlds(Env):
             names, limits = self.joint_limits(term)
             if len(names) != term.action_dim:  # several targets for each joint
                 continue
-            scale, offset = (
-                torch.as_tensor(x).double().cpu().expand(self.num_envs, len(names)).mean(0)
-                for x in (term._scale, term._offset)
-            )
+            scale, offset = self._scale_and_offset(term)
             reach = (limits.cpu() - offset[:, None]).abs().amax(1)
             reach = torch.where(reach < UNLIMITED, reach / scale.abs(), math.inf)
             low[columns], high[columns] = low[columns].maximum(-reach), high[columns].minimum(reach)
@@ -173,3 +173,24 @@ class ManagedWorlds(Env):
                 known.extend(values)
         whole = len(facts["joint_names"]) == len(low)
         return tuple(low.tolist()), tuple(high.tolist()), facts if whole else {}
+
+    def _action_clip(self) -> list[list[float]] | None:
+        """A term's `clip` bounds its scaled and offset action. This is that range in the units of
+        the action itself, as [low, high], or None if no term has one."""
+        manager = getattr(self.worlds, "action_manager", None)
+        ranges = []
+        for term in map(manager.get_term, manager.active_terms) if manager else ():
+            ends = torch.tensor([-math.inf, math.inf]).double().expand(term.action_dim, 2)
+            if hasattr(term, "_clip") and hasattr(term, "_scale"):
+                scale, offset = self._scale_and_offset(term)
+                ends = (term._clip[0].cpu() - offset[:, None]) / scale[:, None]
+            ranges.append(ends.sort(1).values)  # a scale may be negative
+        return torch.cat(ranges).T.tolist() if any(x.isfinite().any() for x in ranges) else None
+
+    def _scale_and_offset(self, term: Any) -> tuple[Tensor, Tensor]:
+        """For each of an action term's columns, as means over the environments."""
+        scale, offset = (
+            torch.as_tensor(x).double().cpu().expand(self.num_envs, term.action_dim).mean(0)
+            for x in (term._scale, getattr(term, "_offset", 0.0))
+        )
+        return scale, offset

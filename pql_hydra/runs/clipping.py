@@ -1,5 +1,5 @@
-"""Where a saved run's task clipped its policy's actions. New runs refuse bounds that lead to that,
-but a run that release 0.1.0 started may have them."""
+"""Where a saved run's task clipped its policy's actions. That is at the `clip` of an action term of
+mjlab or Isaac Lab, or where a run that release 0.1.0 started has wider bounds than its task."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any, Mapping
 
 from pql_hydra.config.schema import Config
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.envs.action_bounds import WITHIN_LIMITS, Limits, class_limit, limits_of
+from pql_hydra.envs.action_bounds import CLIPPED_AT, WITHIN_LIMITS, Limits, class_limit, limits_of
 from pql_hydra.envs.boundary import guarded
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.errors import InputError
@@ -27,6 +27,9 @@ ASK = (
 
 def saved_limits(content: Mapping[str, Any], checkpoint: Path, spec: EnvSpec) -> Limits | None:
     """None if the task applied every action as it was."""
+    if CLIPPED_AT in spec.facts:
+        limits = Limits(*spec.facts[CLIPPED_AT])
+        return limits if limits.exceeded_by(spec) else None
     if "config" not in content or spec.facts.get(WITHIN_LIMITS):
         return None
     config = Config.parse(content["config"])
@@ -52,7 +55,10 @@ def saved_limits(content: Mapping[str, Any], checkpoint: Path, spec: EnvSpec) ->
 
 
 def observes_unclipped_action(content: Mapping[str, Any]) -> bool:
-    """A task of terms keeps the action as it came. Only the hands replace it by the clipped one."""
+    """A task of terms keeps the action as it came, as mjlab and Isaac Lab do. Only the hands
+    replace it by the clipped one."""
+    if CLIPPED_AT in content["spec"].get("facts", {}):
+        return True
     cls = _task_class(Config.parse(content["config"])) if "config" in content else None
     return cls is not None and issubclass(cls, TermTask) and not issubclass(cls, Hand)
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 import torch
-from support.runs import config_of, latest, python, resume, small, train
+from support.runs import config_of, latest, needs, python, resume, small, train
 
-from pql_hydra import InputError, make_env
+from pql_hydra import InputError, export, make_env
 from pql_hydra.envs.boundary import guarded
 from pql_hydra.envs.conformance import check_env
 from pql_hydra.envs.registry import backend_of
@@ -193,3 +193,18 @@ def test_bounds_come_from_joint_limits_or_a_key(version, monkeypatch):
 def test_a_wrong_name_gets_the_nearest(key, message, monkeypatch):
     with pytest.raises(InputError, match=message):
         worlds(monkeypatch, 3, key)
+
+
+@needs("onnx", "onnxruntime")
+def test_the_export_clips_where_the_task_clipped_its_targets(monkeypatch):
+    import onnxruntime
+
+    clip = "task.kwargs.clip=[[1,1.5],[-100,100]]"  # the hip's target is 0.5 + 0.5 * action
+    train("run", *fake.install(monkeypatch, 3), clip, "eval.episodes=0", "max_steps=8")
+    export.main(["checkpoint=run"])
+    session = onnxruntime.InferenceSession("policy.onnx")
+    meta = {key: json.loads(x) for key, x in session.get_modelmeta().custom_metadata_map.items()}
+    assert (meta["action_low"], meta["action_high"]) == ([1, -4], [2, 4])
+    action, unclipped = session.run(None, {"obs": torch.zeros(1, 3).numpy()})
+    assert unclipped[0, 0] < action[0, 0] == 1 and unclipped[0, 1] == action[0, 1]
+    assert [term["name"] for term in meta["observation_layout"]] == ["counters", "unclipped_action"]

@@ -20,8 +20,10 @@ class JointPositionAction:
     action_dim, _joint_names, _joint_ids, _scale = 2, ["hip", "knee"], [2, 0], 0.5
     cfg = SimpleNamespace(asset_name="robot")
 
-    def __init__(self, worlds):
+    def __init__(self, worlds, clip):
         self._offset = torch.tensor([[0.5, -1.0]] * worlds)
+        if clip is not None:  # of the targets
+            self._clip = torch.tensor([clip] * worlds)
 
 
 class JointEffortAction:
@@ -63,7 +65,7 @@ class Worlds(gymnasium.Env):
         self.state[:, 0] = torch.arange(cfg.num_envs)
         self.reward, self.episode_length_buf = torch.zeros((2, cfg.num_envs))
         self.terminated, self.time_outs = torch.zeros(2, cfg.num_envs, dtype=torch.bool)
-        term = JointEffortAction() if cfg.torques else JointPositionAction(cfg.num_envs)
+        term = JointEffortAction() if cfg.torques else JointPositionAction(cfg.num_envs, cfg.clip)
         self.action_manager = SimpleNamespace(active_terms=["joints"], get_term=lambda _: term)
         limits = torch.tensor([[[-3.0, 0.0], [-9.0, 9.0], [-1.0, 1.0]]])
         if hasattr(cfg, "compute_final_obs"):
@@ -78,8 +80,8 @@ class Worlds(gymnasium.Env):
             )
         self.curriculum_manager = CurriculumManager(self)
         self.observation_manager = SimpleNamespace(
-            active_terms={"policy": ["obs"]},
-            group_obs_term_dim={"policy": [(3,)]},
+            active_terms={"policy": ["counters", "actions"]},
+            group_obs_term_dim={"policy": [(1,), (2,)]},
             _group_obs_term_cfgs={
                 "policy": [SimpleNamespace(history_length=0)],
                 "critic": [SimpleNamespace(history_length=cfg.critic_history)],
@@ -150,6 +152,7 @@ def install(monkeypatch, version, with_kit=False):
         return SimpleNamespace(
             num_envs=num_envs,
             torques=False,
+            clip=None,
             explode_at=None,
             launched=bool(started),
             is_finite_horizon=False,
