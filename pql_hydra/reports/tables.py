@@ -6,8 +6,9 @@ import csv
 import io
 import re
 import unicodedata
-from html import escape
 from typing import Any, Sequence
+
+from tabulate import tabulate
 
 # The accents, letters and symbols that need no package.
 PLAIN_LATEX = re.compile(
@@ -20,17 +21,12 @@ MINUS = re.compile(r"(?<![\w-])-(?=\.?\d)|(?<=\de)-(?=\d)")
 
 
 def html_table(rows: list[list[str]]) -> str:
-    lines = [
-        "".join(f"<{tag}>{escape(cell)}</{tag}>" for cell in row)
-        for row, tag in zip(rows, ["th"] + ["td"] * len(rows))
-    ]
-    return "<table>" + "".join(f"<tr>{line}</tr>" for line in lines) + "</table>"
+    return tabulate(rows, "firstrow", "html", stralign=None, disable_numparse=True)
 
 
 def text_table(rows: list[list[str]]) -> str:
-    rows = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*rows)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+    printable = [[cell if cell.isprintable() else repr(cell) for cell in row] for row in rows]
+    return tabulate(printable, tablefmt="plain", disable_numparse=True)
 
 
 def csv_table(rows: Sequence[Sequence[Any]]) -> str:
@@ -59,6 +55,6 @@ def latex_table(rows: list[list[str]]) -> str:
         pieces = MINUS.split(unicodedata.normalize("NFC", " ".join(text.split())))
         return "{" + "$-$".join("".join(map(letter, piece)) for piece in pieces) + "}"
 
-    header, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
-    start = r"\begin{tabular}{l" + "r" * (len(rows[0]) - 1) + "}"
-    return "\n".join([start, r"\hline", header, r"\hline", *body, r"\hline", r"\end{tabular}", ""])
+    cells = [[cell(text) for text in row] for row in rows]
+    align = ["left"] + ["right"] * (len(rows[0]) - 1)
+    return tabulate(cells, "firstrow", "latex_raw", colalign=align, disable_numparse=True) + "\n"

@@ -9,7 +9,7 @@ from support.studies import read_csv, write_run
 
 from pql_hydra import InputError, report
 from pql_hydra.reports.study import band, find_runs, group_runs
-from pql_hydra.reports.tables import csv_table, latex_table
+from pql_hydra.reports.tables import csv_table, html_table, latex_table, text_table
 
 pytestmark = needs("matplotlib", "scipy")
 
@@ -131,5 +131,13 @@ def test_a_spreadsheet_gets_numbers_as_numbers_and_all_else_as_text():
 
 @needs("pylatexenc")
 def test_latex_gets_minus_signs_in_numbers_and_hyphens_in_names():
-    body = latex_table([["Hopper-v5 run-2", "-1,017.5", "x=-1e-05"]])
+    body = latex_table([["a", "b", "c"], ["Hopper-v5 run-2", "-1,017.5", "x=-1e-05"]])
     assert "{Hopper-{}v5 run-{}2} & {$-$1,017.5} & {x=$-$1e$-$05}" in body
+    assert body.startswith(r"\begin{tabular}{lrr}")
+
+
+def test_labels_that_look_like_numbers_or_markup_stay_as_they_are():
+    rows = [["0.10", "<b>"], ["007", "1e3"], ["3e-4", "a\nb"]]
+    assert text_table(rows) == "0.10  <b>\n007   1e3\n3e-4  'a\\nb'"
+    assert "<th>0.10</th><th>&lt;b&gt;</th>" in html_table(rows)
+    assert "<td>007</td><td>1e3</td>" in html_table(rows)
