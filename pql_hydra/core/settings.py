@@ -6,7 +6,7 @@ import contextlib
 import reprlib
 from typing import Any, Iterator, List, Literal, Mapping, TypeVar, Union
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 from typing_extensions import Annotated
 
 from pql_hydra.errors import InputError, suggest
@@ -50,13 +50,16 @@ class Settings(BaseModel):
         return f"{key}={reprlib.repr(problem['input'])}: {reason}."
 
 
-def _number(kind: type, fits: Any, rule: str, also: tuple[Any, ...]) -> BeforeValidator:
+def _number(kind: type, limits: Any, rule: str, also: tuple[Any, ...]) -> BeforeValidator:
+    """pydantic's check of `limits`, with one message that gives all that is allowed."""
+    adapter: Any = TypeAdapter(Annotated[kind, limits])
+
     def check(value: Any) -> Any:
         if value in also:
             return value
         with contextlib.suppress(TypeError, ValueError, OverflowError):
-            if not isinstance(value, bool) and fits(float(value)):
-                return kind(float(value))
+            if not isinstance(value, bool):
+                return adapter.validate_python(float(value))
         words = "".join(f", or {'null' if word is None else word}" for word in also)
         raise ValueError(f"must be a {rule}{words}")
 
@@ -65,16 +68,16 @@ def _number(kind: type, fits: Any, rule: str, also: tuple[Any, ...]) -> BeforeVa
 
 def whole_number(low: int, high: int, also: tuple[Any, ...] = ()) -> BeforeValidator:
     """A whole number in [low, high], such as 1e6 or "5_000", or one of `also`."""
-    rule = f"whole number from {low:,} to {high:,}"
-    return _number(int, lambda x: low <= x <= high and x.is_integer(), rule, also)
+    return _number(int, Field(ge=low, le=high), f"whole number from {low:,} to {high:,}", also)
 
 
 def real(
     low: float, high: float = 1e12, *, above: bool = False, also: tuple[Any, ...] = ()
 ) -> BeforeValidator:
     """A number in [low, high] (or (low, high] with `above`), or one of `also`."""
+    limits = Field(gt=low, le=high) if above else Field(ge=low, le=high)
     rule = f"number {'above' if above else 'at least'} {low:g} and at most {high:g}"
-    return _number(float, lambda x: low <= x <= high and not (above and x == low), rule, also)
+    return _number(float, limits, rule, also)
 
 
 def one_of(*options: str) -> BeforeValidator:
