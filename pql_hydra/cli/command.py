@@ -19,7 +19,10 @@ BAD_INPUT, FAILED = 2, 1
 
 
 class _Output(io.FileIO):
-    """A standard stream whose reader may leave. With `expendable`, any failure is passed over."""
+    """A standard stream whose reader may leave. With `expendable`, any failure is passed over.
+
+    Python's own would raise from any `print`, a task's too, and so end the run.
+    """
 
     expendable = False
 
@@ -38,11 +41,17 @@ def _guard_output(expendable: bool) -> None:
     while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
         os.set_inheritable(number, True)
     os.close(number)
-    for number, name in ((1, "stdout"), (2, "stderr")):
-        raw, encoding = _Output(number, "w", closefd=False), getattr(sys.stdout, "encoding", None)
-        raw.expendable = expendable or name == "stderr"
-        text = io.TextIOWrapper(io.BufferedWriter(raw), encoding, "backslashreplace", None, True)
-        setattr(sys, name, text)
+    sys.stdout = _text_stream(1, expendable)
+    sys.stderr = _text_stream(2, expendable=True)
+
+
+def _text_stream(descriptor: int, expendable: bool) -> io.TextIOWrapper:
+    raw = _Output(descriptor, "w", closefd=False)
+    raw.expendable = expendable
+    encoding = getattr(sys.stdout, "encoding", None)
+    return io.TextIOWrapper(
+        io.BufferedWriter(raw), encoding, errors="backslashreplace", line_buffering=True
+    )
 
 
 def report_ending(error: BaseException) -> int:

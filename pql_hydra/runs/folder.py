@@ -78,8 +78,11 @@ class RunFolder:
 
     @contextlib.contextmanager
     def logging(self) -> Iterator[None]:
-        """Keeps a copy of warnings and tracebacks in train.log."""
-        handler = _LogFile(self.path / "train.log")
+        """Keeps a copy of warnings and tracebacks in train.log, which is removed if empty."""
+        path = self.path / "train.log"
+        file = path.open("a", encoding="utf-8", errors="backslashreplace")
+        handler = _QuietHandler(file)
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
         logger, console = logging.getLogger("pql_hydra"), logging.StreamHandler()
         if not logger.hasHandlers():  # then ours would keep Python from printing warnings
             console.addFilter(lambda record: record.levelno == logging.WARNING)
@@ -90,28 +93,15 @@ class RunFolder:
         finally:
             logger.removeHandler(console)
             logger.removeHandler(handler)
-            handler.flush()
-            handler.close()
-
-
-class _LogFile(logging.Handler):
-    """Keeps what it cannot write, for the next time."""
-
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self.path, self.waiting = path, ""
-        self.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(message)s"))
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.waiting += self.format(record) + "\n"
-        self.flush()
-
-    def flush(self) -> None:
-        if self.waiting:
             with contextlib.suppress(OSError):
-                with self.path.open("a", encoding="utf-8", errors="backslashreplace") as file:
-                    file.write(self.waiting)
-                self.waiting = ""
+                file.close()
+                if not path.stat().st_size:
+                    path.unlink()
+
+
+class _QuietHandler(logging.StreamHandler):
+    def handleError(self, record: logging.LogRecord) -> None:
+        """A full disk has its own warning. The file's buffer keeps the line for the next write."""
 
 
 def find_checkpoint(path: str | Path) -> Path:
