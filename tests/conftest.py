@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import signal
 
@@ -6,6 +7,7 @@ import pytest
 import torch
 from hydra.core.global_hydra import GlobalHydra
 from hypothesis import settings
+from support import fork_server
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 os.environ.pop("WANDB_API_KEY", None)
@@ -13,6 +15,10 @@ os.environ.pop("WANDB_API_KEY", None)
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+fork_server.install()
+gc.set_threshold(50_000)  # composing and tracing make so many objects that 700 costs a tenth
+# pytest gives a handler to each logger that does not propagate. Dynamo then writes out its trace.
+logging.getLogger("torch.__trace").propagate = True
 
 
 def pytest_collection_finish():
@@ -38,3 +44,9 @@ def scratch_folder(tmp_path, monkeypatch):
     torch.set_num_threads(1)
     torch.manual_seed(0)
     GlobalHydra.instance().clear()  # a sweep sets it, and expects a process of its own
+
+
+@pytest.fixture
+def new_interpreters(monkeypatch):
+    """For a test about start-up or the order of imports: no child is forked."""
+    monkeypatch.setattr(fork_server, "enabled", False)

@@ -10,6 +10,7 @@ from support.runs import ROOT
 
 from pql_hydra.imports import child_environment
 
+pytestmark = pytest.mark.usefixtures("new_interpreters")
 COMMANDS = sorted(
     ".".join(path.relative_to(ROOT / "pql_hydra").with_suffix("").parts)
     for path in (ROOT / "pql_hydra").rglob("*.py")

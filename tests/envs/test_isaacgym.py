@@ -34,7 +34,7 @@ FAKE = ROOT / "tests" / "support" / "fake_isaac"
 
 
 @pytest.fixture
-def fake(monkeypatch):
+def fake(monkeypatch, new_interpreters):
     monkeypatch.syspath_prepend(FAKE)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from support.runs import differing, latest, needs, python, rows, small, summary, train
+from support.runs import differing, latest, needs, program, rows, small, summary, train
 from support.toys import Constant, toy
 
 from pql_hydra import (
@@ -160,7 +160,7 @@ def test_an_id_registered_in_the_users_script_is_filmed():
         f"agent = pql_hydra.train_tqc(overrides={small('task=gym', 'task.id=Mine-v0')})\n"
         "pql_hydra.evaluate_checkpoint(agent.run_dir, 1, video='mine.gif')\n"
     )
-    python("script.py")
+    program("script.py")
     from PIL import Image
 
     assert Image.open("mine.gif").n_frames > 1

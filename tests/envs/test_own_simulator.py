@@ -59,7 +59,7 @@ def test_a_backends_keys_are_checked(key, message):
         train.main([*small(), *SWING, key])
 
 
-def test_a_backend_says_what_it_needs(monkeypatch):
+def test_a_backend_says_what_it_needs(monkeypatch, new_interpreters):
     Path("demanding.py").write_text(DEMANDING)
     monkeypatch.syspath_prepend(os.getcwd())
     keys = small("sim.target=demanding:Demanding", "hydra.run.dir=run")

@@ -16,6 +16,7 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.imports import child_environment, installed
 from pql_hydra.storage.checkpoint import read_checkpoint
 from pql_hydra.training.trainer import Trainer
+from support import fork_server
 
 ROOT = Path(__file__).resolve().parents[2]
 ALGOS = ["sac", "td3", "tqc", "ddpg"]
@@ -97,7 +98,23 @@ def command(module, *arguments, status=0, **environment):
     return finish(start(module, *arguments, **environment), status)
 
 
+def start_program(*arguments, **environment):
+    """A script, or `-c CODE`, in a child that has imported torch already."""
+    return fork_server.Program(
+        [sys.executable, *map(str, arguments)],
+        env=child_environment(**environment),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+
+
+def program(*arguments, **environment):
+    return finish(start_program(*arguments, **environment))[0]
+
+
 def python(*arguments, **environment):
+    """As `program`, but in a new interpreter, which takes seconds to import torch."""
     result = subprocess.run(
         [sys.executable, *map(str, arguments)],
         env=child_environment(**environment),

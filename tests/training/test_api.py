@@ -7,7 +7,18 @@ import numpy as np
 import pytest
 from hydra import compose, initialize_config_dir
 from hydra.core.config_store import ConfigStore
-from support.runs import ROOT, command, differing, latest, needs, python, rows, small, train
+from support.runs import (
+    ROOT,
+    command,
+    differing,
+    latest,
+    needs,
+    program,
+    python,
+    rows,
+    small,
+    train,
+)
 
 from pql_hydra import (
     SAC,
@@ -117,7 +128,7 @@ def test_another_apps_schema_called_config_is_not_applied_to_ours(monkeypatch):
 def test_the_reference_example_and_its_config_file_learn_the_same_policy():
     quick = ["compile=false", "threads=1", "topology=serial", "algo.batch_size=64"]
     quick += ["algo.actor_hidden=[64,64]", "algo.critic_hidden=[64,64]", "algo.num_quantiles=5"]
-    out = python(EXAMPLES / "tqc_pendulum_reference.py", "hydra.run.dir=script", *quick)
+    out = program(EXAMPLES / "tqc_pendulum_reference.py", "hydra.run.dir=script", *quick)
     config = EXAMPLES / "tqc_pendulum_reference.yaml"
     train_command.main(["--config", str(config), "hydra.run.dir=file", *quick])
     assert "return_mean" in out
@@ -188,8 +199,8 @@ def test_a_built_wheel_holds_the_configs_and_runs_outside_the_checkout(tmp_path)
             assert (
                 Path("site" if folder == "pql_hydra" else "site/pql_hydra") / path.relative_to(ROOT)
             ).exists()
-    program = (
+    code = (
         "from pql_hydra.config.composer import CFG_DIR; from pql_hydra import train; print(CFG_DIR)"
     )
-    out = python("-c", f"{program}; train.main({small()})", PYTHONPATH=str(tmp_path / "site"))
+    out = python("-c", f"{code}; train.main({small()})", PYTHONPATH=str(tmp_path / "site"))
     assert out.startswith(str(tmp_path / "site")) and "Finished" in out

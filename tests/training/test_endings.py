@@ -12,7 +12,7 @@ from support.runs import (
     finish,
     has_learned,
     latest,
-    python,
+    program,
     resume,
     rows,
     small,
@@ -176,4 +176,4 @@ def test_an_evaluation_longer_than_its_period_leaves_time_to_train():
 
 
 def test_kills_at_random_moments_all_resume():
-    assert "3 kills" in python(ROOT / "benchmarks" / "kills.py", "--kills=3")
+    assert "3 kills" in program(ROOT / "benchmarks" / "kills.py", "--kills=3")

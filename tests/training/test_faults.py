@@ -19,6 +19,7 @@ from support.runs import (
     resume,
     rows,
     small,
+    start_program,
     summary,
     train,
     wait_for,
@@ -80,7 +81,7 @@ def test_an_exit_of_the_environment_gives_one_message_and_a_failing_status():
 @gym
 @pytest.mark.parametrize("habit", ["hangs", "hangs_in_c"])
 def test_sigterm_ends_a_hung_run_and_saves_it(habit):
-    process = launch("-c", IMPATIENT, *odd(habit, "eval.episodes=0"))
+    process = start_program("-c", IMPATIENT, *odd(habit, "eval.episodes=0"))
     wait_for(Path("hanging").exists, process)
     process.terminate()
     assert "Traceback" not in finish(process, 143)[1]

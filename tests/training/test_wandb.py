@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import wandb
-from support.runs import command, config_of, needs, python, resume, rows, small, summary, train
+from support.runs import command, config_of, needs, program, resume, rows, small, summary, train
 from support.wandb_files import wandb_runs
 from support.wandb_server import wandb_server
 
@@ -141,7 +141,7 @@ train.main(sys.argv[1:])
 def test_a_server_that_is_down_costs_neither_the_rows_nor_the_exit():
     with wandb_server(down="/") as (variables, _):
         keys = small("logger=wandb", "hydra.run.dir=run")
-        python("-c", OUTAGE, *keys, WANDB_MODE="online", **variables)
+        program("-c", OUTAGE, *keys, WANDB_MODE="online", **variables)
     (run,) = wandb_runs("run")
     assert len(run.rows) == len(rows("run"))
 

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.runs import ALGOS, command, needs, python, small, train
+from support.runs import ALGOS, command, needs, program, small, train
 from support.toys import toy
 from support.wandb_files import wandb_runs
 
@@ -49,7 +49,7 @@ def test_a_fresh_process_gets_the_same_actions_from_checkpoint_and_export():
     agent = trained_on_offset_observations("tqc")
     agent.save("my agent.pt")
     np.save("obs", OBS)
-    python(
+    program(
         "-c",
         "import numpy as n, pql_hydra as p\n"
         "n.save('got', p.TQC.load('my agent.pt').predict(n.load('obs.npy')))",
