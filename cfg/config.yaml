@@ -1,7 +1,13 @@
-# Every key is described in docs/configuration.md.
-# The `presets` node comes from preset/: by hardware, then algorithm, then task.
+# Each group's keys are in its own folder, and docs/configuration.md describes them all.
+# preset/ holds what differs by hardware or by task, and replaces the values here.
 defaults:
   - _self_
+  # Every run has the keys of these files, as it may be resumed with another option.
+  - sim/mujoco
+  - sim/warp
+  - sim/auto
+  - topology/pql
+  - logger/wandb
   - optional preset/hardware: ${preset}
   - algo: tqc
   - sim: auto
@@ -14,106 +20,57 @@ defaults:
   - override hydra/hydra_logging: none
 
 format_version: 3 # of this file, and of every config.yaml that a run saves
-num_envs: ${presets.num_envs}
+num_envs: 1024 # parallel environments
 seed: 0
-device: auto
-preset: auto
-threads: auto
-compile: true
-mixed_precision: true
-cuda_graphs: true
-max_steps: null
-max_seconds: ${presets.max_seconds}
-stop_at_return: null
-name: null
-resume: null
-init_from: null
-log_every_seconds: 5
-hang_seconds: 600
+device: auto # or cpu, cuda, cuda:N
+preset: auto # or cpu, gpu: the hardware whose defaults apply
+threads: auto # torch threads for each role
+compile: true # the updates and the actor's step
+mixed_precision: true # bfloat16 in hidden layers, where the hardware has it
+cuda_graphs: true # false keeps the streams and captures nothing
+max_steps: null # budget in transitions. It lifts the default of max_seconds
+max_seconds: 600 # budget in training time
+stop_at_return: null # finish at the first evaluation that reaches this
+name: null # for the summary, W&B and reports
+resume: null # a run or a sweep to continue
+init_from: null # a run or a checkpoint to take the weights from
+log_every_seconds: 5 # between rows of metrics
+hang_seconds: 600 # a simulator that takes longer over one tick has hung
 
 algo:
-  target: null
-  gamma: ${presets.algo.gamma}
-  horizon_growth_updates: ${presets.algo.horizon_growth_updates}
-  tau: ${presets.algo.tau}
-  n_step: ${presets.algo.n_step}
-  batch_size: ${presets.algo.batch_size}
-  replay_recency: ${presets.algo.replay_recency}
-  warmup_steps: ${presets.algo.warmup_steps}
-  noise_correlation: ${presets.algo.noise_correlation}
-  optimizer: ${presets.algo.optimizer}
-  actor_lr: ${presets.algo.actor_lr}
-  critic_lr: ${presets.algo.critic_lr}
-  lr_halving_updates: ${presets.algo.lr_halving_updates}
-  lr_decay_updates: ${presets.algo.lr_decay_updates}
-  lr_final_scale: ${presets.algo.lr_final_scale}
-  weight_decay: ${presets.algo.weight_decay}
-  average_tau: ${presets.algo.average_tau}
-  actor_hidden: ${presets.algo.actor_hidden}
-  critic_hidden: ${presets.algo.critic_hidden}
-  activation: ${presets.algo.activation}
-  layer_norm: ${presets.algo.layer_norm}
-  quiet_start: ${presets.algo.quiet_start}
-  max_grad_norm: ${presets.algo.max_grad_norm}
-  normalize_obs: true
-  num_critics: 2
+  target: null # module:Class of your own algorithm
 
-task:
-  target: null
-  library: null
-  id: null
-  kwargs: {}
-  randomize: true
-  history: 1
+task: # the keys that every task has
+  target: null # module:Class of a torch task
+  library: null # or isaacgym, isaaclab, mjlab, gym
+  id: null # the task's name in that library
+  kwargs: {} # for the task's constructor, or the library's task config
+  randomize: true # false switches off randomisation, noise and pushes
+  history: 1 # observations that the policy sees at once
   revision: 2
-  reward_scale: ${presets.task.reward_scale}
-  action_low: null
+  reward_scale: auto # for learning only: auto keeps their root mean square at 0.1
+  action_low: null # narrower bounds than the task's own
   action_high: null
-  value_limit: 1.0e+4
-  presets: {}
+  value_limit: 1.0e+4 # an environment whose state passes this has exploded
+  presets: {} # this task's defaults for other keys, under `any`, `cpu` or `gpu`
   # For Gymnasium only:
-  vectorize: sync # async: one process for each world
+  vectorize: sync # async: one process for each environment
   autoreset: same_step # or next_step
   privileged_keys: [] # entries of a dict observation that only the critics see
   info_keys: [] # entries of `info` to log, such as is_success
 
-sim:
-  target: null
-  threads: auto
-  max_contacts: ${presets.sim.max_contacts}
-  max_constraints: ${presets.sim.max_constraints}
-
-topology:
-  replay_capacity: ${presets.topology.replay_capacity}
-  transitions_per_tick: ${presets.topology.transitions_per_tick}
-  transitions_per_update: ${presets.topology.transitions_per_update}
-  value_updates_per_policy_update: ${presets.topology.value_updates_per_policy_update}
-  actor_steps_per_tick: ${presets.topology.actor_steps_per_tick}
-  value_updates_per_tick: ${presets.topology.value_updates_per_tick}
-  policy_updates_per_tick: ${presets.topology.policy_updates_per_tick}
-  sync_interval: 1
-  actor_device: null
-  value_device: null
-  policy_device: null
-
-logger:
-  mode: auto
-  project: ${oc.env:WANDB_PROJECT,pql_hydra}
-  entity: null
-  group: null
-  tags: []
-  video: false
-  upload_checkpoint: false
-
 eval:
-  episodes: ${presets.eval.episodes}
-  every_seconds: ${presets.eval.every_seconds}
-  max_episode_steps: auto
+  episodes: 64 # deterministic ones, each in an environment of its own
+  every_seconds: auto # about 3.5% of the time goes on evaluation
+  max_episode_steps: auto # where episodes are cut
 
 checkpoint:
-  every_seconds: 60
-  replay: false
-  keep_every_steps: null
+  every_seconds: 60 # between saves of latest.pt
+  replay: false # also save replay and simulator state, so that a resume is exact
+  keep_every_steps: null # also keep a step_*.pt this often
+
+presets:
+  fewest_updates: 0 # that a short max_steps should still give, by lowering transitions_per_update
 
 hydra:
   output_subdir: null

@@ -58,7 +58,7 @@ def _single_run(composer: Composer, overrides: list[str]) -> Request | None:
         request = composer.request(overrides)
     except InputError:  # a sweep's overrides, such as seed=0,1, do not make one run
         with contextlib.suppress(InputError), hydra_errors():
-            shared = composer.loader.as_written(overrides, RunMode.MULTIRUN)
+            shared = composer.loader.sweep_config(overrides)
             if shared.hydra.mode == RunMode.MULTIRUN:
                 return None
         _refuse_sweep_options(overrides)

@@ -1,5 +1,8 @@
-# TD3's code with the settings of Parallel Q-Learning (Li et al. 2023).
-# The saturation penalty is ours. Batch size, network sizes and update counts still come from the preset.
+# TD3 with the settings of Parallel Q-Learning (Li et al. 2023). td3.yaml describes each key.
+# No preset replaces these. Batch size, network sizes and update counts still follow the preset.
+defaults:
+  - td3
+
 name: ddpg
 gamma: 0.99
 tau: 0.05
@@ -15,7 +18,3 @@ exploration_min: 0.05
 exploration_max: 0.8
 target_policy: false
 policy_critic: min
-saturation_penalty: 0.01
-critic_head: scalar # or categorical
-num_atoms: 51
-value_range: auto

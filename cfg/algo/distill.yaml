@@ -1,17 +1,30 @@
+# A student copies a teacher's actions in the states that it reaches itself (Ross et al. 2011).
+# These values are tuned on a CPU. A preset for the hardware or the task may replace any of them.
 defaults:
   - optional /preset/algo/distill: ${preset}
 
 name: distill
-teacher: null
-horizon: ${presets.algo.horizon}
-epochs: ${presets.algo.epochs}
-minibatches: ${presets.algo.minibatches}
-exploration: 0.05
-without: [
-  algo.horizon_growth_updates, algo.tau, algo.n_step, algo.batch_size, algo.replay_recency,
-  algo.warmup_steps, algo.noise_correlation, algo.num_critics,
-  topology.replay_capacity, topology.transitions_per_tick, topology.transitions_per_update,
-  topology.value_updates_per_policy_update, topology.actor_steps_per_tick,
-  topology.value_updates_per_tick, topology.policy_updates_per_tick, topology.sync_interval,
-  algo.gamma, algo.critic_lr, algo.critic_hidden, algo.layer_norm,
-]
+engine: on_policy # learns from each rollout, and keeps no replay
+teacher: null # a run or a checkpoint
+exploration: 0.05 # standard deviation of the noise on the student's actions
+
+# Rollouts
+horizon: 8 # steps of each environment in a rollout
+epochs: 2 # passes over a rollout
+minibatches: 4 # updates in a pass
+
+# Optimiser
+optimizer: soap # or adam
+actor_lr: 1.0e-3 # the policy's initial learning rate
+lr_halving_updates: 3000 # updates after which learning rates have halved
+lr_decay_updates: auto # length of their linear decay: auto follows the budget
+lr_final_scale: 0.1 # the share left at the end of that decay
+weight_decay: 0.03 # decoupled, as in AdamW
+max_grad_norm: null # gradient clipping: null is none
+average_tau: 0.05 # step of the averaged policy that is evaluated and exported
+
+# Networks
+actor_hidden: [256, 128] # layer widths
+activation: elu # or relu, silu
+quiet_start: true # initialise the last layers near zero
+normalize_obs: true # by their running mean and variance

@@ -1,1 +1,2 @@
+# Only the console and metrics.jsonl.
 name: none

@@ -1,1 +1,2 @@
+# Isaac Lab. Its settings are in its own task config, which task.kwargs changes.
 name: isaaclab

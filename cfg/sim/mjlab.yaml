@@ -1,1 +1,2 @@
+# mjlab. Its settings are in its own task config, which task.kwargs changes.
 name: mjlab

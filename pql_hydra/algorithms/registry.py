@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Mapping
 
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.imports import import_target
-from pql_hydra.storage.migration import LATER_KEYS
 
 if TYPE_CHECKING:
     from pql_hydra.core.algorithm import Algorithm
@@ -27,12 +26,7 @@ class AlgorithmSpec:
         return import_target("algo.target", self.target, Algorithm)
 
     def settings(self, values: Mapping[str, Any]) -> Any:
-        settings, values = self.algorithm_class.Settings, {**self.defaults, **values}
-        # A user's own class may lack these, while its YAML file builds on a shipped one.
-        for key in LATER_KEYS.keys() - settings.model_fields.keys() if values.get("target") else ():
-            if values.get(key) in LATER_KEYS[key]:
-                del values[key]
-        return settings.parse(values, prefix="algo.")
+        return self.algorithm_class.Settings.parse({**self.defaults, **values}, prefix="algo.")
 
     def build(self, env_spec: EnvSpec, **values: Any) -> Algorithm:
         """A new algorithm with a new model. `values` are `algo.*` keys."""

@@ -31,6 +31,7 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 
 __all__ = ["BasicSweeper", "ConfigFile", "Hydra", "create_config_search_path", "get_args_parser"]
@@ -44,6 +45,12 @@ _functions = functools.lru_cache(maxsize=None)(create_functions)
 def override_parser(loader: ConfigLoader | None = None) -> OverridesParser:
     """`loader` lists the options that a `glob(...)` matches."""
     return OverridesParser(_functions(), loader)
+
+
+@functools.lru_cache(maxsize=4096)
+def parsed(override: str) -> Override:
+    """Hydra's parser is slow, and each override is read several times. Do not change the result."""
+    return override_parser().parse_overrides([override])[0]
 
 
 class _Copies:
@@ -67,7 +74,7 @@ class _Copies:
         return pickle.loads(kept)
 
 
-_parsed, _merged = _Copies(256), _Copies(64)
+_loaded, _values, _merged = _Copies(256), _Copies(256), _Copies(64)
 
 
 class _NoSchemas:
@@ -95,7 +102,7 @@ class _Repository(ConfigRepository):
     def load_config(self, config_path: str) -> ConfigResult | None:
         load = functools.partial(super().load_config, config_path)
         version = self.version(config_path)
-        return load() if version is None else _parsed.get(version, load)
+        return load() if version is None else _loaded.get(version, load)
 
     def get_schema_source(self) -> Any:
         return _NoSchemas()
@@ -113,8 +120,8 @@ class ConfigFiles:
 
     def chosen_by(self, overrides: Sequence[str]) -> list[ConfigFile]:
         """In the order in which they are merged."""
-        parsed = override_parser().parse_overrides(list(overrides))
-        return create_defaults_list(self._fresh(), "config", parsed, True, False).defaults
+        choices = [parsed(override) for override in overrides]
+        return create_defaults_list(self._fresh(), "config", choices, True, False).defaults
 
     def merge(self, files: list[ConfigFile]) -> DictConfig:
         def merge() -> DictConfig:
@@ -128,9 +135,18 @@ class ConfigFiles:
             return merge()
         return _merged.get((versions, tuple(file.package for file in files)), merge)
 
-    def is_shipped(self, file: ConfigFile) -> bool:
-        """With this package or with Hydra."""
-        return self._repository.load_config(file.config_path).provider in ("main", "hydra")
+    def values(self, path: Any, package: str | None = None) -> dict[str, Any]:
+        """One file's dotted keys, under `package` or else under its group."""
+
+        def read() -> Any:
+            return OmegaConf.to_container(self._repository.load_config(path).config)
+
+        version = self._repository.delegate.version(path)
+        nested = read() if version is None else _values.get(version, read)
+        prefix = path.rpartition("/")[0] if package is None else package
+        if not isinstance(nested, dict):
+            return {prefix: nested}
+        return dict(flatten(nested, f"{prefix}." if prefix else ""))
 
     def _fresh(self) -> CachingConfigRepository:
         """A merge takes over the nodes of the files that it has loaded."""
@@ -163,10 +179,10 @@ class ConfigLoader(ConfigLoaderImpl):
     def _parse_overrides_and_create_caching_repo(
         self, config_name: str | None, overrides: list[str]
     ) -> tuple[list[Override], CachingConfigRepository]:
-        parsed = override_parser().parse_overrides(overrides)
+        read = [parsed(override) for override in overrides]
         repository = CachingConfigRepository(self.repository)
-        self._process_config_searchpath(config_name, parsed, repository)
-        return parsed, repository
+        self._process_config_searchpath(config_name, read, repository)
+        return read, repository
 
     def _compose_config_from_defaults_list(
         self, defaults: list[ConfigFile], repo: Any

@@ -73,9 +73,6 @@ class Composer:
 
     def request(self, overrides: Sequence[str]) -> Request:
         given = {typed.key_of(item): item.partition("=")[2].strip("'") for item in overrides}
-        resuming = given.get("resume", "null") != "null"
-        if resuming:  # then the saved config judges the keys
-            overrides = typed.forced(overrides, self.loader.options(overrides))
         cfg = self.compose(overrides)
         with hydra_errors(), as_current(cfg):
             text = repr(OmegaConf.to_container(cfg))

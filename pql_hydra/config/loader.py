@@ -5,10 +5,10 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-from typing import Any, Iterator, Sequence
+from typing import Any, Collection, Iterator, Sequence
 
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import ConfigCompositionException, HydraException
+from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
@@ -16,91 +16,87 @@ from omegaconf.errors import OmegaConfBaseException
 from pql_hydra.cli.hydra_access import (
     BasicSweeper,
     ConfigLoader,
-    Merge,
     hydra_errors,
     override_parser,
     plain,
 )
-from pql_hydra.config.overrides import GROUPS, check_keys, forced, is_choice, key_of
-from pql_hydra.config.own_algorithm import OwnAlgorithm, with_keys
-from pql_hydra.config.presets import drop_unused, fill_in
+from pql_hydra.config.layers import DEFAULT_FILES, Choose, Layers
+from pql_hydra.config.overrides import GROUPS, OPEN_PREFIXES, is_choice, key_of, keys_set_by
+from pql_hydra.config.own_algorithm import ALGO_FILES, OwnAlgorithm
+from pql_hydra.config.presets import fill_in
 from pql_hydra.config.references import check_references
 from pql_hydra.config.resolve import hardware_preset, prepare_simulator
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
-from pql_hydra.errors.hints import other_name_hint
-from pql_hydra.runtime.schedule import with_counts
+from pql_hydra.errors.hints import key_hint, other_name_hint
+from pql_hydra.runtime.schedule import Placement, Topology, with_counts
 
 
 class Loader(ConfigLoader):
     def load_configuration(
         self, config_name: str | None, overrides: list[str], run_mode: RunMode, *_: Any, **__: Any
     ) -> DictConfig:
-        cfg = typed = self._first_look(overrides, run_mode)
-        if run_mode == RunMode.MULTIRUN:  # what the jobs share is read from the first of them
-            overrides = forced(self.jobs(overrides, typed)[0], self.options(overrides))
-            cfg = self.as_written(overrides, RunMode.RUN)
+        sweep = self.sweep_config(overrides) if run_mode == RunMode.MULTIRUN else None
+        if sweep is not None:  # what the jobs share is read from the first of them
+            overrides = self.jobs(overrides, sweep)[0]
+        cfg, layers = self._as_written(overrides)
+        as_typed = cfg.hydra if sweep is None else sweep.hydra
+
+        # The preset and a user's algorithm follow from the keys, and decide which files are read.
+        preset = choice = cfg.hydra.runtime.choices["preset"]
+        is_auto, own = choice == "auto", None
+        if is_auto:
+            choice = str(cfg.preset).lower()  # which a file may have set as a plain key
+            preset = hardware_preset(cfg) if choice == "auto" else choice
+        if cfg.algo.get("target") or not ALGO_FILES.keys() & layers.files.keys():
+            prepare_simulator(cfg)  # as the class imports torch
+            own = OwnAlgorithm(cfg.algo, layers.files, preset)
+        if is_auto or own:
+            cfg, layers = self._as_written([*overrides, f"preset={preset}"], own and own.choose)
+        cfg.preset, cfg.hydra.runtime.choices["preset"] = preset, choice
+        if cfg.hydra is not as_typed:
+            cfg.hydra.overrides = as_typed.overrides
+            unresolved: Any = OmegaConf.to_container(as_typed.job)
+            cfg.hydra.job.override_dirname = unresolved["override_dirname"]
+
+        typed = keys_set_by(overrides)
+        given = typed | layers.keys_outside(DEFAULT_FILES)
+        with open_dict(cfg), as_current(cfg):
+            if own:
+                users = typed | layers.keys_outside([*DEFAULT_FILES, *ALGO_FILES])
+                given.update(own.fit_to_settings(cfg.algo, users))
+            if cfg.algo.get("engine") == "on_policy":
+                _drop_replay_keys(cfg, given)
+            if sweep is None and cfg.get("resume") is None:  # or a job or the saved run will judge
+                _refuse_unknown(cfg, layers.unknown, overrides)
+            fill_in(cfg, layers.defaults, given)
+            with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
+                if cfg.algo.engine == "off_policy":
+                    sizes = {"num_envs": cfg.num_envs, "topology": plain(cfg.topology)}
+                    cfg.topology = with_counts(sizes)["topology"]
+        return cfg
+
+    def _as_written(
+        self, overrides: Sequence[str], choose: Choose | None = None
+    ) -> tuple[DictConfig, Layers]:
+        """One run's files and overrides, before any preset is filled in."""
+        choices = self._choices(overrides)
+        settings = [x for x in overrides if x not in choices and not x.startswith(("+", "~"))]
+        layers = Layers([key_of(x) for x in settings if not x.startswith("hydra.")], choose)
+        cfg = self.compose(overrides, RunMode.RUN, layers.merge)
+        check_references(OmegaConf.to_container(cfg))
         for group in ("algo", "task", "sim", "topology"):
             if not OmegaConf.is_dict(cfg.get(group)):
                 raise InputError(f"{group}={cfg.get(group)}: must name one of the group's options.")
         if isinstance(cfg.get("checkpoint"), str):
             raise InputError(f"checkpoint is a group of keys. {other_name_hint('checkpoint', ())}")
-        name = choice = cfg.hydra.runtime.choices["preset"]
-        again, merge = choice == "auto", None
-        if choice == "auto":  # which a file may have set as a plain key
-            choice = str(cfg.preset).lower()
-            name = choice if choice != "auto" else hardware_preset(cfg)
-        if target := cfg.algo.get("target"):
-            prepare_simulator(cfg)  # as the class imports torch
-            again, merge = True, OwnAlgorithm(str(target), name, _algo_keys(overrides)).merge
-        if again:
-            cfg = self.as_written([*overrides, f"preset={name}"], RunMode.RUN, merge)
-        cfg.preset, cfg.hydra.runtime.choices["preset"] = name, choice
-        cfg.hydra.overrides = typed.hydra.overrides
-        unresolved: Any = OmegaConf.to_container(typed.hydra.job)
-        cfg.hydra.job.override_dirname = unresolved["override_dirname"]
-        with open_dict(cfg), open_dict(cfg.task), as_current(cfg):
-            shipped: Any = self.repository.load_config("preset/hardware/cpu.yaml")
-            root: Any = self.repository.load_config("config.yaml")
-            drop_unused(cfg, root.config, [key_of(x) for x in overrides])
-            fill_in(cfg, dict(flatten(shipped.config)))
-            with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
-                if "sync_interval" in cfg.topology:
-                    sizes = {"num_envs": cfg.num_envs, "topology": plain(cfg.topology)}
-                    cfg.topology = with_counts(sizes)["topology"]
-        return cfg
+        return cfg, layers
 
-    def _first_look(self, overrides: Sequence[str], mode: RunMode) -> DictConfig:
-        """`as_written`, but beside an `algo.target`, it lets through keys that no file has."""
-        try:
-            return self.as_written(overrides, mode)
-        except InputError:
-            keys = _algo_keys(overrides)
-            if not keys:
-                raise
-            cfg = self.as_written(
-                overrides, mode, lambda files, chosen: with_keys(files.merge(chosen), keys)
-            )
-            if not OmegaConf.select(cfg, "algo.target"):
-                raise
-            return cfg
-
-    def as_written(
-        self, overrides: Sequence[str], mode: RunMode, merge: Merge | None = None
-    ) -> DictConfig:
-        """What Hydra alone composes. A sweep's own config leaves out what only its jobs have."""
-        try:
-            if mode == RunMode.RUN:
-                cfg = self.compose(overrides, mode, merge)
-                check_references(OmegaConf.to_container(cfg))
-                return cfg
-            hydras = [x for x in overrides if key_of(x).startswith("hydra")]
-            choices = self._choices(overrides)
-            cfg = self.compose([x for x in overrides if x in choices or x in hydras], mode)
-        except ConfigCompositionException:
-            cfg = self.compose(self._choices(overrides), mode, merge)
-            check_keys(overrides, cfg, self.options(overrides))
-            raise
+    def sweep_config(self, overrides: Sequence[str]) -> DictConfig:
+        """A sweep's own config, which leaves out what only its jobs have."""
+        hydras = [x for x in overrides if key_of(x).startswith("hydra")]
+        choices = self._choices(overrides)
+        cfg = self.compose([x for x in overrides if x in choices or x in hydras], RunMode.MULTIRUN)
         cfg.hydra.overrides.task = [x for x in overrides if x not in hydras]
         return cfg
 
@@ -144,8 +140,30 @@ class Loader(ConfigLoader):
         return BasicSweeper.split_arguments(known, None)[0]
 
 
-def _algo_keys(overrides: Sequence[str]) -> list[str]:
-    return [key_of(x) for x in overrides if x.startswith("algo.")]
+def _drop_replay_keys(cfg: DictConfig, given: Collection[str]) -> None:
+    for name in sorted(Topology.model_fields.keys() - Placement.model_fields.keys()):
+        if f"topology.{name}" in given:
+            raise InputError(
+                f"topology.{name} does not apply to algo={cfg.algo.name}, which has no replay."
+            )
+        del cfg.topology[name]
+
+
+def _refuse_unknown(cfg: DictConfig, unknown: Sequence[str], overrides: Sequence[str]) -> None:
+    """`unknown` are keys that no file has. A + adds one, and a user's class judges its own."""
+    allowed = [*OPEN_PREFIXES, *(f"{key_of(x)}." for x in overrides if x.startswith("+"))]
+    if cfg.algo.get("target"):
+        allowed.append("algo.")
+    for key in unknown:
+        if f"{key}.".startswith(tuple(allowed)):
+            continue
+        raw: Any = OmegaConf.to_container(cfg)
+        known = {x for x, _ in flatten(raw) if not x.startswith(("hydra", "presets"))}
+        hint = key_hint(key, known - set(unknown))
+        group, _, leaf = key.partition(".")
+        if f"{group}.name" in known:
+            hint = f"{group}={cfg[group].name} has no {leaf}. {hint}"
+        raise InputError(f"Unknown key {key}. {hint}")
 
 
 def _one_option(override: str, options: Sequence[str]) -> str:

@@ -2,21 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import re
 from pathlib import Path
 from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
-from omegaconf import DictConfig, OmegaConf
 
-from pql_hydra.cli.hydra_access import override_parser
+from pql_hydra.cli.hydra_access import parsed
 from pql_hydra.config.yaml_file import escaped
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError, suggest
-from pql_hydra.errors.hints import key_hint, other_task_hint
-from pql_hydra.storage.migration import LATER_KEYS
+from pql_hydra.errors.hints import other_task_hint
 
 GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
 PATH_KEYS = ("resume", "init_from", "algo.teacher", "hydra.run.dir", "hydra.sweep.dir")
@@ -37,9 +34,10 @@ def is_choice(override: str, options: Options) -> bool:
     return bool(is_word and not override.startswith("{", override.find("=") + 1) and options(key))
 
 
-def forced(overrides: Iterable[str], options: Options) -> list[str]:
-    """The same, but adding any key that the config lacks."""
-    return [x if x[0] in "+~" or is_choice(x, options) else f"++{x}" for x in overrides]
+def keys_set_by(overrides: Iterable[str]) -> set[str]:
+    """With those inside a value such as `{gamma:0.9}`."""
+    values = {key_of(x): parsed(x).value() for x in overrides if not x.startswith("~")}
+    return {*values, *dict(flatten(values))}
 
 
 def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -124,11 +122,8 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
         own_keys = [f"{group}.target", f"{group}.library", *["sim.target"] * (group == "task")]
         if group in typed_keys:
             if f"{group}={name}".lower() not in (override.lower() for override in typed):
-                for key in ("target", "library", "id"):  # these say what the file's option is
+                for key in ("target", "engine", "library", "id"):  # which say what the option is
                     flat.pop(f"{group}.{key}", None)
-                for key, usual in LATER_KEYS.items():  # which the other algorithm may lack
-                    if flat.get(f"{group}.{key}") in usual:
-                        del flat[f"{group}.{key}"]
         elif not known and any(map(flat.get, own_keys)):
             # The user's own option, spelled out in full, as in a run's saved config.
             picks += [f"~{group}", f"++{group}.name={literal(name)}"]
@@ -145,31 +140,6 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
     return picks + settings
 
 
-def keys_of(cfg: DictConfig) -> set[str]:
-    """The dotted keys that apply to the chosen options."""
-    raw: Any = OmegaConf.to_container(cfg)
-    values = dict(flatten(raw))
-    unused = {"algo.without", *values.get("algo.without", ())}
-    return {key for key in values if not key.startswith(("hydra", "presets"))} - unused
-
-
-def check_keys(overrides: Iterable[str], cfg: DictConfig, options: Options) -> None:
-    """Refuse a key that the config does not have, offering the nearest ones."""
-    known = keys_of(cfg)
-    parents = {"task.kwargs", "task.presets"} | {key.rpartition(".")[0] for key in known}
-    for override in overrides:
-        key = key_of(override)
-        if override[0] in "+~" or key.startswith("hydra") or key in known or key in parents:
-            continue
-        if is_choice(override, options):
-            continue
-        hint = key_hint(key, known)
-        group, _, leaf = key.partition(".")
-        if f"{group}.name" in known:
-            hint = f"{group}={cfg[group].name} has no {leaf}. {hint}"
-        raise InputError(f"Unknown key {key}. {hint}")
-
-
 def _option(group: str, name: str, options: Options) -> str:
     valid = options(group)
     matches = [option for option in valid if option.lower() == name.lower()]
@@ -179,10 +149,9 @@ def _option(group: str, name: str, options: Options) -> str:
     return name if name in matches else matches[0]
 
 
-@functools.lru_cache(maxsize=1024)
 def _parses(override: str) -> bool:
     try:
-        override_parser().parse_override(override)
+        parsed(override)
     except HydraException:
         return False
     return True

@@ -1,12 +1,11 @@
-"""The defaults of a user's own algorithm: those of the shipped one that its class derives from."""
+"""The defaults of a user's own algorithm: those of the shipped one that it builds on."""
 
 from __future__ import annotations
 
 import inspect
-from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Any, Collection
 
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig
 from pydantic_core import to_jsonable_python
 
 from pql_hydra.algorithms.registry import SHIPPED_NAMES, get_algorithm_spec, shipped_base, spec_of
@@ -14,92 +13,85 @@ from pql_hydra.cli.hydra_access import ConfigFile, ConfigFiles
 from pql_hydra.config.yaml_file import escaped
 from pql_hydra.errors import InputError
 
+ALGO_FILES = {f"algo/{name}": name for name in SHIPPED_NAMES}
+#: Whose file gives its values to a class that derives from no shipped algorithm.
+BASE_OF_ENGINE = {"off_policy": "tqc", "on_policy": "ppo"}
 DEFAULT_ALGO = "tqc"  # as in cfg/config.yaml
 
 
-@dataclass(frozen=True)
 class OwnAlgorithm:
-    """Merges the config's files for the class that `target` names. Importing it imports torch."""
+    """An `algo` node with a `target`, or from a file of the user's. `paths` are the files that
+    were chosen with it. Importing the target imports torch."""
 
-    target: str
-    preset: str
-    keys: Sequence[str]  # the `algo.*` keys that overrides set, which the class will judge
-
-    def merge(self, files: ConfigFiles, chosen: list[ConfigFile]) -> DictConfig:
-        options = [name for name in SHIPPED_NAMES if f"algo/{name}" in _paths(chosen)]
+    def __init__(self, algo: DictConfig, paths: Collection[str], preset: str) -> None:
+        self._preset = preset
+        self._options = [name for path, name in ALGO_FILES.items() if path in paths]
+        self._class: Any = None
+        self._base: str | None = None  # the shipped algorithm whose files are to be added
+        if not algo.get("target"):
+            self._base = get_algorithm_spec(str(algo.get("name", ""))).name
+            return
         try:
-            cls = spec_of({"target": self.target}).algorithm_class
+            self._class = spec_of({"target": str(algo.target)}).algorithm_class
         except InputError:
-            if not options:
+            if not self._options:
                 raise
-            # A sweep's class may be installed only where jobs run. `resolve` imports it there.
-            return with_keys(files.merge(chosen), self.keys)
-        base = shipped_base(cls)
-        if base is not None:
-            chosen = self._built_on(base, options, files, chosen)
-        cfg = files.merge(chosen)
-        own = files.merge([file for file in chosen if not files.is_shipped(file)]).get("algo", {})
-        _fit_to_settings(cfg.algo, cls.Settings, base is not None, set(own))
-        return with_keys(cfg, self.keys)
+            return  # a sweep's class may be installed only where jobs run. `resolve` imports it
+        self._base = self._missing_base(algo)
 
-    def _built_on(
-        self, base: str, options: list[str], files: ConfigFiles, chosen: list[ConfigFile]
-    ) -> list[ConfigFile]:
-        """`chosen`, with the files of `base` in place of another shipped algorithm's."""
-        for name in options:
+    def _missing_base(self, algo: DictConfig) -> str | None:
+        base, engine = shipped_base(self._class), self._class.Settings.model_fields["engine"]
+        if base is None:
+            is_suited = self._options and algo.engine == engine.default
+            return None if is_suited else BASE_OF_ENGINE[engine.default]
+        base_class = get_algorithm_spec(base).algorithm_class
+        for name in self._options:
             option = get_algorithm_spec(name).algorithm_class
-            if option is get_algorithm_spec(base).algorithm_class:
-                return chosen
-            if name != DEFAULT_ALGO and not issubclass(
-                get_algorithm_spec(base).algorithm_class, option
-            ):
+            if option is base_class:
+                return None
+            if name != DEFAULT_ALGO and not issubclass(base_class, option):
                 raise InputError(
-                    f"algo.target={self.target} derives from {base}, so it does not suit "
-                    f"algo={name}. Choose algo={base}."
+                    f"algo.target={algo.target} derives from {base}, so it does not suit "
+                    f"algo={algo.name}. Choose algo={base}."
                 )
-        others = {f"algo/{name}" for name in options}
-        kept = [file for file in chosen if not {file.config_path, file.parent} & others]
-        added = [
-            file
-            for file in files.chosen_by([f"algo={base}", f"preset={self.preset}"])
-            if f"algo/{base}" in (file.config_path, file.parent)
-        ]
-        # The algorithm's place: after the root and the hardware's preset, and before the task.
-        place = max(
-            number
-            for number, path in enumerate(_paths(kept), start=1)
-            if path == "config" or path.startswith("preset/hardware/")
-        )
-        return [*kept[:place], *added, *kept[place:]]
+        return base
 
+    def choose(self, files: ConfigFiles, chosen: list[ConfigFile]) -> list[ConfigFile]:
+        """`chosen`, with the base's files in place of another shipped algorithm's."""
+        if self._base is None:
+            return chosen
+        usual = files.chosen_by([f"algo={self._base}", f"preset={self._preset}"])
+        added = [file for file in usual if _is_shipped_algorithms(file)]
+        kept = [file for file in chosen if not _is_shipped_algorithms(file)]
+        after_root = [file.config_path for file in kept].index("config") + 1
+        return [*kept[:after_root], *added, *kept[after_root:]]
 
-def with_keys(cfg: DictConfig, keys: Sequence[str]) -> DictConfig:
-    """Makes room for overrides to set `keys`."""
-    present = set(cfg.algo)
-    for key in keys:
-        if key.split(".")[1] not in present:
-            OmegaConf.update(cfg, key, None)
-    return cfg
+    def fit_to_settings(self, algo: DictConfig, own: Collection[str]) -> list[str]:
+        """Shipped files neither give a class keys that it lacks, nor hide the defaults that it
+        declares. The keys in `own` stay as they are. Returns those that took such a default."""
+        if self._class is None:
+            return []
+        from pql_hydra.core.algorithm import AlgorithmSettings
 
-
-def _fit_to_settings(algo: DictConfig, settings: Any, has_base: bool, own: set[Any]) -> None:
-    """Shipped files neither give a class keys that it lacks, nor hide the defaults that it
-    declares. `own` are the keys that the user's files set, which stay as they are."""
-    from pql_hydra.core.algorithm import AlgorithmSettings
-
-    fields = settings.model_fields
-    if "without" in algo:
-        algo.without = [key for key in algo.without if key.replace("algo.", "") not in fields]
-    declared = _declared(settings)
-    if not has_base:  # a copy of a shipped class declares the keys of that one's file
-        declared &= set(AlgorithmSettings.model_fields)
-    for key in set(map(str, algo)) - own - {"name", "target", "without"}:
-        if key not in fields:
-            if f"algo.{key}" not in algo.get("without", ()):
+        fields, declared = self._class.Settings.model_fields, _declared(self._class.Settings)
+        if self._options and not shipped_base(self._class):  # as a copy of that option's class
+            declared &= set(AlgorithmSettings.model_fields)
+        taken = []
+        for key in set(map(str, algo)) - {"name", "target"}:
+            if f"algo.{key}" in own:
+                continue
+            if key not in fields:
                 del algo[key]
-        elif key in declared and not fields[key].is_required():
-            default = fields[key].get_default(call_default_factory=True)
-            algo[key] = escaped(to_jsonable_python(default))
+            elif key in declared and not fields[key].is_required():
+                default = fields[key].get_default(call_default_factory=True)
+                algo[key] = escaped(to_jsonable_python(default))
+                taken.append(f"algo.{key}")
+        return taken
+
+
+def _is_shipped_algorithms(file: ConfigFile) -> bool:
+    """Whether it is such an algorithm's file, or one of its presets."""
+    return file.config_path in ALGO_FILES or file.parent in ALGO_FILES
 
 
 def _declared(settings: type) -> set[str]:
@@ -107,7 +99,3 @@ def _declared(settings: type) -> set[str]:
     annotations = getattr(inspect, "get_annotations", lambda x: vars(x).get("__annotations__", {}))
     own = [cls for cls in settings.__mro__ if not cls.__module__.startswith("pql_hydra.")]
     return {name for cls in own for name in annotations(cls)}
-
-
-def _paths(files: list[ConfigFile]) -> list[str]:
-    return [str(file.config_path) for file in files]

@@ -11,8 +11,7 @@ from typing_extensions import Annotated
 
 from pql_hydra.core.settings import Names, Settings, Threads, one_of, real, whole_number
 from pql_hydra.envs.settings import SimSettings, TaskSettings
-from pql_hydra.runtime.schedule import MAX_ENVS, Placement, Topology
-from pql_hydra.storage.migration import uses_replay
+from pql_hydra.runtime.schedule import MAX_ENVS, Placement, Topology, is_on_policy
 
 
 def _device(value: Any) -> str:
@@ -51,7 +50,7 @@ class EvalSettings(Settings):
 class CheckpointSettings(Settings):
     every_seconds: Annotated[float, real(0)]
     replay: bool
-    keep_every_steps: Annotated[Optional[int], whole_number(1, 10**15, also=(None,))] = None
+    keep_every_steps: Annotated[Optional[int], whole_number(1, 10**15, also=(None,))]
 
 
 class Config(Settings):
@@ -66,10 +65,10 @@ class Config(Settings):
     cuda_graphs: bool
     max_steps: Annotated[Optional[int], whole_number(1, 10**15, also=(None,))]
     max_seconds: Annotated[Optional[float], real(0, above=True, also=(None,))]
-    stop_at_return: Annotated[Optional[float], real(-1e12, also=(None,))] = None
-    name: Optional[Annotated[str, Field(min_length=1, max_length=128)]] = None
+    stop_at_return: Annotated[Optional[float], real(-1e12, also=(None,))]
+    name: Optional[Annotated[str, Field(min_length=1, max_length=128)]]
     resume: Optional[str]
-    init_from: Optional[str] = None
+    init_from: Optional[str]
     log_every_seconds: Annotated[float, real(0)]
     hang_seconds: Annotated[Optional[float], real(0, above=True, also=(None,))]
     algo: Dict[str, Any]  # validated by the algorithm's own Settings
@@ -82,7 +81,7 @@ class Config(Settings):
 
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Config:
-        if cls is Config and not uses_replay(values.get("algo")):
+        if cls is Config and is_on_policy(values):
             return OnPolicyConfig.parse(values, prefix)
         return super().parse(values, prefix)
 

@@ -56,6 +56,7 @@ class CriticSettings(SharedSettings):
 class AlgorithmSettings(CriticSettings):
     """The keys of an algorithm that learns from replay."""
 
+    engine: Literal["off_policy"] = "off_policy"
     horizon_growth_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
     tau: Annotated[float, real(0, 1, above=True)] = 0.005
     n_step: Annotated[int, whole_number(1, 64)] = 1

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, ClassVar, NamedTuple, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, Sequence
 
 import torch
 from torch import Tensor
@@ -27,6 +27,7 @@ class Rollout(NamedTuple):
 
 
 class RolloutSettings(SharedSettings):
+    engine: Literal["on_policy"] = "on_policy"
     horizon: Annotated[int, whole_number(1, 10_000)] = 24
     epochs: Annotated[int, whole_number(1, 100)] = 5
     minibatches: Annotated[int, whole_number(1, 1000)] = 4

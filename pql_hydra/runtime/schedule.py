@@ -10,7 +10,6 @@ from typing_extensions import Annotated
 from pql_hydra.core.parts import ACTOR, ACTOR_CRITIC, POLICY, ROLES, VALUE, Part
 from pql_hydra.core.settings import Settings, one_of, real, whole_number
 from pql_hydra.errors import InputError
-from pql_hydra.storage.migration import uses_replay
 
 REPLAY = "replay"
 MAX_ENVS = 2**20
@@ -112,10 +111,16 @@ class Sizes(Settings):
     n_step: Annotated[int, whole_number(1, 64)] = 1
 
 
+def is_on_policy(values: Mapping[str, Any]) -> bool:
+    """Whether a config, which need not be valid yet, names the engine that keeps no replay."""
+    algo = values.get("algo")
+    return isinstance(algo, Mapping) and algo.get("engine") == "on_policy"
+
+
 def with_counts(values: Mapping[str, Any]) -> dict[str, Any]:
     """Works out the counts left at `auto`, so that updates follow transitions at any `num_envs`."""
     given = values.get("topology")
-    if not isinstance(given, Mapping) or not uses_replay(values.get("algo")):
+    if not isinstance(given, Mapping) or is_on_policy(values):
         return dict(values)
     auto = [key for key in COUNTS if given.get(key) == "auto"]
     worlds = Sizes.parse({"num_envs": values.get("num_envs")}).num_envs

@@ -27,19 +27,6 @@ TOPOLOGY_KEYS = {  # unused, as format 1 gives each count as a number
     "transitions_per_update": 1.0,
     "value_updates_per_policy_update": 1.0,
 }
-# Keys that some of the shipped algorithms gained: the value that does what they did before, and
-# the one in their YAML files.
-LATER_KEYS: dict[str, tuple[Any, Any]] = {
-    "critic_head": ("scalar", "scalar"),
-    "num_atoms": (51, 51),
-    "value_range": ("auto", "auto"),
-    "saturation_penalty": (0.0, 0.01),
-}
-
-
-def uses_replay(algo: Any) -> bool:
-    """Whether a whole `algo` node is that of an off-policy algorithm."""
-    return not isinstance(algo, Mapping) or "n_step" in algo or "epochs" not in algo
 
 
 def upgraded_config(values: Mapping[str, Any], unmarked: int = FORMAT_VERSION) -> dict[str, Any]:
@@ -109,9 +96,14 @@ def _checkpoint_1_to_2(content: dict[str, Any]) -> None:
         content["algo"] = _algo_1_to_2(content["algo"])
 
 
+def _engine_of(algo: Mapping[str, Any]) -> str:
+    """Before format 3, only an algorithm's keys told."""
+    return "on_policy" if "epochs" in algo and "n_step" not in algo else "off_policy"
+
+
 def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
     engine = content.get("engine", {})
-    if engine and uses_replay(content["algo"]):
+    if engine and _engine_of(content["algo"]) == "off_policy":
         engine["scales_fixed_alpha"] = False
     if "actor_policy" in engine:
         engine["actor"] = {f"model.policy.{k}": v for k, v in engine.pop("actor_policy").items()}
@@ -130,12 +122,16 @@ def _config_2_to_3(config: dict[str, Any]) -> None:
     config["task"].setdefault("revision", 1)
     config["sim"].setdefault("target", None)
     config["eval"].setdefault("max_episode_steps", 100_000 if may_be_endless else "auto")
-    if uses_replay(algo):
+    algo.setdefault("engine", _engine_of(algo))
+    if algo["engine"] == "off_policy":
         algo.setdefault("horizon_growth_updates", None)
-    if algo.get("name") in ("sac", "td3", "ddpg") and not algo.get("target"):
-        for key, (before, _) in LATER_KEYS.items():
-            if key != "saturation_penalty" or algo["name"] != "sac":
-                algo.setdefault(key, before)
+    shipped = None if algo.get("target") else algo.get("name")
+    if shipped in ("sac", "td3", "ddpg"):
+        algo.setdefault("critic_head", "scalar")
+        algo.setdefault("num_atoms", 51)
+        algo.setdefault("value_range", "auto")
+    if shipped in ("td3", "ddpg"):
+        algo.setdefault("saturation_penalty", 0.0)
 
     if algo.get("target") and config.get("device") == "cpu":
         config["mixed_precision"] = False  # which format 2 ignored there, for a user's own class

@@ -187,6 +187,23 @@ def test_a_preset_may_depend_on_the_algorithm_and_the_task(capsys):
     assert steps == [3, 7]
 
 
+@pytest.mark.parametrize("algo", ["tqc", "sac", "td3", "ppo", "distill"])
+def test_an_algorithms_file_shows_every_key_with_the_value_that_a_cpu_runs(algo):
+    written = read_yaml(CFG_DIR / f"algo/{algo}.yaml")
+    written.pop("defaults", None)
+    composed = Composer().request([f"algo={algo}", "preset=cpu"]).values["algo"]
+    assert composed == {**written, "target": None}
+    assert set(composed) == set(get_algorithm_spec(algo).algorithm_class.Settings.model_fields)
+
+
+def test_a_users_file_wins_over_a_later_groups_defaults_and_over_a_preset():
+    keys = "topology: {sync_interval: 4, replay_capacity: 1000000}\nlogger: {entity: lab}\n"
+    option("task/Mine", f"# @package _global_\ndefaults: [Pendulum@task]\n{keys}")
+    values = Composer("mine").request(["task=Mine", "preset=gpu", "algo={tau:0.15}"]).values
+    assert (values["topology"]["sync_interval"], values["logger"]["entity"]) == (4, "lab")
+    assert (values["topology"]["replay_capacity"], values["algo"]["tau"]) == (1000000, 0.15)
+
+
 def test_options_written_for_format_1_still_load():
     task = "name: Old\ntarget: support.toys:Constant\nreward_scale: 0.5\npresets:\n"
     option("task/Old", task + "  any: {algo.tau: 0.5, num_envs: 3}\n  cpu: {algo: {tau: 0.25}}\n")
@@ -200,7 +217,9 @@ def test_options_written_for_format_1_still_load():
 
 def test_ddpg_is_the_same_from_python_as_from_its_file():
     built = get_algorithm_spec("ddpg").settings({"name": "ddpg"}).model_dump()
-    assert read_yaml(ROOT / "cfg/algo/ddpg.yaml").items() <= built.items()
+    written = read_yaml(ROOT / "cfg/algo/ddpg.yaml")
+    del written["defaults"]
+    assert written.items() <= built.items()
 
 
 def test_a_misspelt_key_in_a_presets_file_is_named():

@@ -125,6 +125,8 @@ def test_bad_input_is_named_and_leaves_nothing_behind(keys, message):
         ("algo=ppo algo.n_steps=9", "Did you mean algo.horizon?"),
         ("algo=ppo algo.batch_size=9", "Did you mean algo.minibatches? It is their number"),
         ("algo=ppo agent.algorithm.desired_kl=1", "Did you mean algo.target_kl?"),
+        ("algo=ppo algo.num_critics=3", "algo=ppo has no num_critics."),
+        ("algo=ppo topology.sync_interval=1", "does not apply to algo=ppo, which has no replay."),
         ("algo.n_epochs=9", "Here that is algo.epochs, which another algorithm has."),
         ("task.env.numEnvs=9", "Did you mean num_envs?"),
         ("algo.gama=0.9", "Did you mean algo.gamma?"),

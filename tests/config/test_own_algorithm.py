@@ -7,11 +7,23 @@ from support.runs import config_of, differing, latest, small, train
 
 from pql_hydra import PPO, SAC, TD3, TQC, AlgorithmSettings, InputError, get_algorithm_spec
 from pql_hydra import train as train_command
-from pql_hydra.config.composer import CFG_DIR, Composer
+from pql_hydra.config.composer import Composer
 from pql_hydra.core.algorithm import Algorithm
 
 MANAGED = {"sac": SAC, "td3": TD3, "tqc": TQC, "ppo": PPO}
 Sac, Td3, Tqc, Ppo = (get_algorithm_spec(name).algorithm_class for name in MANAGED)
+SAC_FILE_OF_0_1 = """
+defaults:
+  - optional /preset/algo/sac: ${preset}
+name: sac
+alpha: auto
+initial_alpha: ${presets.algo.initial_alpha}
+alpha_lr: ${presets.algo.alpha_lr}
+target_entropy_per_action: ${presets.algo.target_entropy_per_action}
+critic_head: scalar
+num_atoms: 51
+value_range: auto
+"""
 
 
 class SameSac(Sac):
@@ -40,6 +52,7 @@ class WithKeys(Sac):
 class FromScratch(Algorithm):
     class Settings(AlgorithmSettings):
         bonus: float = 0.5
+        alpha_lr: float = 0.5  # which TQC has too
 
 
 def same(name):
@@ -83,9 +96,11 @@ def test_and_its_bases_weights_also_from_its_saved_config(name):
     [
         ("ddpg", f"defaults: [ddpg]\nname: mine\ntarget: {same('td3')}"),
         ("tqc", f"defaults: [sac]\nname: mine\ntarget: {same('tqc')}"),
-        ("sac", (CFG_DIR / "algo/sac.yaml").read_text() + f"target: {same('sac')}"),
+        ("sac", f"{SAC_FILE_OF_0_1}target: {same('sac')}"),
+        ("sac", SAC_FILE_OF_0_1),
+        ("ppo", "name: ppo"),
     ],
-    ids=["on its base's variant", "on its base's base", "a copy"],
+    ids=["on its base's variant", "on its base's base", "a copy", "with no class", "by name"],
 )
 def test_its_file_may_build_on_a_shipped_one(name, text):
     keys = ["task=Pendulum", "preset=gpu"]
@@ -110,6 +125,12 @@ def test_its_own_keys_need_no_plus(cls):
     assert config_of("task=Pendulum", "+algo.bonus=2", target).algo["bonus"] == 2
     with pytest.raises(InputError, match=r"Unknown key algo\.bonsu\. Did you mean bonus"):
         config_of("task=Pendulum", "algo.bonsu=2", target)
+
+
+def test_a_class_from_scratch_gets_the_shared_keys_and_keeps_its_own_defaults():
+    mine = option(f"name: mine\ntarget: {__name__}:FromScratch\n")
+    algo = config_of("task=Pendulum", "preset=gpu", "algo=mine", config_dir=mine).algo
+    assert (algo["engine"], algo["batch_size"], algo["alpha_lr"]) == ("off_policy", 8192, 0.5)
 
 
 def test_a_class_of_another_family_is_refused():

@@ -1,12 +1,8 @@
 # @package presets
-# The CPU preset's learner, with the sizes, update ratios and gradient clip of Parallel Q-Learning
-# (Li et al. 2023). The rates lie between the two. Not yet run on a GPU.
-defaults:
-  - cpu
-
+# The sizes, update ratios and gradient clip of Parallel Q-Learning (Li et al. 2023). The learning
+# rates lie between that paper's and the CPU's. Not yet run on a GPU.
 num_envs: 4096
 algo:
-  gamma: 0.99
   tau: 0.1
   batch_size: 8192
   warmup_steps: 32768
@@ -16,9 +12,6 @@ algo:
   max_grad_norm: 0.5
   actor_hidden: [512, 256, 128]
   critic_hidden: [512, 256, 128]
-sim:
-  max_contacts: 32
-  max_constraints: 128
 topology:
   replay_capacity: 5000000
   transitions_per_tick: 4096

@@ -4,6 +4,5 @@ algo:
   horizon: 24
   epochs: 5
   actor_lr: 5.0e-4
-  weight_decay: 0.0
   max_grad_norm: 1.0
   average_tau: 0.02

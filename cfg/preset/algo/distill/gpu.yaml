@@ -1,0 +1,4 @@
+# @package presets
+algo:
+  horizon: 16
+  epochs: 4
