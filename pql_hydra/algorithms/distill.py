@@ -13,8 +13,8 @@ from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import Policy
-from pql_hydra.networks.bodies import mlp
 from pql_hydra.networks.heads import ActionHead
+from pql_hydra.networks.mlp import mlp
 
 
 class DistillSettings(RolloutSettings):

@@ -15,8 +15,8 @@ from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import Critics, Policy
-from pql_hydra.networks.bodies import StackedMLP, mlp
 from pql_hydra.networks.heads import ClippedGaussianHead, ValueHead
+from pql_hydra.networks.mlp import StackedMLP, mlp
 
 RATE_RANGE = (1e-5, 1e-2)
 LEAST_LOG_STD = -5.0
@@ -86,7 +86,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         """In float32: with a narrow spread, bfloat16's rounding would pass for a policy change."""
         with torch.autocast("cuda" if obs.is_cuda else "cpu", enabled=False):
             mean = self.model.policy.outputs(obs)
-        return mean, self.model.policy.net[-1].log_std.clamp(min=LEAST_LOG_STD).expand_as(mean)
+        return mean, self.model.policy.head.log_std.clamp(min=LEAST_LOG_STD).expand_as(mean)
 
     def value(self, obs: Tensor) -> Tensor:
         """[B, 1]."""

@@ -83,7 +83,7 @@ class TD3Algorithm(Algorithm):
             # Deep in tanh's flat ends no gradient comes back, and the policy stays there for good.
             outputs = policy.outputs(batch.obs)
             penalty = weight * (outputs.abs() - 1.5).clamp(min=0).square().mean()
-            action = policy.net[-1].action(outputs)
+            action = policy.head.action(outputs)
         else:
             action = policy(batch.obs)
         if self.settings.policy_critic == "first":

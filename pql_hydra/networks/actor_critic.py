@@ -12,7 +12,7 @@ from typing_extensions import Self
 from pql_hydra.core.algorithm import ActorCritic
 from pql_hydra.core.model import Model
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.networks.bodies import StackedMLP, mlp
+from pql_hydra.networks.bodies import critic_bodies, policy_body
 from pql_hydra.networks.heads import ActionHead, CategoricalHead, GaussianHead, ValueHead
 
 
@@ -29,21 +29,29 @@ class Policy(Model):
         self.obs_dim = obs_dim
         self.net: Any = nn.Sequential(*body, head)
 
+    @property
+    def head(self) -> Any:
+        return self.net[-1]
+
     def forward(self, obs: Tensor) -> Tensor:
-        return self.net[-1].action(self.outputs(obs))
+        return self.head.action(self.outputs(obs))
 
     def outputs(self, obs: Tensor) -> Tensor:
         return self.net(obs[..., : self.obs_dim])
 
     def sample(self, obs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """Actions [B, action_dim] and their log-probabilities [B], under a Gaussian head."""
-        return self.net[-1].sample(self.outputs(obs), noise)
+        return self.head.sample(self.outputs(obs), noise)
 
 
 class Critics(Model):
+    """An ensemble. `body` maps [M, B, inputs] to [M, B, width], for its first M members."""
+
     def __init__(self, body: nn.Module, head: ValueHead) -> None:
         super().__init__()
-        self.hidden, self.head, self.members = body, head, len(head.weight)
+        self.hidden = body
+        self.head = head
+        self.members = len(head.weight)
 
     def forward(self, obs: Tensor, action: Tensor, first_only: bool = False) -> Tensor:
         """[members, B, outputs], in float32 even under mixed precision."""
@@ -68,24 +76,26 @@ class MLPModel(ActorCritic):
         num_critics: int = 2,
         num_quantiles: int | None = None,
         *,
+        body: str = "mlp",
         activation: str = "relu",
         quiet_start: bool = False,
         value_head: Callable[[int, int, int, bool], ValueHead] = ValueHead,
     ) -> None:
         policy = Policy(
             spec.obs_dim,
-            mlp(spec.obs_dim, actor_hidden, activation),
+            policy_body(body, spec.obs_dim, actor_hidden, activation),
             self.policy_head([spec.obs_dim, *actor_hidden][-1], spec.action_dim, quiet_start),
         )
         inputs, outputs = spec.critic_dim + spec.action_dim, num_quantiles or self.default_quantiles
         critic = Critics(
-            StackedMLP(num_critics, inputs, critic_hidden, activation, layer_norm),
+            critic_bodies(body, num_critics, inputs, critic_hidden, activation, layer_norm),
             value_head(num_critics, [inputs, *critic_hidden][-1], outputs, quiet_start),
         )
         super().__init__(spec, policy, critic)
 
     @classmethod
     def from_settings(cls, spec: EnvSpec, cfg: Any, num_quantiles: int = 1) -> Self:
+        """The model that the `algo.*` keys in `cfg` describe."""
         keys = {"activation": cfg.activation, "quiet_start": cfg.quiet_start}
         if is_categorical(cfg):
             keys["value_head"] = functools.partial(CategoricalHead, limit=cfg.largest_value)

@@ -1,71 +1,48 @@
-"""Bodies: the hidden layers of a network, single or stacked into an ensemble."""
+"""The hidden layers that `algo.body` names: `mlp`, `residual` or `package.module:Class`."""
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import NamedTuple, Sequence
 
-import torch
-from torch import Tensor, nn
+from torch import nn
 
-from pql_hydra.networks.activations import Activation, activate
-
-
-def mlp(inputs: int, hidden: Sequence[int], activation: str) -> nn.Sequential:
-    sizes = zip([inputs, *hidden], hidden)
-    return nn.Sequential(*(x for size in sizes for x in (Linear(*size), Activation(activation))))
+from pql_hydra.networks import mlp, residual
+from pql_hydra.networks.body_checks import check_body
+from pql_hydra.networks.own_body import Ensemble, OwnBody
 
 
-class StackedMLP(nn.ModuleList):
-    """[M, B, inputs] to [M, B, width]. With a smaller M, only the first members run."""
-
-    def __init__(
-        self, members: int, inputs: int, hidden: Sequence[int], activation: str, layer_norm: bool
-    ) -> None:
-        super().__init__(StackedLinear(members, *size) for size in zip([inputs, *hidden], hidden))
-        self.activation_name, self.layer_norm = activation, layer_norm
-
-    def forward(self, x: Tensor) -> Tensor:
-        for layer in self:
-            x = layer(x)
-            x = activate(standardize(x) if self.layer_norm else x, self.activation_name)
-        return x
+def policy_body(name: str, inputs: int, hidden: Sequence[int], activation: str) -> nn.Sequential:
+    """[..., inputs] to [..., hidden[-1]]."""
+    if name == "mlp":
+        return mlp.mlp(inputs, hidden, activation)
+    if name == "residual":
+        return nn.Sequential(residual.ResidualBody(inputs, hidden, activation))
+    check_body(name, inputs, hidden, activation)
+    return nn.Sequential(OwnBody(name, inputs, hidden, activation))
 
 
-class Linear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        return affine(x, self.weight.T, self.bias)
+def critic_bodies(
+    name: str, members: int, inputs: int, hidden: Sequence[int], activation: str, layer_norm: bool
+) -> nn.Module:
+    """[M, B, inputs] to [M, B, hidden[-1]]. With a smaller M, only the first members run."""
+    if name == "mlp":
+        return mlp.StackedMLP(members, inputs, hidden, activation, layer_norm)
+    if name == "residual":
+        return residual.ResidualBody(inputs, hidden, activation, members)
+    check_body(name, inputs, hidden, activation)
+    return Ensemble(OwnBody(name, inputs, hidden, activation) for _ in range(members))
 
 
-class StackedLinear(nn.Module):
-    """M independent linear layers as one batched product: [M, B, inputs] to [M, B, outputs]."""
-
-    def __init__(self, members: int, inputs: int, outputs: int) -> None:
-        super().__init__()
-        bound = inputs**-0.5  # as nn.Linear
-        self.weight = nn.Parameter(torch.empty(members, inputs, outputs).uniform_(-bound, bound))
-        self.bias = nn.Parameter(torch.empty(members, 1, outputs).uniform_(-bound, bound))
-
-    def first(self, members: int) -> tuple[Tensor, Tensor]:
-        """The weights and biases of the first few."""
-        if members == len(self.weight):
-            return self.weight, self.bias
-        return self.weight[:members], self.bias[:members]
-
-    def forward(self, x: Tensor) -> Tensor:
-        weight, bias = self.first(len(x))
-        return affine(x, weight, bias)
+class BodySize(NamedTuple):
+    weights: int
+    widths: list[int]  # of what each layer gives for one sample
 
 
-def standardize(x: Tensor) -> Tensor:
-    """Layer normalisation without gain or bias. Two plain sums compile to faster CPU code than
-    the running variance of `F.layer_norm`."""
-    centred = x - x.mean(-1, keepdim=True)
-    return centred * torch.rsqrt(centred.square().mean(-1, keepdim=True) + 1e-5)
-
-
-def affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """`x @ weight + bias`, with the batch last in memory. Compiled code then fills its vectors
-    along the batch, however few the columns are, and fuses the bias into what follows."""
-    if not torch.compiler.is_dynamo_compiling():
-        return x @ weight + bias
-    return (weight.mT @ x.mT).mT + bias
+def body_size(name: str, inputs: int, hidden: Sequence[int]) -> BodySize:
+    """Of one network. A shipped body is not built to find it, as it may be too large."""
+    if name in ("mlp", "residual"):
+        sizes = (mlp if name == "mlp" else residual).layer_sizes(inputs, hidden)
+        return BodySize(sum(a * b for a, b in sizes), [outputs for _, outputs in sizes])
+    params = list(check_body(name, inputs, hidden, "relu").parameters())
+    widths = [len(param) for param in params if param.dim() > 1]  # as in nn.Linear
+    return BodySize(sum(param.numel() for param in params), widths or [hidden[-1]])

@@ -7,7 +7,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from pql_hydra.networks.bodies import StackedLinear, affine
+from pql_hydra.networks.layers import StackedLinear, affine
 
 LOG_STD_RANGE = (-20.0, 2.0)
 QUIET_SCALE, QUIET_LOG_STD = 0.01, -1.0
@@ -86,7 +86,8 @@ class CategoricalHead(ValueHead):
 
 
 class ClippedGaussianHead(ActionHead):
-    """A diagonal Gaussian whose spread does not depend on the state. Draws are clipped later."""
+    """A diagonal Gaussian whose standard deviation is the same in every state. Draws are clipped
+    later."""
 
     def __init__(self, inputs: int, actions: int, quiet: bool, std: float) -> None:
         super().__init__(inputs, actions, quiet)

@@ -45,7 +45,9 @@ class Adam(nn.Module):
         grads = [grad.contiguous() for grad in grads]
         if self.max_grad_norm is not None:
             norm = torch.linalg.vector_norm(torch.cat([grad.flatten() for grad in grads]))
-            torch._foreach_mul_(grads, (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0))
+            scale = (self.max_grad_norm / (norm + 1e-6)).clamp(max=1.0)
+            # Not in place: autograd may give two parameters one tensor.
+            grads = list(torch._foreach_mul(grads, scale))
         self._move(params, grads)
 
     def _move(self, params: Sequence[Tensor], grads: list[Tensor]) -> None:
