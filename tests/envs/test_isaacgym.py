@@ -258,3 +258,22 @@ def test_auto_order(present, device, chosen, monkeypatch, caplog):
     backend.check(device)
     assert backend.name == chosen
     assert (".[warp]" in caplog.text) == (not present)
+
+
+def test_a_resume_keeps_the_curricula_and_they_go_on(build):
+    def resumed(task_id):
+        before = build(task_id)
+        evaluate(rest, before, 0)
+        after = build(task_id)
+        after.load_lasting_state(before.lasting_state(), 0)
+        assert after.lasting_state() == before.lasting_state()
+        after.reset(0)
+        return before.env.task, after
+
+    before, after = resumed("AllegroKuka")
+    assert after.env.task.success_tolerance == before.success_tolerance < 1
+    before, after = resumed("AnymalTerrain")
+    assert after.env.task.terrain_levels.tolist() == before.terrain_levels.tolist() != [0, 0]
+    assert torch.equal(after.env.task.env_origins, before.env_origins)
+    evaluate(rest, after, 0)
+    assert (after.env.task.terrain_levels > before.terrain_levels).all()
