@@ -126,12 +126,12 @@ def metadata(
 
     spec, normalizer = agent.spec, agent.normalizer
     noise = torch.randn(spec.critic_dim, generator=torch.Generator().manual_seed(0))
-    obs = (normalizer.shift + 0.5 * noise / normalizer.scale)[None, : spec.obs_dim]
+    obs = spec.policy_obs(normalizer.shift + 0.5 * noise / normalizer.scale)[None]
     action, _ = agent.eval().act(obs, agent.initial_state(1), reset=None)
     facts = {
         **{key: x for key, x in spec.facts.items() if key not in (CLIPPED_AT, WITHIN_LIMITS)},
         "observation_layout": _layout(spec),
-        "history": spec.history,
+        "history": spec.layout.policy.history,
         "history_order": "oldest first; an episode's first observation fills every slot",
         "action_low": spec.action_low,
         "action_high": spec.action_high,
@@ -154,16 +154,11 @@ def metadata(
 
 
 def _layout(spec: EnvSpec) -> list[dict[str, Any]]:
-    """A term's age follows from its place, as a name may hold anything."""
-    frame_width, layout = spec.obs_dim // spec.history, []
-    start = 0
-    for name, size in spec.terms or (("obs", spec.obs_dim),):
-        if size and start < spec.obs_dim:
-            age = spec.history - 1 - start // frame_width
-            name = name[: -len(f"[t-{age}]")] if age else name
-            layout.append({"name": name, "start": start, "size": size, "age": age})
-        start += size
-    return layout
+    return [
+        {"name": term.name, "start": columns.start, "size": term.size, "age": age}
+        for term, privileged, age, columns in spec.layout.slots()
+        if not privileged
+    ]
 
 
 def _given_limits(keys: ExportKeys, spec: EnvSpec) -> Limits | None:

@@ -12,11 +12,11 @@ from torch import Tensor
 
 from pql_hydra.core.algorithm import Algorithm
 from pql_hydra.core.env import zero_where
-from pql_hydra.core.layout import as_rows
 from pql_hydra.core.model import Model, StatefulPolicy
-from pql_hydra.core.normalizer import Normalizer
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.errors import InputError
+from pql_hydra.observations.normalizer import Normalizer
+from pql_hydra.observations.structured import as_rows
 from pql_hydra.optimizers.adam import Adam
 from pql_hydra.storage.checkpoint import PathLike, read_checkpoint, write_checkpoint
 
@@ -34,7 +34,8 @@ class Agent(Model):
         super().__init__()
         self.algorithm = algorithm
         self.spec = spec = algorithm.model.spec
-        self.normalizer = Normalizer(spec.critic_dim, algorithm.settings.normalize_obs)
+        columns = spec.layout.normalized_columns()
+        self.normalizer = Normalizer(columns, algorithm.settings.normalize_obs)
         self.register_buffer("action_low", _rounded(spec.action_low, torch.inf))
         self.register_buffer("action_high", _rounded(spec.action_high, -torch.inf))
         self.to(next(algorithm.parameters()).device)
@@ -65,7 +66,7 @@ class Agent(Model):
             policy = cast(StatefulPolicy, model.average_policy if noise is None else model.policy)
             if reset is not None:
                 state = zero_where(reset, state)
-            seen, state = policy.remember(seen[:, : self.spec.obs_dim], state)
+            seen, state = policy.remember(self.spec.policy_obs(seen), state)
         if noise is None:
             return self.algorithm.predict(seen), state
         return self.algorithm.explore(seen, noise), state
@@ -89,7 +90,9 @@ class Agent(Model):
     @torch.no_grad()
     def _act_on_arrays(self, obs: Any, reset: Any, explore: bool) -> np.ndarray:
         spec = self.spec
-        rows = as_rows(obs.detach().float().cpu().numpy() if torch.is_tensor(obs) else obs, spec)
+        if torch.is_tensor(obs):
+            obs = obs.detach().float().cpu().numpy()
+        rows = as_rows(obs, spec.leaves, spec.obs_dim)
         if rows.ndim == 0 or rows.shape[-1] not in (spec.obs_dim, spec.critic_dim):
             raise InputError(
                 f"Observations have shape {list(rows.shape)}, but this agent takes "
@@ -166,11 +169,16 @@ class Agent(Model):
                     f"{source} is for other networks: it has algo.activation={activation}."
                 )
         else:
-            saved = EnvSpec(**content["spec"])
+            saved = EnvSpec.from_dict(content["spec"])
             if saved.describe() != self.spec.describe():
                 raise InputError(
                     f"{source} is for other dimensions: {saved.describe()}, "
                     f"not {self.spec.describe()}."
+                )
+            if saved.layout.normalized_columns() != self.spec.layout.normalized_columns():
+                raise InputError(
+                    f"{source} is for other observations: their terms differ in `normalize`. "
+                    "Build the agent with the spec of its task."
                 )
             for key in ("activation", "layer_norm", "normalize_obs"):  # which change no shape
                 if (was := content["algo"].get(key)) != getattr(self.algorithm.settings, key, None):

@@ -10,7 +10,6 @@ if TYPE_CHECKING:
     from torch import Generator, Tensor
 
 CLOSE_SECONDS = 5.0  # the wait for a simulator that may have failed or hung
-LARGEST = 1e15  # beyond it, sums of squares overflow float32, so a value counts as infinite
 STEPS_WITH_NO_LIMIT = 1000  # taken for an episode's length, where there is no time limit
 SUCCESS_TERMS = ("success", "is_success")  # the terms that an exploded episode is known to fail
 
@@ -114,25 +113,6 @@ class Env:
 
     def close(self) -> None:
         pass
-
-
-def _beyond(limit: float, *values: Tensor) -> Tensor:
-    """[N] bool: the rows in which any of `values`, each [N, ...], is NaN or beyond ±limit."""
-    peak, *others = [x.reshape(len(x), -1).abs().amax(1) for x in values if x.numel()]
-    for other in others:
-        peak = peak.maximum(other)
-    return ~(peak <= limit)
-
-
-def exploded(limit: float, state: Tensor, *others: Tensor) -> Tensor:
-    """[N] bool: the environments whose `state` is NaN or beyond ±limit, or in which any of
-    `others`, such as the reward, is not finite."""
-    largest = max(limit, LARGEST)
-    if not state.numel():
-        return _beyond(largest, *others)
-    if not any(x.numel() for x in others):
-        return _beyond(limit, state)
-    return _beyond(limit, state) | _beyond(largest, *others)
 
 
 def zero_where(mask: Tensor, value: Tensor) -> Tensor:

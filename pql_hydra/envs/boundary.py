@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import CLOSE_SECONDS, Env, Step, exploded, zero_where
+from pql_hydra.core.env import CLOSE_SECONDS, Env, Step, zero_where
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.backend import Backend
-from pql_hydra.envs.explosions import ExplosionRecord, step_columns
+from pql_hydra.envs.explosions import ExplosionRecord, exploded, step_columns
 from pql_hydra.envs.global_random import GlobalRandom
 from pql_hydra.errors import InputError
 
@@ -132,8 +132,8 @@ class Boundary(Env):
         return zero_where(self._blind, obs)
 
     def _exploded(self, obs: Tensor, *others: Tensor) -> Tensor:
-        width = self.spec.obs_dim
-        return exploded(self.limit, obs[:, :width], obs[:, width:], *others)
+        spec = self.spec
+        return exploded(self.limit, spec.policy_obs(obs), spec.privileged_obs(obs), *others)
 
     def _note(self, mask: Tensor, **values: Tensor) -> None:
         # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.

@@ -1,4 +1,4 @@
-"""Remembers which value made the latest environment explode."""
+"""Finds the environments that have exploded, and remembers which value did it."""
 
 from __future__ import annotations
 
@@ -7,8 +7,28 @@ from typing import Any, Mapping, NamedTuple, Sequence
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import LARGEST
 from pql_hydra.core.spec import EnvSpec
+
+LARGEST = 1e15  # beyond it, sums of squares overflow float32, so a value counts as infinite
+
+
+def _beyond(limit: float, *values: Tensor) -> Tensor:
+    """[N] bool: the rows in which any of `values`, each [N, ...], is NaN or beyond ±limit."""
+    peak, *others = [x.reshape(len(x), -1).abs().amax(1) for x in values if x.numel()]
+    for other in others:
+        peak = peak.maximum(other)
+    return ~(peak <= limit)
+
+
+def exploded(limit: float, state: Tensor, *others: Tensor) -> Tensor:
+    """[N] bool: the environments whose `state` is NaN or beyond ±limit, or in which any of
+    `others`, such as the reward, is not finite."""
+    largest = max(limit, LARGEST)
+    if not state.numel():
+        return _beyond(largest, *others)
+    if not any(x.numel() for x in others):
+        return _beyond(limit, state)
+    return _beyond(limit, state) | _beyond(largest, *others)
 
 
 class Column(NamedTuple):
@@ -55,17 +75,10 @@ class ExplosionRecord:
 def step_columns(spec: EnvSpec, policy_is_state: bool) -> dict[str, list[Column]]:
     """The groups `obs` and `reward`."""
     obs = []
-    for group, terms in spec.groups.items():
-        is_policy = group == "policy"
-        kind = "observation" if is_policy else "privileged observation"
-        for name, columns in terms.items():
-            for index in range(columns.stop - columns.start):
-                obs.append(Column(f"the {kind} {name}[{index}]", is_policy and policy_is_state))
-    if len(obs) != spec.critic_dim:  # terms that do not add up to the row
-        obs = [
-            Column(f"the observation's column {i}", policy_is_state and i < spec.obs_dim)
-            for i in range(spec.critic_dim)
-        ]
+    for term, privileged, _, _ in spec.layout.slots():
+        kind = "privileged observation" if privileged else "observation"
+        limited = policy_is_state and not privileged
+        obs += [Column(f"the {kind} {term.name}[{index}]", limited) for index in range(term.size)]
     return {"obs": obs, "reward": [Column("the reward", False)]}
 
 

@@ -8,9 +8,11 @@ from typing import Any, Iterator
 import numpy as np
 from gymnasium import spaces
 
-from pql_hydra.core.spec import EnvSpec, Leaf
+from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.errors import InputError, suggest
+from pql_hydra.observations.layout import ObservationGroup, ObservationLayout
+from pql_hydra.observations.structured import Leaf
 
 
 class Spaces:
@@ -32,19 +34,22 @@ class Spaces:
                 raise InputError(f"task.privileged_keys: {task.id} has no {key}. {hint}")
         shown = [key for key in keys if key not in task.privileged_keys]
         self.keys = shown + task.privileged_keys
-        terms = tuple((str(key), spaces.flatdim(observations[key])) for key in self.keys)
-        privileged = sum(width for _, width in terms[len(shown) :])
+        if keys:
+            layout = ObservationLayout(self._group(shown), self._group(task.privileged_keys))
+        else:
+            layout = ObservationLayout.unnamed(spaces.flatdim(observations))
         leaves = [x for x in _leaves(observations, ()) if not x or not keys or x[0][0] in shown]
-        self.spec = EnvSpec(
-            spaces.flatdim(observations) - privileged,
+        self.spec = EnvSpec.of(
+            layout,
             tuple(actions.low.ravel().tolist()),
             tuple(actions.high.ravel().tolist()),
-            privileged,
-            terms,
             leaves=tuple(filter(None, leaves)) if all(leaves) else (),
             action_shape=tuple(actions.shape),
             action_dtype=actions.dtype.name,
         )
+
+    def _group(self, keys: list[Any]) -> ObservationGroup:
+        return ObservationGroup.of({str(key): _shape(self.space[key]) for key in keys})
 
     def row(self, obs: Any) -> np.ndarray:
         """Always a new array."""
@@ -72,6 +77,12 @@ def number(name: str, value: Any) -> float:
 
 def is_boolean(value: Any) -> bool:
     return np.asarray(value).dtype.kind == "b"
+
+
+def _shape(space: Any) -> tuple[int, ...]:
+    if isinstance(space, spaces.Box) and space.shape:
+        return space.shape
+    return (spaces.flatdim(space),)
 
 
 def _flat(space: Any, value: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from pql_hydra.core.env import LARGEST
+from pql_hydra.envs.explosions import LARGEST
 from pql_hydra.envs.global_random import seed_globals
 from pql_hydra.envs.gym_spaces import Spaces, is_boolean, number
 from pql_hydra.envs.settings import TaskSettings
@@ -70,12 +70,12 @@ class World(gymnasium.Wrapper):
         return row, reward, bool(terminated or exploded), bool(truncated), logged
 
     def _is_plausible(self, row: np.ndarray, reward: float = 0.0) -> bool:
-        """The opposite of `core.env.exploded`, in NumPy."""
-        sizes, obs_dim = np.abs(row), self.sizes.obs_dim
+        """The opposite of `explosions.exploded`, in NumPy."""
+        spec, magnitudes = self.sizes, np.abs(row)
         limit, largest = self.task.value_limit, max(self.task.value_limit, LARGEST)
-        if self.sizes.privileged_dim and not sizes[obs_dim:].max() <= largest:
+        if spec.privileged_dim and not spec.privileged_obs(magnitudes).max() <= largest:
             return False
-        return abs(reward) <= largest and bool(sizes[:obs_dim].max(initial=0) <= limit)
+        return abs(reward) <= largest and bool(spec.policy_obs(magnitudes).max(initial=0) <= limit)
 
 
 def make_world(spec: Any, task: TaskSettings, trainer_pid: int, seed: int) -> World:

@@ -14,8 +14,9 @@ from typing import Any, Iterator, Mapping
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Env, Step, exploded, zero_where
+from pql_hydra.core.env import Env, Step, zero_where
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.envs.explosions import exploded
 from pql_hydra.envs.global_random import seed_globals
 from pql_hydra.envs.gymtorch_lock import wait_for_other_builds
 from pql_hydra.envs.isaacgym_config import upstream_config
@@ -82,7 +83,7 @@ class IsaacGymEnv(Env):
         raw, reward, done, extras = self.task.step(action)
         # Every tensor below is new: the task reuses its reward and done buffers.
         obs, done = self._rows(raw), done != 0
-        bad = exploded(self.value_limit, obs[:, : self.spec.obs_dim], obs, reward)
+        bad = exploded(self.value_limit, self.spec.policy_obs(obs), obs, reward)
         self.task.reset_buf.masked_fill_(bad.to(self.task.reset_buf.device), 1)
         valid = ~self._resetting & ~bad
         timed_out = done & (extras["time_outs"] != 0 if self.late_reset else at_limit)

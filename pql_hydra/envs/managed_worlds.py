@@ -8,11 +8,13 @@ from typing import Any, Mapping, MutableMapping, Sequence
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Env, exploded
+from pql_hydra.core.env import Env
 from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.action_bounds import CLIPPED_AT
+from pql_hydra.envs.explosions import exploded
 from pql_hydra.errors import InputError, suggest
+from pql_hydra.observations.layout import ObservationGroup, ObservationLayout
 
 UNLIMITED = 1e3  # a joint with no limits is given huge ones
 
@@ -62,13 +64,15 @@ class ManagedWorlds(Env):
         for name in self._groups:
             if not isinstance(groups[name], Tensor) or groups[name].dim() != 2:
                 raise InputError(f"The observation group {name} must be a vector.")
-        seen, *hidden = (groups[name].shape[1] for name in self._groups)
-        terms = [*self._terms(seen), *(("critic", width) for width in hidden)]
+        layout = ObservationLayout(
+            self._policy_terms(groups[self.policy_group].shape[1]),
+            ObservationGroup.of({name: groups[name].shape[1:] for name in self._groups[1:]}),
+        )
         low, high, facts = self._actions()
         facts["control_dt"] = self.dt
         if clip := self._action_clip():
             facts[CLIPPED_AT] = clip
-        self.spec = EnvSpec(seen, low, high, sum(hidden), tuple(terms), facts=facts)
+        self.spec = EnvSpec.of(layout, low, high, facts=facts)
 
     def joint_limits(self, term: Any) -> tuple[Sequence[str], Tensor]:
         """The joints of an action term that sets positions, and their limits, [joints, 2]."""
@@ -89,7 +93,7 @@ class ManagedWorlds(Env):
         return torch.cat([groups[name] for name in self._groups], 1)
 
     def exploded(self, rows: Tensor, reward: Tensor) -> Tensor:
-        return exploded(self.value_limit, rows[:, : self.spec.obs_dim], rows, reward)
+        return exploded(self.value_limit, self.spec.policy_obs(rows), rows, reward)
 
     def reward_terms(self) -> dict[str, Tensor]:
         """Each one's weighted value for a second, which both libraries keep only privately."""
@@ -137,13 +141,16 @@ class ManagedWorlds(Env):
         self._hold_curricula(self.evaluating)
         return groups
 
-    def _terms(self, width: int) -> list[tuple[str, int]]:
+    def _policy_terms(self, width: int) -> ObservationGroup:
+        """One term, unless the task's manager names all `width` columns."""
         manager = getattr(self.worlds, "observation_manager", None)
-        if manager is None:
-            return [("obs", width)]
-        names, shapes = manager.active_terms, manager.group_obs_term_dim
-        pairs = zip(names[self.policy_group], shapes[self.policy_group])
-        return [(name, int(math.prod(shape))) for name, shape in pairs]
+        if manager is not None:
+            names = manager.active_terms[self.policy_group]
+            shapes = manager.group_obs_term_dim[self.policy_group]
+            group = ObservationGroup.of({k: [math.prod(x)] for k, x in zip(names, shapes)})
+            if group.size == width:
+                return group
+        return ObservationLayout.unnamed(width).policy
 
     def _actions(self) -> tuple[tuple[float, ...], tuple[float, ...], dict[str, Any]]:
         """The bounds, and what is known of the joints. A position target's bounds are as far from

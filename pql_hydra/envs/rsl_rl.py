@@ -29,7 +29,7 @@ class RslRlEnv:
         self._rows = env.reset(seed, stagger=True)
 
     def grouped(self, obs: Tensor) -> Any:
-        groups = {"policy": obs[:, : self.env.spec.obs_dim], "critic": obs}
+        groups = {"policy": self.env.spec.policy_obs(obs), "critic": obs}
         return self._groups(groups, batch_size=[len(obs)])
 
     def to_task_units(self, actions: Tensor) -> Tensor:

@@ -9,12 +9,18 @@ from typing import Any, Callable, ContextManager, Iterator, Mapping
 import torch
 from torch import Tensor
 
-from pql_hydra.core.env import Env, Step, exploded, zero_where
+from pql_hydra.core.env import Env, Step, zero_where
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.boundary import FiniteActions, is_boolean
-from pql_hydra.envs.explosions import ExplosionRecord, physics_columns, step_columns
+from pql_hydra.envs.explosions import ExplosionRecord, exploded, physics_columns, step_columns
 from pql_hydra.envs.global_random import GlobalRandom
-from pql_hydra.errors import InputError
+from pql_hydra.errors import InputError, suggest
+from pql_hydra.observations.layout import (
+    UNNAMED_POLICY,
+    UNNAMED_PRIVILEGED,
+    ObservationGroup,
+    ObservationLayout,
+)
 from pql_hydra.runtime.capture import restore_if_capture_fails
 from pql_hydra.tasks.base import MujocoTask, RunInfo, Task
 from pql_hydra.tasks.fixed_conditions import fixed_conditions
@@ -36,20 +42,16 @@ class TaskEnv(Env):
             task.run_info = self.run_info
         self._as_made = {name: x.clone() for name, x in self._own_tensors().items()}
         task.reset_every_world()
-        groups = self._groups()
-        for name, value in (term for group in groups for term in group.items()):
-            self._require_shape(name, value, 2)
+        layout = self._layout()
         # Capture freezes Python values, which a task that claims nothing may well depend on.
         self._pure_methods = vars(type(task)).get("pure_methods", ())
         capturable = self._pure_methods and self.device.type != "cpu"
         self.capturable_with = [task.generator] if capturable else []
         self.compile_seconds = getattr(self.physics, "compile_seconds", 0.0)
-        obs_dim, privileged_dim = (sum(x.shape[1] for x in group.values()) for group in groups)
-        terms = tuple((name, x.shape[1]) for group in groups for name, x in group.items())
         low, high = (tuple(map(float, bound)) for bound in (task.action_low, task.action_high))
         # A checkpoint that held one of NumPy's numbers could not be read back.
         facts = json.loads(json.dumps(task.deployment_facts(), default=lambda x: x.tolist()))
-        self.spec = EnvSpec(obs_dim, low, high, privileged_dim, terms, facts=facts)
+        self.spec = EnvSpec.of(layout, low, high, facts=facts)
         self._finite = FiniteActions(self.spec, self.num_envs, self.device)
         self._random, self._steps = GlobalRandom(), 0
         self._flags: set[str] | None = None
@@ -95,8 +97,10 @@ class TaskEnv(Env):
 
     def _exploded(self, obs: Tensor, *others: Tensor) -> Tensor:
         """Where there is no physics to look at, the policy's observations stand for its state."""
-        width = self.spec.obs_dim if self.physics is None else 0
-        return exploded(self.value_limit, obs[:, :width], obs[:, width:], *others)
+        if self.physics is not None:
+            return exploded(self.value_limit, obs[:, :0], obs, *others)
+        spec = self.spec
+        return exploded(self.value_limit, spec.policy_obs(obs), spec.privileged_obs(obs), *others)
 
     def _may_be_any(self, mask: Tensor) -> bool:
         """On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream."""
@@ -235,21 +239,35 @@ class TaskEnv(Env):
 
     def _observe(self) -> Tensor:
         """Always a copy, as a task may hand out its own state."""
-        return torch.cat([x.float() for group in self._groups() for x in group.values()], 1)
+        return self.spec.layout.pack(*self._groups())
 
     def _groups(self) -> list[Mapping[str, Tensor]]:
         """The policy's named terms, then the privileged ones."""
-        groups = {"obs": self.task.observe(), "state": self.task.privileged()}
+        groups = {UNNAMED_POLICY: self.task.observe(), UNNAMED_PRIVILEGED: self.task.privileged()}
         return [{name: x} if isinstance(x, Tensor) else x or {} for name, x in groups.items()]
+
+    def _layout(self) -> ObservationLayout:
+        groups, unnormalized = self._groups(), getattr(self.task, "unnormalized_terms", ())
+        for group in groups:
+            for name, value in group.items():
+                if value.dim() < 2 or len(value) != self.num_envs:
+                    raise self._wrong_shape(name, value, f"[{self.num_envs}, columns]")
+        names = [name for group in groups for name in group]
+        for name in unnormalized:
+            if name not in names:
+                raise InputError(
+                    f"{type(self.task).__name__}.unnormalized_terms: there is no observation "
+                    f"{name}. {suggest(name, names)}"
+                )
+        shapes = [{name: value.shape[1:] for name, value in group.items()} for group in groups]
+        return ObservationLayout(*(ObservationGroup.of(group, unnormalized) for group in shapes))
 
     def _column(self, name: str, value: Tensor) -> Tensor:
         value = value[:, 0] if value.shape[1:] == (1,) else value
-        self._require_shape(name, value, 1)
+        if value.shape != (self.num_envs,):
+            raise self._wrong_shape(name, value, f"[{self.num_envs}]")
         return value
 
-    def _require_shape(self, name: str, value: Tensor, dims: int) -> None:
-        if value.dim() != dims or len(value) != self.num_envs:
-            wanted = f"[{self.num_envs}{', columns' if dims == 2 else ''}]"
-            raise InputError(
-                f"{type(self.task).__name__}: {name} has shape {list(value.shape)}, not {wanted}."
-            )
+    def _wrong_shape(self, name: str, value: Tensor, wanted: str) -> InputError:
+        task = type(self.task).__name__
+        return InputError(f"{task}: {name} has shape {list(value.shape)}, not {wanted}.")

@@ -92,25 +92,23 @@ class History(Remembering):
 
     def __init__(self, env: Env, count: int) -> None:
         super().__init__(env)
-        self.width, self.spec = env.spec.obs_dim, _with_history(env.spec, count)
-        self.frames = Frames(env.num_envs, count, self.width, env.device)
+        self.spec = _with_history(env.spec, count)
+        self.frames = Frames(env.num_envs, count, env.spec.obs_dim, env.device)
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         obs = self.env.reset(seed, stagger)
-        return self._row(self.frames.start(obs[:, : self.width]), obs)
+        return self._row(self.frames.start(self.env.spec.policy_obs(obs)), obs)
 
     def step(self, action: Tensor) -> Step:
-        step = self.env.step(action)
-        last = self.frames.followed_by(step.next_obs[:, : self.width]).flatten(1)
-        seen = self.frames.push(step.obs[:, : self.width], step)
+        step, frame_of = self.env.step(action), self.env.spec.policy_obs
+        last = self.frames.followed_by(frame_of(step.next_obs)).flatten(1)
+        seen = self.frames.push(frame_of(step.obs), step)
         return step._replace(obs=self._row(seen, step.obs), next_obs=self._row(last, step.next_obs))
 
     def _row(self, frames: Tensor, newest: Tensor) -> Tensor:
-        return torch.cat([frames, newest[:, self.width :]], 1)
+        return torch.cat([frames, self.env.spec.privileged_obs(newest)], 1)
 
 
 def _with_history(spec: EnvSpec, count: int) -> EnvSpec:
-    seen, hidden = ([(k, x.stop - x.start) for k, x in g.items()] for g in spec.groups.values())
-    older = [(f"{k}[t-{age}]", width) for age in range(count - 1, 0, -1) for k, width in seen]
-    terms, width = (*older, *seen, *hidden), count * spec.obs_dim
-    return dataclasses.replace(spec, obs_dim=width, terms=terms, leaves=(), history=count)
+    layout = spec.layout.with_history(count)
+    return dataclasses.replace(spec, obs_dim=layout.policy.size, layout=layout, leaves=())

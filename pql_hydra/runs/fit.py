@@ -19,6 +19,7 @@ from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.wrappers import innermost
 from pql_hydra.errors import InputError
+from pql_hydra.observations.layout import ObservationGroup
 from pql_hydra.physics.robot_facts import robot_facts
 
 #: The policy runs, or its run goes on; a new run starts from its weights; or it teaches one.
@@ -48,7 +49,7 @@ def require_fit(
     """Raises InputError, naming the difference, unless the policy in the checkpoint `content`
     fits `env`, which `backend` made."""
     theirs, robot, now = (
-        EnvSpec(**content["spec"]),
+        EnvSpec.from_dict(content["spec"]),
         content.get("robot", {}),
         robot_of(env, backend),
     )
@@ -77,26 +78,31 @@ def require_fit(
 
 
 def _observation_differences(theirs: EnvSpec, ours: EnvSpec) -> Iterator[str]:
-    if theirs.history != ours.history:
-        yield f"It has task.history={theirs.history}, not {ours.history}."
+    old, new = theirs.layout, ours.layout
+    if old.policy.history != new.policy.history:
+        yield f"It has task.history={old.policy.history}, not {new.policy.history}."
         return
     if theirs.describe() != ours.describe():
         yield f"It is for other dimensions: {theirs.describe()}, and this task {ours.describe()}."
-    for group in ("policy", "privileged"):
-        old, new = (_newest_terms(spec, group) for spec in (theirs, ours))
-        unnamed = [*old] in (["obs"], ["state"]) or [*new] in (["obs"], ["state"])
-        if [*old.items()] != [*new.items()] and not unnamed:
-            yield f"Its {group} observations are {_listed(old)}. This task's are {_listed(new)}."
+    yield from _group_differences("policy", old.policy, new.policy)
+    yield from _group_differences("privileged", old.privileged, new.privileged)
 
 
-def _newest_terms(spec: EnvSpec, group: str) -> dict[str, int]:
-    terms = [(name, x.stop - x.start) for name, x in spec.groups[group].items()]
-    frames = spec.history if group == "policy" else 1
-    return dict(terms[len(terms) - len(terms) // frames :])
+def _group_differences(name: str, old: ObservationGroup, new: ObservationGroup) -> Iterator[str]:
+    """By size, not by shape, as a row is the same either way."""
+    all_normalized = all(term.normalize for term in (*old.terms, *new.terms))
+    if (old.is_unnamed or new.is_unnamed) and all_normalized:
+        return
+    if _listed(old) != _listed(new):
+        yield f"Its {name} observations are {_listed(old)}. This task's are {_listed(new)}."
 
 
-def _listed(terms: Mapping[str, int]) -> str:
-    return ", ".join(f"{name} ({width})" for name, width in terms.items()) or "none"
+def _listed(group: ObservationGroup) -> str:
+    entries = [
+        f"{term.name} ({term.size}{'' if term.normalize else ', normalize=false'})"
+        for term in group.terms
+    ]
+    return ", ".join(entries) or "none"
 
 
 def _action_differences(theirs: EnvSpec, ours: EnvSpec) -> Iterator[str]:

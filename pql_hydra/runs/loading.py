@@ -41,8 +41,9 @@ def agent_of(content: Mapping[str, Any], source: str) -> Agent:
     from pql_hydra.core.agent import Agent
     from pql_hydra.core.spec import EnvSpec
 
+    spec = EnvSpec.from_dict(content["spec"])
     with torch.random.fork_rng(devices=[]):
-        agent = Agent(spec_of(content["algo"]).build(EnvSpec(**content["spec"]), **content["algo"]))
+        agent = Agent(spec_of(content["algo"]).build(spec, **content["algo"]))
     agent.load_checkpoint(content, source)
     return agent
 

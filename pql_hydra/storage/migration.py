@@ -41,6 +41,9 @@ def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     version = content["format_version"]
     if "config" in content:
         content["config"] = _config_from(version, content["config"])
+    for agent in (content, content.get("teacher") or {}):
+        if "spec" in agent and "layout" not in agent["spec"]:
+            _spec_2_to_3(agent["spec"])
     for step in (_checkpoint_1_to_2, _checkpoint_2_to_3)[version - 1 :]:
         step(content)
     return {**content, "format_version": FORMAT_VERSION}
@@ -107,6 +110,28 @@ def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
         engine["scales_fixed_alpha"] = False
     if "actor_policy" in engine:
         engine["actor"] = {f"model.policy.{k}": v for k, v in engine.pop("actor_policy").items()}
+
+
+def _spec_2_to_3(spec: dict[str, Any]) -> None:
+    """It had one list of names and widths for a whole row, with each step of a history."""
+    history, terms = spec.pop("history", 1), spec.pop("terms", ())
+    obs_dim, privileged_dim = spec["obs_dim"], spec["privileged_dim"]
+    frame_size = obs_dim // history
+    policy, privileged, start = {}, {}, 0
+    for name, width in terms:
+        if start >= obs_dim:
+            privileged[name] = width
+        elif start >= obs_dim - frame_size:  # the newest step, whose names have no suffix
+            policy[name] = width
+        start += width
+    if (sum(policy.values()), sum(privileged.values())) != (frame_size, privileged_dim):
+        policy, privileged = {"obs": frame_size}, {"state": privileged_dim}
+
+    def group(widths: Mapping[str, int], steps: int) -> dict[str, Any]:
+        terms = [{"name": name, "shape": (width,)} for name, width in widths.items() if width]
+        return {"terms": terms, "history": steps}
+
+    spec["layout"] = {"policy": group(policy, history), "privileged": group(privileged, 1)}
 
 
 def _config_2_to_3(config: dict[str, Any]) -> None:

@@ -32,23 +32,21 @@ class Taught(Remembering):
     def __init__(self, env: Env, content: Mapping[str, Any], source: str) -> None:
         super().__init__(env)
         self.teacher = agent_of(content, source).to(env.device)
-        spec = self.teacher.spec
-        terms = [(k, x.stop - x.start) for k, x in spec.groups["policy"].items()]
-        newest = terms[len(terms) - len(terms) // spec.history :]
+        self._group = group = self.teacher.spec.layout.policy
         changes = content.get("config", {}).get("task", {}).get("kwargs", {}).get("terms")
         # A task of terms works them out afresh. Any other must have them in its rows.
         task = getattr(innermost(env), "task", None)
         observe = task.observer(changes) if isinstance(task, TermTask) else None
-        self._terms = self._newest_terms if observe is None else lambda _obs: observe()
-        self._names = [name for name, _ in newest]
-        have = {k: x.shape[1] for k, x in self._terms(torch.empty(0, env.spec.critic_dim)).items()}
-        for name, width in newest:
-            if have.get(name) != width:
+        self._terms = env.spec.layout.unpack if observe is None else lambda _obs: observe()
+        example = self._terms(torch.empty(1, env.spec.critic_dim))
+        have = {name: value[0].numel() for name, value in example.items()}
+        for term in group.terms:
+            if have.get(term.name) != term.size:
                 raise InputError(
-                    f"{source} observes {name}, {width} wide, which this task lacks. It has: "
-                    f"{', '.join(f'{k} ({x})' for k, x in have.items())}."
+                    f"{source} observes {term.name}, {term.size} wide, which this task lacks. "
+                    f"It has: {', '.join(f'{k} ({x})' for k, x in have.items())}."
                 )
-        self.frames = Frames(env.num_envs, spec.history, spec.obs_dim // spec.history, env.device)
+        self.frames = Frames(env.num_envs, group.history, group.frame_size, env.device)
         self.policy_state = PolicyState(self.teacher, env.num_envs)
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
@@ -72,12 +70,8 @@ class Taught(Remembering):
             tensor.copy_(state[name])
 
     def _frame(self, obs: Tensor) -> Tensor:
-        terms = self._terms(obs)
-        return torch.cat([terms[name] for name in self._names], 1).to(obs).nan_to_num(0.0, 0.0, 0.0)
+        frame = torch.cat(self._group.flattened(self._terms(obs)), 1)
+        return frame.to(obs).nan_to_num(0.0, 0.0, 0.0)
 
     def _labelled(self, obs: Tensor, seen: Tensor) -> Tensor:
         return torch.cat([obs, self.policy_state.act(self.teacher, seen)], 1)
-
-    def _newest_terms(self, obs: Tensor) -> Mapping[str, Tensor]:
-        groups = self.spec.groups.values()
-        return {k: obs[:, x] for group in groups for k, x in group.items() if "[t-" not in k}

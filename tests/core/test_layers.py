@@ -12,7 +12,7 @@ from pql_hydra import (
     MLPTQCModel,
     get_algorithm_spec,
 )
-from pql_hydra.core.normalizer import Normalizer
+from pql_hydra.observations.normalizer import Normalizer
 from pql_hydra.optimizers.adam import Adam
 
 SPEC = EnvSpec(4, (-1.0, 0.5), (3.0, 0.75), privileged_dim=2)
@@ -133,7 +133,7 @@ def test_a_checkpoint_that_does_not_fit_changes_nothing(other, message):
 
 
 def test_normalizer_equals_the_moments_of_the_valid_rows():
-    normalizer, kept = Normalizer(3), []
+    normalizer, kept = Normalizer([True] * 3), []
     for share in (0.0, 0.5, 1.0, 0.3):
         obs, valid = 100 + 50 * torch.randn(200, 3), torch.rand(200) < share
         obs[~valid] = float("nan")

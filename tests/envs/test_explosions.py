@@ -10,6 +10,7 @@ from support.toys import Scripted, toy
 from pql_hydra import TQC, Env, EnvSpec, Step, TrainingError, make_env
 from pql_hydra.envs.boundary import Boundary
 from pql_hydra.envs.task_env import TaskEnv
+from pql_hydra.observations.layout import ObservationGroup, ObservationLayout
 from pql_hydra.training.health import Health
 
 REPORTER = ["task.id=support.odd_gyms:Reporter-v0", "task.privileged_keys=[mass]"]
@@ -18,7 +19,9 @@ REPORTER = ["task.id=support.odd_gyms:Reporter-v0", "task.privileged_keys=[mass]
 class Given(Env):
     """Gives the rows and rewards that it is told to."""
 
-    spec = EnvSpec(2, (-1.0,), (1.0,), 1, (("angle", 1), ("speed", 1), ("mass", 1)))
+    policy = ObservationGroup.of({"angle": [1], "speed": [1]})
+    layout = ObservationLayout(policy, ObservationGroup.of({"mass": [1]}))
+    spec = EnvSpec.of(layout, (-1.0,), (1.0,))
     num_envs = 2
 
     def __init__(self, row, reward):

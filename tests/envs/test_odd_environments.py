@@ -21,9 +21,9 @@ from pql_hydra import (
     get_algorithm_spec,
     make_env,
 )
-from pql_hydra.core.normalizer import Normalizer
 from pql_hydra.envs.boundary import Boundary
 from pql_hydra.envs.task_env import TaskEnv
+from pql_hydra.observations.normalizer import Normalizer
 
 gym = needs("gymnasium")
 
@@ -194,7 +194,7 @@ def test_restore_takes_the_files_action_bounds(caplog):
 
 
 def test_jitter_is_not_magnified_and_a_signal_on_a_large_offset_stays_visible():
-    normalizer, noise = Normalizer(2), torch.randn(999, 2) * torch.tensor([1e-5, 0.5])
+    normalizer, noise = Normalizer([True] * 2), torch.randn(999, 2) * torch.tensor([1e-5, 0.5])
     normalizer.update(torch.tensor([0.3, 1e6]) + noise, torch.ones(999, dtype=torch.bool))
     assert normalizer(torch.tensor([0.31, 1e6 + 1])).tolist() == pytest.approx([0.01, 1], rel=0.1)
 

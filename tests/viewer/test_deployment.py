@@ -14,6 +14,7 @@ from support.toys import toy
 
 from pql_hydra import Agent, EnvSpec, InputError, export, get_algorithm_spec
 from pql_hydra.envs.wrappers import _with_history
+from pql_hydra.observations.layout import ObservationGroup, ObservationLayout
 from pql_hydra.runs.clipping import saved_limits
 from pql_hydra.runs.loading import load_saved
 from pql_hydra.storage.checkpoint import read_checkpoint, write_checkpoint
@@ -96,7 +97,8 @@ def agent_for(spec, **changes):
 
 def test_any_name_of_a_term_survives_a_history():
     terms = (("lag[t-x]", 1), ("lag", 2), ("lag[t-1]", 1))
-    agent = agent_for(_with_history(EnvSpec(4, (-1,), (1,), terms=terms), 2))
+    group = ObservationGroup.of({name: [size] for name, size in terms})
+    agent = agent_for(_with_history(EnvSpec.of(ObservationLayout(group), (-1,), (1,)), 2))
     layout = export.metadata(agent)["observation_layout"]
     assert [(x["name"], x["size"]) for x in layout] == [*terms, *terms]
     assert [(x["start"], x["age"]) for x in layout] == [

@@ -2,35 +2,38 @@
 
 from __future__ import annotations
 
-from typing import Any, Mapping
+from typing import Any, Mapping, Sequence, Tuple
 
 import numpy as np
 
-from pql_hydra.core.spec import EnvSpec, Leaf
 from pql_hydra.errors import InputError
 
+# One array of an observation: the keys that lead to it, its shape and, if it holds choices that
+# become one-hot columns, how many options each has and the first of them.
+Leaf = Tuple[Tuple[Any, ...], Tuple[int, ...], Tuple[int, ...], Tuple[int, ...]]
 
-def as_rows(obs: Any, spec: EnvSpec) -> np.ndarray:
+
+def as_rows(obs: Any, leaves: Sequence[Leaf], obs_dim: int) -> np.ndarray:
     """[..., columns] from one observation or a batch. Rows that are already flat stay so."""
     try:
-        if not _is_structured(obs, spec):
+        if not _is_structured(obs, leaves, obs_dim):
             return np.array(obs, np.float32)
-        return np.concatenate([_columns(obs, leaf) for leaf in spec.leaves], -1)
+        return np.concatenate([_columns(obs, leaf) for leaf in leaves], -1)
     except (KeyError, IndexError) as error:
         raise InputError(f"The observation lacks an entry that the task has: {error}.") from None
     except (TypeError, ValueError) as error:
-        if spec.leaves:
+        if leaves:
             raise InputError(f"The observation does not fit the task's space: {error}") from None
         raise InputError(
-            f"Observations must be rows of {spec.obs_dim} numbers, and this "
+            f"Observations must be rows of {obs_dim} numbers, and this "
             f"{type(obs).__name__} is not. Flatten a dict observation first."
         ) from None
 
 
-def _is_structured(obs: Any, spec: EnvSpec) -> bool:
-    if not spec.leaves:
+def _is_structured(obs: Any, leaves: Sequence[Leaf], obs_dim: int) -> bool:
+    if not leaves:
         return False
-    path, shape, counts, _ = spec.leaves[-1]
+    path, shape, counts, _ = leaves[-1]
     if path and (isinstance(obs, Mapping) or not isinstance(path[0], int)):
         return isinstance(obs, Mapping)
     if path:
@@ -38,7 +41,7 @@ def _is_structured(obs: Any, spec: EnvSpec) -> bool:
     array = np.asarray(obs)
     if shape:
         return array.shape[-len(shape) :] == shape
-    return array.shape[-1:] != (spec.obs_dim,) or (bool(counts) and array.dtype.kind in "iu")
+    return array.shape[-1:] != (obs_dim,) or (bool(counts) and array.dtype.kind in "iu")
 
 
 def _is_tuple(obs: Any) -> bool:

@@ -1,0 +1,1 @@
+"""Observations: their terms and groups, their place in a row, and their normalisation."""
