@@ -99,7 +99,9 @@ class Loop:
             if refilling:
                 self.progress.refill_seconds += self.progress.seconds - now
         self._record([self.evaluation])
-        if self.engine.counters.env_steps <= self.engine.first_update_step:
+        count = self.engine.counters
+        has_learned = count.value_updates or count.policy_updates  # perhaps before a resume
+        if not has_learned and count.env_steps <= self.engine.first_update_step:
             log.warning(
                 "The budget ended before the first update, so nothing was learned. "
                 "Updates would have started at step %s.",

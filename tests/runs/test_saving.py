@@ -111,3 +111,9 @@ def test_memory_is_checked_again_once_the_simulator_has_taken_its_share(monkeypa
     with pytest.raises(InputError, match="has room for"):
         train("run")
     assert not Path("run").exists()
+
+
+def test_a_run_killed_after_its_last_save_is_not_said_to_have_learned_nothing(caplog):
+    (train("run") / "summary.json").unlink()
+    assert summary(resume("run"))["value_updates"] > 0
+    assert "nothing was learned" not in caplog.text
