@@ -6,12 +6,23 @@ import numpy as np
 import pytest
 import torch
 from support.robots import robot
-from support.runs import CATEGORICAL, differing, latest, needs, resume, rows, train, trainer_of
+from support.runs import (
+    CATEGORICAL,
+    differing,
+    latest,
+    needs,
+    resume,
+    rows,
+    summary,
+    train,
+    trainer_of,
+)
 from support.toys import toy
 
 from pql_hydra import InputError, evaluate_checkpoint, export, make_env
 from pql_hydra import train as train_command
 from pql_hydra.runs.loading import load_saved
+from pql_hydra.runtime.engine import derive_seed
 
 STUDENT = ["algo=distill", "algo.teacher=teacher", "task.history=3"]
 
@@ -24,10 +35,12 @@ def test_a_resumed_run_equals_an_unbroken_one_and_its_config_repeats_it(keys):
     whole, half = train("whole", *keys), train("half", *keys, "max_steps=96")
     assert train_command.main(["--config=whole/config.yaml", "hydra.run.dir=again"]) == 0
     assert differing(latest(whole)["agent"], latest(half)["agent"])
+    halfway = summary(half)["eval_return"]
     shutil.rmtree("teacher", ignore_errors=True)
     for other in (resume(half, "max_steps=160"), "again"):
         assert not differing(latest(whole)["agent"], latest(other)["agent"])
-    assert np.isfinite(evaluate_checkpoint(whole, 2, max_episode_steps=5)["return_mean"])
+    evaluated = evaluate_checkpoint(whole, 2, seed=derive_seed(0, "evaluation"))
+    assert evaluated["return_mean"] == summary(whole)["eval_return"] != halfway
 
 
 @needs("onnx", "onnxruntime")

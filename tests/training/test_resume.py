@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import pytest
@@ -153,16 +154,24 @@ def test_a_budget_that_ends_during_the_warm_up_gets_a_warning(caplog):
     assert "nothing was learned" in caplog.text
 
 
-def test_the_mujoco_engine_can_change():
-    """Pendulum needs neither engine, so this shows only that the saved worlds are dropped."""
-    for name in ("same", "changed"):
-        train(name, "sim=warp", "checkpoint.replay=true")
-    same, changed = (
-        resume("same", "max_steps=200"),
-        resume("changed", "max_steps=200", "sim=mujoco"),
-    )
-    assert latest(changed)["config"]["sim"]["name"] == "mujoco"
-    assert differing(latest(same)["agent"], latest(changed)["agent"])
+def test_when_the_mujoco_engine_changes_only_the_episodes_under_way_are_dropped():
+    """Pendulum needs neither engine. test_physics.py changes between the real ones."""
+
+    def ages(checkpoint):
+        return checkpoint["engine"]["worlds"]["env"]["age"]
+
+    before = latest(train("same", "sim=warp", "checkpoint.replay=true"))
+    shutil.copytree("same", "changed")
+    same = latest(resume("same", "max_steps=168"))
+    changed = latest(resume("changed", "max_steps=168", "sim=mujoco"))
+    assert changed["config"]["sim"]["name"] == "mujoco"
+    assert ages(same).equal((ages(before) + 1) % 200)
+    assert (ages(changed) != ages(same)).all()
+    # The one further tick has learned from the replay that was saved.
+    assert changed["engine"]["counters"] == same["engine"]["counters"]
+    critics = [name for name in before["agent"] if ".critic." in name]
+    assert set(critics) & set(differing(before["agent"], changed["agent"]))
+    assert not set(critics) & set(differing(same["agent"], changed["agent"]))
 
 
 def test_repeating_the_lack_of_one_budget_keeps_the_other():
