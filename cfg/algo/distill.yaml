@@ -24,6 +24,7 @@ max_grad_norm: null # gradient clipping: null is none
 average_tau: 0.05 # step of the averaged policy that is evaluated and exported
 
 # Networks
+body: mlp # the hidden layers: or residual, or your own package.module:Class
 actor_hidden: [256, 128] # layer widths
 activation: elu # or relu, silu
 quiet_start: true # initialise the last layers near zero

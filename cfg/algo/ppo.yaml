@@ -32,6 +32,7 @@ max_grad_norm: 1.0 # gradient clipping: null is none
 average_tau: 0.01 # step of the averaged policy that is evaluated and exported
 
 # Networks
+body: mlp # the hidden layers: or residual, or your own package.module:Class
 actor_hidden: [128, 128] # layer widths
 critic_hidden: [128, 128] # layer widths
 activation: elu # or relu, silu

@@ -39,6 +39,7 @@ max_grad_norm: null # gradient clipping: null is none
 average_tau: 0.05 # step of the averaged policy that is evaluated and exported
 
 # Networks
+body: mlp # the hidden layers: or residual, or your own package.module:Class
 actor_hidden: [128, 128] # layer widths
 critic_hidden: [128, 128] # layer widths
 num_critics: 2 # members of the ensemble

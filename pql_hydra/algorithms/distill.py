@@ -13,8 +13,8 @@ from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import Policy
+from pql_hydra.networks.bodies import policy_body
 from pql_hydra.networks.heads import ActionHead
-from pql_hydra.networks.mlp import mlp
 
 
 class DistillSettings(RolloutSettings):
@@ -29,7 +29,7 @@ class DistillAlgorithm(OnPolicyAlgorithm):
     @classmethod
     def build_model(cls, spec: EnvSpec, cfg: Any) -> ActorCritic:
         head = ActionHead(cfg.actor_hidden[-1], spec.action_dim, cfg.quiet_start)
-        body = mlp(spec.obs_dim, cfg.actor_hidden, cfg.activation)
+        body = policy_body(cfg.body, spec.obs_dim, cfg.actor_hidden, cfg.activation)
         return ActorCritic(spec, Policy(spec.obs_dim, body, head), critic=Model())
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:

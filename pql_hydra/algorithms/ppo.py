@@ -15,8 +15,8 @@ from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import Critics, Policy
+from pql_hydra.networks.bodies import critic_bodies, policy_body
 from pql_hydra.networks.heads import ClippedGaussianHead, ValueHead
-from pql_hydra.networks.mlp import StackedMLP, mlp
 
 RATE_RANGE = (1e-5, 1e-2)
 LEAST_LOG_STD = -5.0
@@ -75,9 +75,12 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         head = ClippedGaussianHead(
             cfg.actor_hidden[-1], spec.action_dim, cfg.quiet_start, cfg.initial_std
         )
-        policy = Policy(spec.obs_dim, mlp(spec.obs_dim, cfg.actor_hidden, cfg.activation), head)
+        body = policy_body(cfg.body, spec.obs_dim, cfg.actor_hidden, cfg.activation)
+        policy = Policy(spec.obs_dim, body, head)
         critic = Critics(
-            StackedMLP(1, spec.critic_dim, cfg.critic_hidden, cfg.activation, cfg.layer_norm),
+            critic_bodies(
+                cfg.body, 1, spec.critic_dim, cfg.critic_hidden, cfg.activation, cfg.layer_norm
+            ),
             ValueHead(1, cfg.critic_hidden[-1], 1, cfg.quiet_start),
         )
         return ActorCritic(spec, policy, critic)

@@ -18,7 +18,7 @@ from pql_hydra.storage.checkpoint_config import config_in
 SOURCES = ("init_from", "algo.teacher")
 #: The `algo.*` keys that weights only make sense with.
 NETWORK_KEYS = (
-    *("actor_hidden", "critic_hidden", "activation", "layer_norm", "normalize_obs"),
+    *("body", "actor_hidden", "critic_hidden", "activation", "layer_norm", "normalize_obs"),
     *("num_critics", "num_quantiles", "critic_head", "num_atoms"),
 )
 #: Those that say what the critics' values mean.

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from pql_hydra.core.algorithm import Algorithm
 from pql_hydra.core.env import zero_where
-from pql_hydra.core.model import Model, StatefulPolicy
+from pql_hydra.core.model import Model, StatefulPolicy, hidden_layer_keys
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.errors import InputError
 from pql_hydra.observations.normalizer import Normalizer
@@ -21,6 +21,8 @@ from pql_hydra.optimizers.adam import Adam
 from pql_hydra.storage.checkpoint import PathLike, read_checkpoint, write_checkpoint
 
 log = logging.getLogger(__name__)
+#: The `algo.*` keys that change what weights mean, and need not change their shapes.
+UNSEEN_KEYS = ("body", "activation", "layer_norm", "normalize_obs")
 
 
 class Agent(Model):
@@ -75,7 +77,7 @@ class Agent(Model):
         """A plain policy's deterministic actions in the task's units, as tensors."""
         if self.state_size:
             raise InputError("This policy has a state. Call act(obs, state, reset) or predict.")
-        action, _ = self.act(obs, obs[..., :0], None)
+        action, _ = self.act(obs, self.initial_state(0), None)
         return self.to_task_units(action)
 
     def predict(self, obs: Any, reset: Any = None) -> np.ndarray:
@@ -149,9 +151,7 @@ class Agent(Model):
         """Save the whole agent, or only `model`."""
         if model is None:
             return write_checkpoint(path, self.checkpoint())
-        return write_checkpoint(
-            path, {"model": model.state_dict(), "activation": _activation(model)}
-        )
+        return write_checkpoint(path, {"model": model.state_dict(), **hidden_layer_keys(model)})
 
     def restore(self, path: PathLike, model: Model | None = None, map_location: Any = None) -> None:
         """Load a checkpoint into the whole agent, or only into `model`."""
@@ -163,11 +163,7 @@ class Agent(Model):
         """Changes nothing unless everything fits."""
         if "agent" not in content:
             target, weights = model or self.algorithm.model, content.get("model", {})
-            activation = content.get("activation", "relu")  # format 1 had no other
-            if activation != _activation(target):
-                raise InputError(
-                    f"{source} is for other networks: it has algo.activation={activation}."
-                )
+            _require_same_keys(content, hidden_layer_keys(target), source)
         else:
             saved = EnvSpec.from_dict(content["spec"])
             if saved.describe() != self.spec.describe():
@@ -180,9 +176,8 @@ class Agent(Model):
                     f"{source} is for other observations: their terms differ in `normalize`. "
                     "Build the agent with the spec of its task."
                 )
-            for key in ("activation", "layer_norm", "normalize_obs"):  # which change no shape
-                if (was := content["algo"].get(key)) != getattr(self.algorithm.settings, key, None):
-                    raise InputError(f"{source} is for other networks: it has algo.{key}={was}.")
+            ours = {key: getattr(self.algorithm.settings, key, None) for key in UNSEEN_KEYS}
+            _require_same_keys(content["algo"], ours, source)
             target, weights = model or self, content["agent"]
             if content.get("without_optimizers"):
                 weights = {**self.optimizer_state(), **weights}
@@ -217,7 +212,7 @@ def _rounded(bounds: tuple[float, ...], towards: float) -> Tensor:
     return torch.where(outside, near.nextafter(torch.tensor(towards)), near)
 
 
-def _activation(model: Model) -> str:
-    """That of the shipped networks in `model`, which their weights do not show."""
-    names = (vars(module).get("activation_name") for module in model.modules())
-    return next(filter(None, names), "relu")
+def _require_same_keys(saved: Mapping[str, Any], ours: Mapping[str, Any], source: str) -> None:
+    for key, value in ours.items():
+        if saved.get(key) != value:
+            raise InputError(f"{source} is for other networks: it has algo.{key}={saved.get(key)}.")

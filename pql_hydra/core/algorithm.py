@@ -40,6 +40,7 @@ class SharedSettings(Settings):
     weight_decay: Annotated[float, real(0, 10)] = 0.0
     max_grad_norm: Annotated[Optional[float], real(0, above=True, also=(None,))] = None
     average_tau: Annotated[float, real(0, 1, above=True)] = 1.0
+    body: Annotated[str, one_of("mlp", "residual", or_class=True)] = "mlp"
     actor_hidden: Widths = [256, 256]
     activation: Annotated[str, one_of("relu", "elu", "silu")] = "relu"
     quiet_start: bool = False

@@ -54,6 +54,17 @@ class StatefulPolicy(Model):
         raise NotImplementedError
 
 
+def hidden_layer_keys(model: nn.Module) -> dict[str, str]:
+    """The `algo.body` and `algo.activation` of the networks in `model`, which their weights do not
+    show. Our layers record them as `body_name` and `activation_name`."""
+
+    def recorded(attribute: str, default: str) -> str:
+        values = (getattr(module, attribute, None) for module in model.modules())
+        return next((value for value in values if isinstance(value, str)), default)
+
+    return {"body": recorded("body_name", "mlp"), "activation": recorded("activation_name", "relu")}
+
+
 def require_same_shapes(given: Mapping[str, Tensor], wanted: Mapping[str, Tensor]) -> None:
     """Raise ValueError naming the first tensor that is missing, extra or of another shape."""
     for name in [*wanted, *given]:

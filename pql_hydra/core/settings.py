@@ -80,12 +80,15 @@ def real(
     return _number(float, limits, rule, also)
 
 
-def one_of(*options: str) -> BeforeValidator:
-    """One of `options`, in any letter case."""
+def one_of(*options: str, or_class: bool = False) -> BeforeValidator:
+    """One of `options`, in any letter case. With `or_class`, `package.module:Class` is too."""
+    allowed = ", ".join(options) + (" or package.module:Class" if or_class else "")
 
     def check(value: Any) -> str:
+        if or_class and isinstance(value, str) and ":" in value:
+            return value
         if str(value).lower() not in options:
-            raise ValueError(f"must be one of {', '.join(options)}")
+            raise ValueError(f"must be one of {allowed}")
         return str(value).lower()
 
     return BeforeValidator(check)

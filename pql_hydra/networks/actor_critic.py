@@ -96,7 +96,7 @@ class MLPModel(ActorCritic):
     @classmethod
     def from_settings(cls, spec: EnvSpec, cfg: Any, num_quantiles: int = 1) -> Self:
         """The model that the `algo.*` keys in `cfg` describe."""
-        keys = {"activation": cfg.activation, "quiet_start": cfg.quiet_start}
+        keys = {"body": cfg.body, "activation": cfg.activation, "quiet_start": cfg.quiet_start}
         if is_categorical(cfg):
             keys["value_head"] = functools.partial(CategoricalHead, limit=cfg.largest_value)
             num_quantiles = cfg.num_atoms

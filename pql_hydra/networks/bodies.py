@@ -6,6 +6,8 @@ from typing import NamedTuple, Sequence
 
 from torch import nn
 
+from pql_hydra.core.model import hidden_layer_keys
+from pql_hydra.errors import InputError
 from pql_hydra.networks import mlp, residual
 from pql_hydra.networks.body_checks import check_body
 from pql_hydra.networks.own_body import Ensemble, OwnBody
@@ -31,6 +33,15 @@ def critic_bodies(
         return residual.ResidualBody(inputs, hidden, activation, members)
     check_body(name, inputs, hidden, activation)
     return Ensemble(OwnBody(name, inputs, hidden, activation) for _ in range(members))
+
+
+def require_body(model: nn.Module, name: str) -> None:
+    """Refuse a key that an algorithm of the user's own would ignore."""
+    if name != "mlp" and hidden_layer_keys(model)["body"] != name:
+        raise InputError(
+            f"algo.body={name}: this algorithm's build_model does not use it. Give the model "
+            "body=settings.body, or leave the key out."
+        )
 
 
 class BodySize(NamedTuple):

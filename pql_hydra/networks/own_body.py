@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Sequence
+from typing import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +25,14 @@ class OwnBody(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         features = self.module(x.reshape(-1, x.shape[-1]).contiguous())
         return features.reshape(*x.shape[:-1], features.shape[-1])
+
+
+def modules_outside_own_bodies(module: nn.Module) -> Iterator[nn.Module]:
+    """All below `module` but the insides of users' bodies, which have passed `check_body`."""
+    if not isinstance(module, OwnBody):
+        for child in module.children():
+            yield child
+            yield from modules_outside_own_bodies(child)
 
 
 class Ensemble(nn.ModuleList):

@@ -105,6 +105,12 @@ def _engine_of(algo: Mapping[str, Any]) -> str:
 
 
 def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
+    if "agent" not in content:  # one model's weights
+        content.setdefault("activation", "relu")  # format 1 had no other
+        content.setdefault("body", "mlp")
+    for agent in (content, content.get("teacher", {})):
+        if "algo" in agent:
+            agent["algo"].setdefault("body", "mlp")
     engine = content.get("engine", {})
     if engine and _engine_of(content["algo"]) == "off_policy":
         engine["scales_fixed_alpha"] = False
@@ -147,6 +153,7 @@ def _config_2_to_3(config: dict[str, Any]) -> None:
     config["task"].setdefault("revision", 1)
     config["sim"].setdefault("target", None)
     config["eval"].setdefault("max_episode_steps", 100_000 if may_be_endless else "auto")
+    algo.setdefault("body", "mlp")
     algo.setdefault("engine", _engine_of(algo))
     if algo["engine"] == "off_policy":
         algo.setdefault("horizon_growth_updates", None)

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Sequence
-
 from pql_hydra.buffers.ring import replay_bytes, row_width
 from pql_hydra.config.hardware import free_memory
 from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.errors import InputError
+from pql_hydra.networks.bodies import body_size
 
 SHARE = 0.8  # of free memory
 
@@ -36,36 +35,35 @@ def rollout_floats(config: Config, spec: EnvSpec) -> dict[str, int]:
     """As `floats_needed`, for an on-policy algorithm. A whole rollout goes through each network."""
     algo, needs, widest = config.algo, {}, 0
     for key in {"actor_hidden", "critic_hidden"} & algo.keys():
-        widths = [spec.critic_dim, *algo[key]]
-        needs[f"algo.{key}={algo[key]}"] = 8 * sum(a * b for a, b in zip(widths, widths[1:]))
-        widest = max(widest, *widths)
+        size = body_size(algo["body"], spec.critic_dim, algo[key])
+        needs[f"algo.{key}={algo[key]}"] = 8 * size.weights
+        widest = max(widest, spec.critic_dim, *size.widths)
     steps = f"num_envs={config.num_envs}, algo.horizon={algo['horizon']}"
     return {**needs, steps: config.num_envs * algo["horizon"] * (3 * row_width(spec) + 4 * widest)}
 
 
 def floats_needed(config: Config, spec: EnvSpec, compiled: bool) -> dict[str, int]:
-    """Besides replay, for networks like the shipped ones, under the keys that set each size."""
+    """Besides replay, for the networks of `algo.body`, under the keys that set each size."""
     algo = config.algo
 
     def keys(*names: str) -> str:
         return ", ".join(f"algo.{name}={algo[name]}" for name in names if name in algo)
 
-    def weights(*widths: int) -> int:
-        return sum(a * b for a, b in zip(widths, widths[1:]))
-
-    actor: Sequence[int] = algo["actor_hidden"]
-    critic: Sequence[int] = algo["critic_hidden"]
+    actor = body_size(algo["body"], spec.obs_dim, algo["actor_hidden"])
+    critic = body_size(algo["body"], spec.critic_dim + spec.action_dim, algo["critic_hidden"])
     critics, outputs = algo["num_critics"], algo.get("num_quantiles", 1)
     # Each role, and the agent, holds weights, a target and two moments. One holds gradients.
     copies = 1 + 4 * (2 if config.topology.name == "multi_gpu" else 4)
-    one_critic = weights(spec.critic_dim + spec.action_dim, *critic, outputs)
+    one_critic = critic.weights + algo["critic_hidden"][-1] * outputs
+    policy = actor.weights + algo["actor_hidden"][-1] * spec.action_dim
     # For each sample: both learners' rows and activations. Eager code pairs every two quantiles.
-    sample = 4 * row_width(spec) + (3 if compiled else 8) * (critics * sum(critic) + sum(actor))
+    activations = critics * sum(critic.widths) + sum(actor.widths)
+    sample = 4 * row_width(spec) + (3 if compiled else 8) * activations
     pairs = 0 if compiled else 5 * (critics * outputs) ** 2
     steps = algo["n_step"] + config.topology.actor_steps_per_tick + 2
     shape = ("num_critics", "num_quantiles") if pairs > sample else ("critic_hidden",)
     return {
-        keys("actor_hidden"): copies * weights(spec.obs_dim, *actor, spec.action_dim),
+        keys("actor_hidden"): copies * policy,
         keys("critic_hidden", "num_critics"): copies * critics * one_critic,
         keys("batch_size", *shape): algo["batch_size"] * (sample + pairs),
         f"num_envs={config.num_envs}, {keys('n_step')}": config.num_envs * steps * row_width(spec),

@@ -22,6 +22,8 @@ from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import ModelFiles, StoredModel
 from pql_hydra.errors import InputError
+from pql_hydra.networks.bodies import require_body
+from pql_hydra.networks.own_body import modules_outside_own_bodies
 from pql_hydra.runs.fit import require_fit, robot_of
 from pql_hydra.runs.loading import read_agent
 from pql_hydra.runtime.allocator import keep_freed_memory
@@ -94,6 +96,8 @@ class Trainer:
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
             self.agent = Agent(spec_of(config.algo).build(spec, **config.algo)).to(device)
+        if checkpoint is None:
+            require_body(self.agent, config.algo["body"])
         if checkpoint is not None:
             self.agent.load_checkpoint(checkpoint, source)
         elif start is not None:
@@ -209,7 +213,7 @@ def _is_shipped(code: Any) -> bool:
 
 
 def _has_shipped_networks(algorithm: Algorithm) -> bool:
-    parts = (part for part in algorithm.modules() if part is not algorithm)
+    parts = modules_outside_own_bodies(algorithm)
     return all(_is_shipped(type(part)) or type(part) is torch.nn.Sequential for part in parts)
 
 
