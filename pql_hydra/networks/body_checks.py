@@ -24,11 +24,17 @@ class UnfitBodyError(Exception):
 
 
 def check_body(target: str, inputs: int, hidden: Sequence[int], activation: str) -> nn.Module:
-    """A body that passed, or InputError. torch's random state stays as it was."""
+    """The body that was tried, or InputError. torch's random state stays as it was."""
 
     def build(seed: int) -> nn.Module:
         torch.default_generator.manual_seed(seed)
-        return OwnBody(target, inputs, hidden, activation).module
+        body = OwnBody(target, inputs, hidden, activation).module
+        for name, param in body.named_parameters():
+            if isinstance(param, nn.UninitializedParameter):
+                raise UnfitBodyError(f"{name} is in a lazy module. Give that its number of inputs.")
+            if not param.any():  # or a gate that starts shut would hide what is behind it
+                param.data.uniform_(0.1, 0.5)
+        return body
 
     try:
         with torch.random.fork_rng(devices=[]), torch.inference_mode(False), torch.enable_grad():

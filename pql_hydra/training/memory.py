@@ -34,8 +34,9 @@ def require_room(config: Config, spec: EnvSpec, compiled: bool) -> None:
 def rollout_floats(config: Config, spec: EnvSpec) -> dict[str, int]:
     """As `floats_needed`, for an on-policy algorithm. A whole rollout goes through each network."""
     algo, needs, widest = config.algo, {}, 0
-    for key in {"actor_hidden", "critic_hidden"} & algo.keys():
-        size = body_size(algo["body"], spec.critic_dim, algo[key])
+    inputs = {"actor_hidden": spec.obs_dim, "critic_hidden": spec.critic_dim}
+    for key in inputs.keys() & algo.keys():
+        size = body_size(algo["body"], inputs[key], algo[key])
         needs[f"algo.{key}={algo[key]}"] = 8 * size.weights
         widest = max(widest, spec.critic_dim, *size.widths)
     steps = f"num_envs={config.num_envs}, algo.horizon={algo['horizon']}"

@@ -7,6 +7,7 @@ import itertools
 import numpy as np
 import pytest
 import torch
+from support.fake_cuda import FakeCuda
 from support.robots import worlds
 from support.runs import needs, trainer_of
 from support.toys import Counter, toy
@@ -15,6 +16,7 @@ from pql_hydra import TD3, InputError, evaluate_checkpoint, export
 from pql_hydra.core.policy_state import PolicyState
 from pql_hydra.storage.checkpoint import read_checkpoint, write_checkpoint
 from pql_hydra.tasks.pendulum import Pendulum
+from pql_hydra.training.evaluation import evaluate
 from pql_hydra.training.teacher import Taught
 
 COUNTING = "algo=td3", "algo.target=support.stateful:Counting"
@@ -60,6 +62,14 @@ def assert_counts_each_episode(steps):
 def test_evaluation(trainer, steps):
     evaluate_checkpoint("agent.pt", episodes=6)
     assert_counts_each_episode(steps)
+
+
+def test_an_evaluation_captured_on_fake_cuda_gives_the_eager_result():
+    agent, env, cuda = saved("agent.pt").agent, worlds("Pendulum", 2), FakeCuda()
+    env.capturable_with = [env.task.generator]
+    with cuda:
+        captured = evaluate(agent, env, 0, cuda=cuda, max_steps=8)
+    assert cuda.graphs and captured == evaluate(agent, env, 0, max_steps=8)
 
 
 def test_play(trainer, steps, tmp_path):

@@ -1,10 +1,12 @@
 """`algo.body`, through every algorithm and every way that a run is stored."""
 
+import copy
 import sys
 
 import numpy as np
 import pytest
 import torch
+from support.fake_cuda import FakeCuda
 from support.runs import (
     ALGOS,
     ROOT,
@@ -22,6 +24,7 @@ from pql_hydra import PPO, TQC, Agent, Batch, EnvSpec, InputError, export, get_a
 from pql_hydra.networks.bodies import body_size, critic_bodies, policy_body
 from pql_hydra.optimizers.adam import Adam
 from pql_hydra.runtime import compiler
+from pql_hydra.runtime.capture import capture
 
 SPEC = EnvSpec(4, (-1.0, -1.0), (1.0, 1.0), privileged_dim=2)
 ODD, EXAMPLE = "support.bodies:Odd", "my_network:DenseBody"
@@ -149,6 +152,26 @@ def test_a_tick_traces_whole_in_mixed_precision(keys, monkeypatch, caplog):
     assert all(x.isfinite().all() for x in trained_weights(trainer, 6).values())
     assert "Compiling failed" not in caplog.text
     assert any("bfloat16" in graph.print_readable(False) for graph in graphs)
+
+
+@pytest.mark.parametrize("body", ["residual", EXAMPLE])
+def test_updates_captured_on_fake_cuda_give_the_eager_weights(body):
+    eager = build(body=body, optimizer="soap", max_grad_norm=0.5)
+    captured, cuda, ones = copy.deepcopy(eager), FakeCuda(), torch.ones(16)
+    batch = Batch(torch.randn(16, 6), torch.rand(16, 2), ones, ones, torch.randn(16, 6))
+    noise = torch.randn(16, 2)
+
+    def update(algorithm):
+        algorithm.value_step(algorithm.value_loss(batch, noise)[0])
+        algorithm.policy_step(algorithm.policy_loss(batch, noise)[0])
+
+    with cuda:
+        replay = capture(lambda: update(captured), [], cuda.Stream(), "cuda:0", cuda)
+        replay()
+        replay()
+    update(eager)
+    update(eager)
+    assert len(cuda.graphs) == 1 and not differing(eager.state_dict(), captured.state_dict())
 
 
 def test_a_run_resumes_exactly_teaches_and_is_inherited():

@@ -14,6 +14,8 @@ MISTAKES = {
     "Dropout": "random numbers",
     "BatchNorm": "changes norm.running_mean",
     "BatchMean": "alone than in a batch",
+    "Gated": "alone than in a batch",
+    "Lazy": "layer.weight is in a lazy module",
     "Squeezed": "alone than in a batch",
     "Counts": "changes calls",
     "Moody": r"after \.eval",

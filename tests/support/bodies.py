@@ -84,6 +84,19 @@ class BatchMean(Sound):
         return features - features.mean(0)
 
 
+class Gated(Sound):
+    def extend(self, width):
+        self.gate = nn.Parameter(torch.zeros(()))
+
+    def finish(self, features):
+        return features - self.gate * features.mean(0)
+
+
+class Lazy(Sound):
+    def extend(self, width):
+        self.layer = nn.LazyLinear(width)
+
+
 class Squeezed(Sound):
     def finish(self, features):
         return features.squeeze()
