@@ -21,11 +21,10 @@ gc.set_threshold(50_000)  # composing and tracing make so many objects that 700 
 logging.getLogger("torch.__trace").propagate = True
 
 
-def pytest_collection_finish():
-    gc.freeze()  # or every full collection walks all of torch
-
-
 def pytest_runtest_setup(item):
+    # Or every full collection, as before each capture, walks all that has been imported.
+    gc.collect()
+    gc.freeze()
     if item.get_closest_marker("gpu") and not torch.cuda.is_available():
         pytest.skip("needs a CUDA device")
 

@@ -23,6 +23,32 @@ from pql_hydra.runs.loading import read_agent, saved_backend
 pytestmark = needs("mjviser")
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 FLAGS = ["--enable-unsafe-swiftshader", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+# With no GPU, drawing every frame takes all the cores. So the page runs 10 frames a second, and
+# WebGL draws only those that `drawFrame` asks for. What it drew last stays on the canvas.
+DRAW_ON_REQUEST = """
+let drawing = false;
+const gl = WebGL2RenderingContext.prototype;
+for (const name of Object.keys(gl).filter((x) => /^(draw(Arrays|Elements)|clear$|blit)/.test(x))) {
+  const call = gl[name];
+  gl[name] = function (...values) { if (drawing) call.apply(this, values); };
+}
+const waiting = new Map(), request = requestAnimationFrame;
+let count = 0, onDrawn = null;
+window.requestAnimationFrame = (callback) => { waiting.set(++count, callback); return count; };
+window.cancelAnimationFrame = (number) => waiting.delete(number);
+window.drawFrame = () => new Promise((resolve) => { onDrawn = resolve; });
+function frame(time) {
+  const callbacks = [...waiting.values()];
+  waiting.clear();
+  setTimeout(() => request(frame), 100);
+  drawing = onDrawn !== null;
+  callbacks.forEach((callback) => callback(time));
+  onDrawn?.();
+  drawing = false;
+  onDrawn = null;
+}
+request(frame);
+"""
 
 
 @contextlib.contextmanager
@@ -57,6 +83,7 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
         return np.array(reading("position, m").split(), float)
 
     def picture(name):
+        page.evaluate("drawFrame()")
         image = page.screenshot(
             path=f"{name}.png", clip={"x": 260, "y": 200, "width": 250, "height": 250}
         )
@@ -79,6 +106,7 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
         browser = driver.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
         page = browser.new_page(viewport={"width": 840, "height": 500})
         page.set_default_timeout(30_000)
+        page.add_init_script(DRAW_ON_REQUEST)
         requested, refused = [], []
         page.on("request", lambda request: requested.append(request.url))
         page.on("console", lambda x: "Content Security" in x.text and refused.append(x.text))
@@ -109,7 +137,6 @@ def test_the_robot_is_drawn_and_walks_where_it_is_told_until_it_is_paused():
         for text in ("Pause", "Push", "Last episode", "actual velocity", "collision", "fell"):
             box = page.get_by_text(text).last.bounding_box()
             assert 0 <= box["y"] <= 800 - box["height"], text
-        page.screenshot(path="page.png")
         page.get_by_role("button", name="Reset", exact=True).click()
         eventually(lambda: reading("step") == "0" and not position().any())
         assert requested and all(url.startswith((address, "data:", "blob:")) for url in requested)
