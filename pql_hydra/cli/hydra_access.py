@@ -8,15 +8,15 @@ from __future__ import annotations
 import contextlib
 import copy
 import functools
+import os
 import pickle
 from pathlib import Path
 from typing import Any, Callable, Hashable, Iterator, List, Sequence, TypeVar
 
 import yaml
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
+from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.config_repository import CachingConfigRepository, ConfigRepository
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
-from hydra._internal.defaults_list import create_defaults_list
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import ConfigSearchPath
@@ -28,7 +28,7 @@ from hydra.errors import HydraException
 from hydra.plugins.completion_plugin import DefaultCompletionPlugin
 from hydra.plugins.config_source import ConfigLoadError, ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf
+from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.core.settings import flatten
@@ -36,10 +36,13 @@ from pql_hydra.errors import InputError
 
 __all__ = ["BasicSweeper", "ConfigFile", "Hydra", "create_config_search_path", "get_args_parser"]
 
-#: Merges the files that a defaults list has chosen, before any override sets a key.
-Merge = Callable[["ConfigFiles", List[ConfigFile]], DictConfig]
+#: Given the files that a defaults list has chosen and their repository, returns those to merge.
+Arrange = Callable[[List[ConfigFile], Any], List[ConfigFile]]
 T = TypeVar("T")
+CACHE_SIZE = 256
 _functions = functools.lru_cache(maxsize=None)(create_functions)
+_loaded: dict[Hashable, bytes] = {}  # each version of a file
+_composed: dict[Hashable, bytes] = {}  # a result, with the versions of the files that it read
 
 
 def override_parser(loader: ConfigLoader | None = None) -> OverridesParser:
@@ -53,28 +56,13 @@ def parsed(override: str) -> Override:
     return override_parser().parse_overrides([override])[0]
 
 
-class _Copies:
-    """The latest results of slow work. Hydra changes what it is given, so each use gets a copy,
-    and unpickling is the quickest way to make one."""
-
-    def __init__(self, size: int) -> None:
-        self._size = size
-        self._kept: dict[Hashable, bytes] = {}
-
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        if (kept := self._kept.pop(key, None)) is None:
-            made = make()
-            try:
-                kept = pickle.dumps(made)
-            except pickle.PicklingError:  # in a cluster's job, Hydra has imported its plugins twice
-                return made
-        self._kept[key] = kept
-        for oldest in list(self._kept)[: -self._size]:
-            self._kept.pop(oldest, None)
-        return pickle.loads(kept)
-
-
-_loaded, _values, _merged = _Copies(256), _Copies(256), _Copies(64)
+def _keep(cache: dict[Any, Any], key: Hashable, value: Any) -> None:
+    """Hydra changes what it is given, so each use gets a copy, which unpickling makes quickest."""
+    # In a cluster's job, Hydra has imported its plugins twice, and their configs do not pickle.
+    with contextlib.suppress(pickle.PicklingError):
+        cache[key] = pickle.dumps(value)
+    for oldest in list(cache)[:-CACHE_SIZE]:
+        cache.pop(oldest, None)
 
 
 class _NoSchemas:
@@ -88,11 +76,15 @@ class _NoSchemas:
 class _Repository(ConfigRepository):
     """Parses a file once for each content that it has had."""
 
+    def __init__(self, search_path: ConfigSearchPath) -> None:
+        super().__init__(search_path)
+        self.versions_read: dict[str, Hashable | None] = {}
+
     def version(self, config_path: str) -> Hashable | None:
         """What changes when the config does. None if that cannot be told."""
         source = self._find_object_source(config_path, ObjectType.CONFIG)
         if source is None:
-            return None
+            return "missing"
         if source.scheme() == "file":
             content = Path(source.path, source._normalize_file_name(config_path)).read_bytes()
             return source.provider, source.path, config_path, content
@@ -100,9 +92,13 @@ class _Repository(ConfigRepository):
         return config_path if is_hydras else None
 
     def load_config(self, config_path: str) -> ConfigResult | None:
-        load = functools.partial(super().load_config, config_path)
-        version = self.version(config_path)
-        return load() if version is None else _loaded.get(version, load)
+        version = self.versions_read[config_path] = self.version(config_path)
+        if kept := _loaded.get(version):
+            return pickle.loads(kept)
+        result = super().load_config(config_path)
+        if version is not None:
+            _keep(_loaded, version, result)
+        return result
 
     def get_schema_source(self) -> Any:
         return _NoSchemas()
@@ -112,62 +108,48 @@ class _Repository(ConfigRepository):
         return copy.copy(self)
 
 
-class ConfigFiles:
-    """The files on a search path."""
-
-    def __init__(self, loader: ConfigLoader, repository: Any) -> None:
-        self._loader, self._repository = loader, repository
-
-    def chosen_by(self, overrides: Sequence[str]) -> list[ConfigFile]:
-        """In the order in which they are merged."""
-        choices = [parsed(override) for override in overrides]
-        return create_defaults_list(self._fresh(), "config", choices, True, False).defaults
-
-    def merge(self, files: list[ConfigFile]) -> DictConfig:
-        def merge() -> DictConfig:
-            hydras = ConfigLoaderImpl._compose_config_from_defaults_list
-            cfg = hydras(self._loader, files, self._fresh())
-            OmegaConf.clear_cache(cfg)  # or every later run would get this one's ${now:...}
-            return cfg
-
-        versions = tuple(self._repository.delegate.version(file.config_path) for file in files)
-        if None in versions:
-            return merge()
-        return _merged.get((versions, tuple(file.package for file in files)), merge)
-
-    def values(self, path: Any, package: str | None = None) -> dict[str, Any]:
-        """One file's dotted keys, under `package` or else under its group."""
-
-        def read() -> Any:
-            return OmegaConf.to_container(self._repository.load_config(path).config)
-
-        version = self._repository.delegate.version(path)
-        nested = read() if version is None else _values.get(version, read)
-        prefix = path.rpartition("/")[0] if package is None else package
-        if not isinstance(nested, dict):
-            return {prefix: nested}
-        return dict(flatten(nested, f"{prefix}." if prefix else ""))
-
-    def _fresh(self) -> CachingConfigRepository:
-        """A merge takes over the nodes of the files that it has loaded."""
-        return CachingConfigRepository(self._repository.delegate)
+def values_in(repository: Any, config_path: str, package: str | None) -> dict[str, Any]:
+    """One file's dotted keys, where it is merged under `package`."""
+    values: Any = OmegaConf.to_container(repository.load_config(config_path).config)
+    return dict(flatten({package: values} if package else values))
 
 
 class ConfigLoader(ConfigLoaderImpl):
-    """Hydra's loader, less its repeated work, and with a say in how files are merged."""
+    """Hydra's loader, less its repeated work, and with a say in which files are merged."""
 
-    _merge: Merge | None = None
+    _arrange: Arrange | None = None
+    repository: _Repository
 
     def __init__(self, search_path: ConfigSearchPath) -> None:
         super().__init__(search_path)
         self.repository = _Repository(search_path)
 
     def compose(
-        self, overrides: Sequence[str], mode: RunMode, merge: Merge | None = None
+        self, overrides: Sequence[str], mode: RunMode, arrange: Arrange | None = None
     ) -> DictConfig:
         loader = copy.copy(self)
-        loader._merge = merge
+        loader._arrange = arrange
         return ConfigLoaderImpl.load_configuration(loader, "config", list(overrides), mode)
+
+    def cached(self, key: Hashable, compose: Callable[[], T]) -> T:
+        """`compose()`, or a copy of its earlier result if no file that it read has changed."""
+        repository = self.repository
+        key = key, *(source.full_path() for source in repository.get_sources())
+        if kept := _composed.get(key):
+            versions, result = pickle.loads(kept)
+            if all(repository.version(path) == version for path, version in versions.items()):
+                return result
+        repository.versions_read.clear()
+        result = compose()
+        if None not in repository.versions_read.values():
+            _keep(_composed, key, (repository.versions_read, result))
+        return result
+
+    def set_keys(self, cfg: DictConfig, settings: Sequence[str]) -> None:
+        """Applies overrides that choose no file to a composed config."""
+        overrides = [parsed(setting) for setting in settings]
+        self.validate_sweep_overrides_legal(overrides, RunMode.RUN, from_shell=True)
+        self._apply_overrides_to_config(overrides, cfg)
 
     def options(self, overrides: Sequence[str] = ()) -> Callable[[str], list[str]]:
         """Lists a group's options, also on any `hydra.searchpath` among `overrides`."""
@@ -187,7 +169,20 @@ class ConfigLoader(ConfigLoaderImpl):
     def _compose_config_from_defaults_list(
         self, defaults: list[ConfigFile], repo: Any
     ) -> DictConfig:
-        return (self._merge or ConfigFiles.merge)(ConfigFiles(self, repo), defaults)
+        files = self._arrange(defaults, repo) if self._arrange else defaults
+        return super()._compose_config_from_defaults_list(files, repo)
+
+
+def record_command(cfg: DictConfig, overrides: Sequence[str]) -> None:
+    """Makes the `hydra` node say what it would, had Hydra just composed `cfg` from `overrides`."""
+    job, read = cfg.hydra.job, [parsed(override) for override in overrides]
+    ours = [override for override in read if not override.is_hydra_override()]
+    cfg.hydra.overrides.task = [x.input_line for x in ours]
+    cfg.hydra.overrides.hydra = [x.input_line for x in read if x.is_hydra_override()]
+    job.override_dirname = get_overrides_dirname(ours, **job.config.override_dirname)
+    cfg.hydra.runtime.cwd = os.getcwd()
+    with open_dict(job.env_set):
+        job.env_set.update({name: os.environ[name] for name in job.env_copy})
 
 
 def completions(loader: ConfigLoader, arguments: Sequence[str], word: str) -> list[str]:

@@ -86,6 +86,6 @@ class Composer:
 
 
 def job_values(cfg: DictConfig) -> dict[str, Any]:
-    job = OmegaConf.masked_copy(cfg, [str(key) for key in cfg if key != "hydra"])
-    OmegaConf.copy_cache(cfg, job)  # so that ${now:...} is that of the folder's name
-    return plain(job)
+    """Every key but Hydra's own, with references resolved."""
+    values = {str(key): cfg[key] for key in cfg if key != "hydra"}
+    return {key: plain(x) if OmegaConf.is_config(x) else x for key, x in values.items()}

@@ -4,6 +4,7 @@ through it too, so every interpolation sees the value that runs."""
 from __future__ import annotations
 
 import contextlib
+import functools
 import itertools
 from typing import Any, Collection, Iterator, Sequence
 
@@ -19,13 +20,14 @@ from pql_hydra.cli.hydra_access import (
     hydra_errors,
     override_parser,
     plain,
+    record_command,
 )
-from pql_hydra.config.layers import DEFAULT_FILES, Choose, Layers
+from pql_hydra.config.layers import ALGO_FILES, DEFAULT_FILES, Layers, merge_layers
 from pql_hydra.config.overrides import GROUPS, OPEN_PREFIXES, is_choice, key_of, keys_set_by
-from pql_hydra.config.own_algorithm import ALGO_FILES, OwnAlgorithm
+from pql_hydra.config.own_algorithm import OwnAlgorithm
 from pql_hydra.config.presets import fill_in
-from pql_hydra.config.references import check_references
 from pql_hydra.config.resolve import hardware_preset, prepare_simulator
+from pql_hydra.config.yaml_file import check_references
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 from pql_hydra.errors.hints import key_hint, other_name_hint
@@ -36,11 +38,11 @@ class Loader(ConfigLoader):
     def load_configuration(
         self, config_name: str | None, overrides: list[str], run_mode: RunMode, *_: Any, **__: Any
     ) -> DictConfig:
-        sweep = self.sweep_config(overrides) if run_mode == RunMode.MULTIRUN else None
-        if sweep is not None:  # what the jobs share is read from the first of them
-            overrides = self.jobs(overrides, sweep)[0]
-        cfg, layers = self._as_written(overrides)
-        as_typed = cfg.hydra if sweep is None else sweep.hydra
+        is_sweep, command = run_mode == RunMode.MULTIRUN, overrides
+        if is_sweep:  # what the jobs share is read from the first of them
+            overrides = self.jobs(overrides, self.sweep_config(overrides))[0]
+        layers, unknown = self._as_written(overrides)
+        cfg = layers.cfg
 
         # The preset and a user's algorithm follow from the keys, and decide which files are read.
         preset = choice = cfg.hydra.runtime.choices["preset"]
@@ -50,14 +52,13 @@ class Loader(ConfigLoader):
             preset = hardware_preset(cfg) if choice == "auto" else choice
         if cfg.algo.get("target") or not ALGO_FILES.keys() & layers.files.keys():
             prepare_simulator(cfg)  # as the class imports torch
-            own = OwnAlgorithm(cfg.algo, layers.files, preset)
+            own = OwnAlgorithm(cfg.algo, layers.files)
         if is_auto or own:
-            cfg, layers = self._as_written([*overrides, f"preset={preset}"], own and own.choose)
+            base = own.base if own else None
+            layers, unknown = self._as_written([*overrides, f"preset={preset}"], base)
+            cfg = layers.cfg
         cfg.preset, cfg.hydra.runtime.choices["preset"] = preset, choice
-        if cfg.hydra is not as_typed:
-            cfg.hydra.overrides = as_typed.overrides
-            unresolved: Any = OmegaConf.to_container(as_typed.job)
-            cfg.hydra.job.override_dirname = unresolved["override_dirname"]
+        record_command(cfg, command)
 
         typed = keys_set_by(overrides)
         given = typed | layers.keys_outside(DEFAULT_FILES)
@@ -67,8 +68,8 @@ class Loader(ConfigLoader):
                 given.update(own.fit_to_settings(cfg.algo, users))
             if cfg.algo.get("engine") == "on_policy":
                 _drop_replay_keys(cfg, given)
-            if sweep is None and cfg.get("resume") is None:  # or a job or the saved run will judge
-                _refuse_unknown(cfg, layers.unknown, overrides)
+            if not is_sweep and cfg.get("resume") is None:  # or a job or the saved run will judge
+                _refuse_unknown(cfg, unknown, overrides)
             fill_in(cfg, layers.defaults, given)
             with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
                 if cfg.algo.engine == "off_policy":
@@ -77,28 +78,33 @@ class Loader(ConfigLoader):
         return cfg
 
     def _as_written(
-        self, overrides: Sequence[str], choose: Choose | None = None
-    ) -> tuple[DictConfig, Layers]:
-        """One run's files and overrides, before any preset is filled in."""
+        self, overrides: Sequence[str], base: str | None = None
+    ) -> tuple[Layers, list[str]]:
+        """One run's files and overrides, before presets, and the keys that no file has."""
         choices = self._choices(overrides)
-        settings = [x for x in overrides if x not in choices and not x.startswith(("+", "~"))]
-        layers = Layers([key_of(x) for x in settings if not x.startswith("hydra.")], choose)
-        cfg = self.compose(overrides, RunMode.RUN, layers.merge)
+        merge = functools.partial(merge_layers, self, choices, base)
+        # Files on a `hydra.searchpath` are not watched for changes.
+        is_watched = "hydra.searchpath" not in map(key_of, choices)
+        layers = self.cached((*choices, base), merge) if is_watched else merge()
+        cfg, settings = layers.cfg, [x for x in overrides if x not in choices]
+        keys = [key_of(x) for x in settings if not x.startswith(("+", "~", "hydra."))]
+        unknown = [key for key in keys if not layers.has(key)]
+        for key in unknown:  # Hydra would refuse it, but `_refuse_unknown` knows more
+            OmegaConf.update(cfg, key, None, force_add=True)
+        self.set_keys(cfg, settings)
         check_references(OmegaConf.to_container(cfg))
         for group in ("algo", "task", "sim", "topology"):
             if not OmegaConf.is_dict(cfg.get(group)):
                 raise InputError(f"{group}={cfg.get(group)}: must name one of the group's options.")
         if isinstance(cfg.get("checkpoint"), str):
             raise InputError(f"checkpoint is a group of keys. {other_name_hint('checkpoint', ())}")
-        return cfg, layers
+        return layers, unknown
 
     def sweep_config(self, overrides: Sequence[str]) -> DictConfig:
         """A sweep's own config, which leaves out what only its jobs have."""
         hydras = [x for x in overrides if key_of(x).startswith("hydra")]
         choices = self._choices(overrides)
-        cfg = self.compose([x for x in overrides if x in choices or x in hydras], RunMode.MULTIRUN)
-        cfg.hydra.overrides.task = [x for x in overrides if x not in hydras]
-        return cfg
+        return self.compose([x for x in overrides if x in choices or x in hydras], RunMode.MULTIRUN)
 
     def with_groups_added(self, overrides: Sequence[str]) -> list[str]:
         """Puts a + before each group that no defaults list names, such as `experiment`."""

@@ -28,10 +28,11 @@ def key_of(override: str) -> str:
 def is_choice(override: str, options: Options) -> bool:
     """Whether it picks an option of a group, which may be one of the user's own."""
     key = key_of(override)
+    if override.partition("=")[2].startswith("{"):  # which sets keys
+        return False
     if key in GROUPS or "/" in key or "@" in key:
         return True
-    is_word = re.fullmatch(r"[\w-]+", key) and key != "hydra"
-    return bool(is_word and not override.startswith("{", override.find("=") + 1) and options(key))
+    return bool(re.fullmatch(r"[\w-]+", key) and key != "hydra" and options(key))
 
 
 def keys_set_by(overrides: Iterable[str]) -> set[str]:

@@ -8,12 +8,11 @@ from typing import Any, Collection
 from omegaconf import DictConfig
 from pydantic_core import to_jsonable_python
 
-from pql_hydra.algorithms.registry import SHIPPED_NAMES, get_algorithm_spec, shipped_base, spec_of
-from pql_hydra.cli.hydra_access import ConfigFile, ConfigFiles
+from pql_hydra.algorithms.registry import get_algorithm_spec, shipped_base, spec_of
+from pql_hydra.config.layers import ALGO_FILES
 from pql_hydra.config.yaml_file import escaped
 from pql_hydra.errors import InputError
 
-ALGO_FILES = {f"algo/{name}": name for name in SHIPPED_NAMES}
 #: Whose file gives its values to a class that derives from no shipped algorithm.
 BASE_OF_ENGINE = {"off_policy": "tqc", "on_policy": "ppo"}
 DEFAULT_ALGO = "tqc"  # as in cfg/config.yaml
@@ -23,13 +22,12 @@ class OwnAlgorithm:
     """An `algo` node with a `target`, or from a file of the user's. `paths` are the files that
     were chosen with it. Importing the target imports torch."""
 
-    def __init__(self, algo: DictConfig, paths: Collection[str], preset: str) -> None:
-        self._preset = preset
+    def __init__(self, algo: DictConfig, paths: Collection[str]) -> None:
         self._options = [name for path, name in ALGO_FILES.items() if path in paths]
         self._class: Any = None
-        self._base: str | None = None  # the shipped algorithm whose files are to be added
+        self.base: str | None = None  # the shipped algorithm whose files are to be added
         if not algo.get("target"):
-            self._base = get_algorithm_spec(str(algo.get("name", ""))).name
+            self.base = get_algorithm_spec(str(algo.get("name", ""))).name
             return
         try:
             self._class = spec_of({"target": str(algo.target)}).algorithm_class
@@ -37,7 +35,7 @@ class OwnAlgorithm:
             if not self._options:
                 raise
             return  # a sweep's class may be installed only where jobs run. `resolve` imports it
-        self._base = self._missing_base(algo)
+        self.base = self._missing_base(algo)
 
     def _missing_base(self, algo: DictConfig) -> str | None:
         base, engine = shipped_base(self._class), self._class.Settings.model_fields["engine"]
@@ -55,16 +53,6 @@ class OwnAlgorithm:
                     f"algo={algo.name}. Choose algo={base}."
                 )
         return base
-
-    def choose(self, files: ConfigFiles, chosen: list[ConfigFile]) -> list[ConfigFile]:
-        """`chosen`, with the base's files in place of another shipped algorithm's."""
-        if self._base is None:
-            return chosen
-        usual = files.chosen_by([f"algo={self._base}", f"preset={self._preset}"])
-        added = [file for file in usual if _is_shipped_algorithms(file)]
-        kept = [file for file in chosen if not _is_shipped_algorithms(file)]
-        after_root = [file.config_path for file in kept].index("config") + 1
-        return [*kept[:after_root], *added, *kept[after_root:]]
 
     def fit_to_settings(self, algo: DictConfig, own: Collection[str]) -> list[str]:
         """Shipped files neither give a class keys that it lacks, nor hide the defaults that it
@@ -87,11 +75,6 @@ class OwnAlgorithm:
                 algo[key] = escaped(to_jsonable_python(default))
                 taken.append(f"algo.{key}")
         return taken
-
-
-def _is_shipped_algorithms(file: ConfigFile) -> bool:
-    """Whether it is such an algorithm's file, or one of its presets."""
-    return file.config_path in ALGO_FILES or file.parent in ALGO_FILES
 
 
 def _declared(settings: type) -> set[str]:

@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import io
 import re
+from itertools import chain
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Iterator, Mapping
 
 import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.cli.hydra_access import hydra_errors, plain
-from pql_hydra.config.references import check_references
+from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 
-MAX_BYTES = 256 * 1024
-MAX_DEPTH = 16
-MAX_NODES = 5000
+MAX_BYTES, MAX_DEPTH, MAX_NODES = 256 * 1024, 16, 5000
+MAX_REFERENCES, MAX_CHARACTERS, MAX_CHAIN = 2000, 2**20, 32
+REFERENCE = re.compile(r"(?<!\\)\$\{(?:oc\.select:)? *([\w.-]+)(?![\w.:-])")  # not ${now:...}
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
@@ -30,15 +31,24 @@ def read_yaml(path: Path) -> dict[str, Any]:
     if len(data) > MAX_BYTES:
         raise InputError(f"{path} is larger than the {MAX_BYTES // 1024} KiB allowed for a config.")
     try:
-        _check_structure(data, path)
+        root = yaml.compose(data, yaml.SafeLoader)
+        if not isinstance(root, yaml.MappingNode):
+            example = "lines of the form `key: value`, such as `algo: tqc`"
+            raise InputError(f"{path} must hold {example}.{_hint(data)}")
+        _count_nodes(root, 1)
         values: Any = OmegaConf.to_container(OmegaConf.load(io.BytesIO(data)))
+    except InputError:
+        raise
+    except (RecursionError, OverflowError):
+        raise InputError(
+            f"{path} is too complex: a config may nest {MAX_DEPTH} deep and hold "
+            f"{MAX_NODES:,} keys and values."
+        ) from None
     except yaml.reader.ReaderError as error:
         raise InputError(
             f"{path} is not UTF-8 text ({error.reason} at byte {error.position}). Save it as UTF-8."
         ) from None
     except (yaml.YAMLError, OmegaConfBaseException, ValueError) as error:
-        if isinstance(error, InputError):
-            raise
         raise InputError(f"{path} is not a valid YAML config.{_hint(data)}\n{error}") from None
     return values
 
@@ -50,34 +60,47 @@ def _hint(data: bytes) -> str:
     return " Indent with spaces, not tabs." if b"\t" in data else ""
 
 
-def _check_structure(data: bytes, path: Path) -> None:
-    """Counts nodes as aliases would expand them, before anything expands them."""
-    nodes, sizes = 0, {}
-    open_nodes: list[tuple[str | None, int]] = []
-    for event in yaml.parse(data, yaml.SafeLoader):
-        is_root = isinstance(event, yaml.NodeEvent) and not nodes
-        if is_root and not isinstance(event, yaml.MappingStartEvent):
-            break
-        if isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, nodes))
-            sizes[event.anchor] = MAX_NODES  # an alias inside its own anchor never ends
-            nodes += 1
-        elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = open_nodes.pop()
-            sizes[anchor] = nodes - start
-        elif isinstance(event, yaml.AliasEvent):
-            nodes += sizes.get(event.anchor, 1)
-        elif isinstance(event, yaml.ScalarEvent):
-            nodes += 1
-        if len(open_nodes) > MAX_DEPTH or nodes > MAX_NODES:
-            raise InputError(
-                f"{path} is too complex: a config may nest {MAX_DEPTH} deep and hold "
-                f"{MAX_NODES:,} keys and values."
-            )
-    if not nodes:
-        raise InputError(
-            f"{path} must hold lines of the form `key: value`, such as `algo: tqc`.{_hint(data)}"
-        )
+def _count_nodes(node: yaml.Node, depth: int) -> int:
+    """As aliases would expand them. Raises OverflowError as soon as a limit is passed."""
+    if isinstance(node, yaml.ScalarNode):
+        return 1
+    count = 1
+    for child in chain(*node.value) if isinstance(node, yaml.MappingNode) else node.value:
+        if depth > MAX_DEPTH or (count := count + _count_nodes(child, depth + 1)) > MAX_NODES:
+            raise OverflowError
+    return count
+
+
+def check_references(config: Any) -> None:
+    """Refuses `${...}` that multiply, which OmegaConf would follow without limit."""
+    texts = {key: str(value) for key, value in flatten(config)}
+    followed = characters = 0
+    for start in sorted(texts, key=lambda key: -texts[key].count("${")):  # the likely cause first
+        pending = [(start, texts[start], 0)]
+        while pending:
+            key, text, depth = pending.pop()
+            names = REFERENCE.findall(text)
+            followed, characters = followed + len(names), characters + len(text)
+            if depth > MAX_CHAIN:
+                raise InputError(f"{start}: ${{...}} may chain {MAX_CHAIN} deep, in no circle.")
+            if followed > MAX_REFERENCES or characters > MAX_CHARACTERS:
+                raise InputError(
+                    f"{start}: its ${{...}} references multiply. A config may follow "
+                    f"{MAX_REFERENCES:,} of them, and come to {MAX_CHARACTERS:,} characters."
+                )
+            for name in names:
+                pending += [(*found, depth + 1) for found in _referred(texts, key, name)]
+
+
+def _referred(texts: Mapping[str, str], source: str, name: str) -> Iterator[tuple[str, str]]:
+    """The keys and texts that `${name}` stands for, in the value of `source`."""
+    if dots := len(name) - len(name.lstrip(".")):  # each goes up a level
+        name = ".".join([*source.split(".")[:-dots], name[dots:]])
+    for key, text in texts.items():
+        if f"{key}.".startswith(f"{name}."):
+            yield key, text
+        elif name.startswith(f"{key}.") and text.startswith("${"):  # a.x is b.x, if a is ${b}
+            yield key, text.replace("}", name[len(key) :] + "}")
 
 
 def dump_yaml(values: Mapping[str, Any]) -> str:

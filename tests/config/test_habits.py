@@ -101,6 +101,24 @@ def test_a_file_that_is_edited_is_read_again():
         assert config_of("task=Pendulum", "algo=mine", config_dir="mine").algo["tau"] == tau
 
 
+def test_so_is_an_optional_file_that_appears():
+    option("task/Mine", "defaults:\n  - optional /preset/task/Mine: ${preset}\n  - Pendulum\n")
+    keys = ["task=Mine", "preset=cpu"]
+    assert Composer("mine").request(keys).values["num_envs"] == 1024
+    option("preset/task/Mine/cpu", "# @package presets\nnum_envs: 7\n")
+    assert Composer("mine").request(keys).values["num_envs"] == 7
+
+
+def test_hydras_node_records_each_command_although_its_files_were_merged_before(monkeypatch):
+    for seed in (1, 2):
+        monkeypatch.setenv("LAB", str(seed))
+        hydras = ["hydra.job.env_copy=[LAB]"]
+        hydra = Composer().compose(["task=Pendulum", f"seed={seed}", *hydras]).hydra
+        assert hydra.overrides == {"task": ["task=Pendulum", f"seed={seed}"], "hydra": hydras}
+        assert hydra.job.override_dirname == f"seed={seed},task=Pendulum"
+        assert (hydra.job.env_set.LAB, hydra.runtime.cwd) == (str(seed), str(Path.cwd()))
+
+
 def test_the_headline_experiment_is_the_readmes_command():
     composer = Composer()
     typed, named = ["algo=tqc", "task=Ant", "num_envs=4096"], ["+experiment=headline"]

@@ -21,10 +21,9 @@ from support.toys import toy
 from pql_hydra import InputError
 from pql_hydra import train as train_command
 from pql_hydra.config.composer import CFG_DIR, Composer
-from pql_hydra.config.references import check_references
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
-from pql_hydra.config.yaml_file import read_saved_config, read_yaml
+from pql_hydra.config.yaml_file import check_references, read_saved_config, read_yaml
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors.hints import OTHER_NAMES
 from pql_hydra.runtime.schedule import with_counts
@@ -74,6 +73,7 @@ def test_other_spellings_give_the_clean_config(typed, clean):
         (["task=Hopper-v5"], "task=gym task.id="),
         (["algo=sac", "algo.num_quantiles=5"], "Unknown key algo.num_quantiles"),
         (["+eval.epsiodes=3"], "Did you mean episodes"),
+        (["seed=${num_envs}", "num_envs=${seed}"], "in no circle"),
         (["num_envs"], "KEY=VALUE"),
         (["num_envs=0"], "num_envs=0: must be a whole number from 1 to 1,048,576"),
         (["num_envs=4.5"], "num_envs=4.5: must be a whole number"),
