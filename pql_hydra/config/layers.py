@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, Iterable, NamedTuple, Sequence
 
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.algorithms.registry import SHIPPED_NAMES
 from pql_hydra.cli.hydra_access import ConfigFile, ConfigLoader, values_in
@@ -57,7 +57,9 @@ def merge_layers(loader: ConfigLoader, choices: Sequence[str], base: str | None)
             files[path] = values_in(repository, path, file.package)
         return [*chosen[:after_root], *groups]
 
-    cfg, defaults = loader.compose(choices, RunMode.RUN, arrange), {}
+    cfg = loader.compose(choices, RunMode.RUN, arrange)
+    OmegaConf.clear_cache(cfg)  # or every later run would get this one's ${now:...}
+    defaults: dict[str, Any] = {}
     for path in sorted(DEFAULT_FILES, key=lambda path: path in files):
         defaults.update(files.get(path) or values_in(loader.repository, path, "algo"))
     return Layers(cfg, files, defaults)
