@@ -13,7 +13,6 @@ from pql_hydra.config.composer import Composer
 from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.overrides import key_of, leaves, literal
 from pql_hydra.config.resolve import resolve
-from pql_hydra.config.resume import BUDGETS
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import escaped
 from pql_hydra.envs.registry import backend_of
@@ -23,6 +22,7 @@ from pql_hydra.errors.hints import other_name_hint
 from pql_hydra.imports import target_of
 from pql_hydra.runs.folder import RunFolder, find_checkpoint
 from pql_hydra.runs.loading import load_saved
+from pql_hydra.runs.resumed_config import BUDGETS
 from pql_hydra.training.run import train_in
 
 if TYPE_CHECKING:
@@ -253,8 +253,7 @@ def _arguments(
         raise InputError(f"task must be a name or a Task class, not a {type(task).__name__}.")
     if values.get("name") is not None:
         values["name"] = escaped(str(values["name"]))
-    plain = {key: x.tolist() if hasattr(x, "tolist") else x for key, x in values.items()}
-    return [*(f"{key}={literal(x)}" for key, x in plain.items()), *overrides], from_file
+    return [*(f"{key}={literal(x)}" for key, x in values.items()), *overrides], from_file
 
 
 def make_env(

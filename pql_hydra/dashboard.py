@@ -12,7 +12,8 @@ from __future__ import annotations
 import os
 from typing import Any, Optional
 
-from pql_hydra.cli.command import parse_arguments, run_command
+from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
+from pql_hydra.cli.command import run_command
 from pql_hydra.config.wandb_names import check_project
 from pql_hydra.core.settings import Settings
 from pql_hydra.errors import InputError, TrainingError
@@ -73,7 +74,8 @@ def build_workspace(entity: str, project: str) -> Any:
 
 
 def main(arguments: list[str]) -> None:
-    keys = parse_arguments(DashboardKeys, arguments, __doc__)
+    args = read_command_line(command_parser("dashboard", __doc__), arguments)
+    keys = parse_keys(DashboardKeys, args.overrides)
     project = keys.project or os.environ.get("WANDB_PROJECT", "pql_hydra")
     check_project("project", project)
     if keys.dry_run:

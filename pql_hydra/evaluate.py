@@ -26,14 +26,15 @@ import math
 from pathlib import Path
 from typing import Any, Mapping, Optional, Sequence
 
-from pql_hydra.cli.command import parse_arguments, run_command
-from pql_hydra.config.conditions import as_overrides, choices
+from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
+from pql_hydra.cli.command import run_command
 from pql_hydra.config.hardware import resolve_device
 from pql_hydra.config.schema import Device, Episodes, EpisodeSteps, Seed
 from pql_hydra.core.settings import Settings
 from pql_hydra.errors import InputError, TrainingError, known_failures
 from pql_hydra.imports import require
 from pql_hydra.reports.tables import csv_table, text_table
+from pql_hydra.runs.conditions import as_overrides, choices
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import load_saved, saved_backend, steps_of
 from pql_hydra.storage.files import write_text
@@ -112,7 +113,7 @@ def evaluate_checkpoint(
 
 def _evaluated(arguments: Sequence[str]) -> dict[str, Any]:
     overrides = [x for x in arguments if x.lstrip("+").startswith("task.")]
-    keys = parse_arguments(EvaluateKeys, [x for x in arguments if x not in overrides], __doc__)
+    keys = parse_keys(EvaluateKeys, [x for x in arguments if x not in overrides])
     return evaluate_checkpoint(**keys.model_dump(), overrides=overrides)
 
 
@@ -156,11 +157,13 @@ def _shown(results: list[dict[str, Any]], columns: list[str]) -> list[list[str]]
 
 
 def main(arguments: list[str]) -> None:
-    others = [x for x in arguments if x not in ("-m", "--multirun")]
-    if others != arguments and not {"-h", "--help"} & set(others):
-        sweep(others)
+    parser = command_parser("evaluate", __doc__)
+    parser.add_argument("--multirun", "-m", action="store_true")
+    args = read_command_line(parser, arguments)
+    if args.multirun:
+        sweep(args.overrides)
     else:
-        print(json.dumps(_evaluated(others)))
+        print(json.dumps(_evaluated(args.overrides)))
 
 
 if __name__ == "__main__":

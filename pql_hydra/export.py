@@ -17,7 +17,8 @@ import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Optional
 
-from pql_hydra.cli.command import parse_arguments, run_command
+from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
+from pql_hydra.cli.command import run_command
 from pql_hydra.core.settings import Settings
 from pql_hydra.errors import InputError
 from pql_hydra.imports import require
@@ -200,7 +201,8 @@ def _finished(model: Any, facts: dict[str, Any]) -> bytes:
 
 
 def main(arguments: list[str]) -> None:
-    keys = parse_arguments(ExportKeys, arguments, __doc__)
+    args = read_command_line(command_parser("export", __doc__), arguments)
+    keys = parse_keys(ExportKeys, args.overrides)
     out = Path(keys.out).expanduser()
     if out.suffix.lower() != ".onnx":
         raise InputError(f"out={out}: must end in .onnx.")

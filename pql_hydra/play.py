@@ -14,7 +14,6 @@ port        The first free one from here on is taken (8080)
 
 from __future__ import annotations
 
-import argparse
 import contextlib
 from pathlib import Path
 from typing import Optional
@@ -22,7 +21,8 @@ from typing import Optional
 from pydantic import Field
 from typing_extensions import Annotated
 
-from pql_hydra.cli.command import parse_arguments, run_command
+from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
+from pql_hydra.cli.command import run_command
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
@@ -56,12 +56,11 @@ def _backend(checkpoint: Path | None, overrides: list[str], config_dir: str | No
 
 
 def main(arguments: list[str]) -> None:
-    parser = argparse.ArgumentParser("python -m pql_hydra.play", usage=__doc__)
-    parser.add_argument("overrides", nargs="*")
+    parser = command_parser("play", __doc__)
     parser.add_argument("--config-dir", "-cd")
-    args = parser.parse_intermixed_args(arguments)
+    args = read_command_line(parser, arguments)
     own = [x for x in args.overrides if key_of(x) in PlayKeys.model_fields]
-    keys = parse_arguments(PlayKeys, own, __doc__)
+    keys = parse_keys(PlayKeys, own)
     if not installed("mjviser"):  # which is not imported yet, as that would load MuJoCo
         require("mjviser", "play")
     checkpoint = None

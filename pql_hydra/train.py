@@ -5,14 +5,14 @@ from __future__ import annotations
 import argparse
 import contextlib
 import logging
-import re
 from pathlib import Path
 
 from hydra.types import RunMode
 
+from pql_hydra.cli.arguments import read_command_line, undashed
 from pql_hydra.cli.command import run_command
-from pql_hydra.cli.hydra_access import Hydra, get_args_parser, hydra_errors
-from pql_hydra.config.completion import shell_completion
+from pql_hydra.cli.completion import shell_completion
+from pql_hydra.cli.hydra_access import Hydra, completions, get_args_parser, hydra_errors
 from pql_hydra.config.composer import Composer, Request
 from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.overrides import key_of
@@ -22,20 +22,17 @@ from pql_hydra.errors import InputError
 from pql_hydra.sweeps.sweep import saved_sweep_arguments, sweep
 from pql_hydra.training.run import run, values_to_run
 
-# As `wandb agent` passes a key. The exceptions are flags.
-DASHED_KEY = re.compile(r"--(?!(?:config|cfg|package|info)=)([\w.+/]+)=(.*)", re.DOTALL)
-
 
 def main(arguments: list[str]) -> int:
-    arguments = saved_sweep_arguments([_undashed(argument) for argument in arguments])
+    arguments = saved_sweep_arguments([undashed(argument) for argument in arguments])
     parser = get_args_parser()
     parser.prog = "python -m pql_hydra.train"
     parser.add_argument("--config", type=Path, help="A YAML file with the same keys")
-    args = parser.parse_intermixed_args(arguments)
+    args = read_command_line(parser, arguments)
     if args.config_name or args.config_path or args.experimental_rerun:
         raise InputError("Use --config FILE.yaml for a file of keys, or --config-dir for options.")
     if args.shell_completion:
-        print(shell_completion(args.overrides), end="")
+        print(shell_completion(args.overrides, _completions), end="")
         return 0
     composer = Composer(args.config_dir)
     overrides = composer.overrides(
@@ -75,9 +72,12 @@ def _refuse_sweep_options(overrides: list[str]) -> None:
             raise InputError(f"{key} applies to sweeps only: add -m, even for one job.")
 
 
-def _undashed(argument: str) -> str:
-    found = DASHED_KEY.fullmatch(argument)
-    return f"{found[1]}={'null' if found[2] == 'None' else found[2]}" if found else argument
+def _completions(config_dir: Path | None, overrides: list[str], word: str) -> list[str]:
+    composer = Composer(config_dir)
+    with contextlib.suppress(InputError):  # a mistake in another word need not stop this one
+        overrides = composer.overrides(overrides)
+    multirun = ["-m"] if any("," in override for override in overrides) else []
+    return completions(composer.loader, [*multirun, *overrides], word)
 
 
 def _show(

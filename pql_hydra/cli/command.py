@@ -1,4 +1,4 @@
-"""What every command shares: KEY=VALUE arguments, messages and exit statuses."""
+"""What every command shares: messages and exit statuses."""
 
 from __future__ import annotations
 
@@ -8,13 +8,11 @@ import logging
 import os
 import signal
 import sys
-from typing import Any, Callable, Iterator, NoReturn, Sequence, TypeVar
+from typing import Any, Callable, Iterator, NoReturn
 
 from pql_hydra.cli.startup import raise_on_interrupt
-from pql_hydra.core.settings import Settings
 from pql_hydra.errors import InputError, TrainingError, known_failures
 
-S = TypeVar("S", bound=Settings)
 BAD_INPUT, FAILED = 2, 1
 
 
@@ -92,17 +90,3 @@ def run_command(main: Callable[[list[str]], int | None], only_logs: bool = False
     except (InputError, TrainingError, KeyboardInterrupt) as error:
         status = report_ending(error)
     sys.exit(status)
-
-
-def parse_arguments(keys: type[S], arguments: Sequence[str], usage: str | None) -> S:
-    """Values are taken as typed, so paths need no quoting beyond the shell's."""
-    if {"-h", "--help"} & set(arguments):
-        print(usage)
-        sys.exit(0)
-    values = {}
-    for argument in arguments:
-        key, equals, value = argument.partition("=")
-        if not equals:
-            raise InputError(f"Cannot read {argument!r}: write KEY=VALUE. --help lists the keys.")
-        values[key] = value
-    return keys.parse(values)

@@ -56,6 +56,8 @@ def leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, A
 
 def literal(value: Any) -> str:
     """`value` in Hydra's override grammar."""
+    if hasattr(value, "tolist"):  # NumPy's or torch's
+        value = value.tolist()
     if isinstance(value, Mapping):
         keys = (re.sub(r"[\\()[\]{}:=, ]", r"\\\g<0>", str(key)) for key in value)
         return "{" + ",".join(f"{k}:{literal(x)}" for k, x in zip(keys, value.values())) + "}"
@@ -69,10 +71,10 @@ def literal(value: Any) -> str:
 
 
 def tidy(override: str, options: Options) -> str:
-    """Fix the letter case of group options, and quote text that Hydra would misread."""
+    """Fixes the letter case of a group's options, and makes any other override `readable`."""
     head, equals, value = override.partition("=")
-    if not equals and not head.startswith("~"):
-        raise InputError(f"Cannot read {override!r}: write KEY=VALUE, with no spaces around '='.")
+    if not equals:
+        return readable(override)
     names = value[1:-1] if re.fullmatch(r"(['\"])[^'\"]*\1", value) else value
     if head == "logger.name" and names.lower() not in options("logger"):
         raise InputError(f"{override}: must be wandb, tensorboard or none. name=TEXT names a run.")
@@ -82,6 +84,14 @@ def tidy(override: str, options: Options) -> str:
     is_plain = re.fullmatch(r"[\w-]+", group) and re.fullmatch(r"[\w, -]+", names)
     if (head in GROUPS and "(" not in names) or (is_plain and is_choice(override, options)):
         return f"{head}=" + ",".join(_option(group, x.strip(), options) for x in names.split(","))
+    return readable(f"{head}={value}")
+
+
+def readable(override: str) -> str:
+    """Quotes text that Hydra would misread."""
+    head, equals, value = override.partition("=")
+    if not equals and not head.startswith("~"):
+        raise InputError(f"Cannot read {override!r}: write KEY=VALUE, with no spaces around '='.")
     if head == "name" and value != "null" and value[:1] not in "'\"" and "," not in value:
         return f"name={literal(value)}"  # 007 and [draft] are text
     if head.startswith(OPEN_PREFIXES):
@@ -120,7 +130,12 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
         if name is None:
             continue
         known = str(name).lower() in (option.lower() for option in options(group))
-        own_keys = [f"{group}.target", f"{group}.library", *["sim.target"] * (group == "task")]
+        own_keys = [
+            f"{group}.target",
+            f"{group}.library",
+        ]
+        if group == "task":
+            own_keys.append("sim.target")
         if group in typed_keys:
             if f"{group}={name}".lower() not in (override.lower() for override in typed):
                 for key in ("target", "engine", "library", "id"):  # which say what the option is

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from pql_hydra.algorithms.registry import spec_of
-from pql_hydra.config.conditions import changed_task
 from pql_hydra.config.hardware import core_count
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.schema import Config
@@ -14,6 +13,7 @@ from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import Shipped, backend_of
 from pql_hydra.envs.stored_model import StoredModel
 from pql_hydra.errors import InputError
+from pql_hydra.runs.conditions import changed_task
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.recovery import alternative, read_saved
 

@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any, Sequence
 
 from pql_hydra.config.composer import Request
 from pql_hydra.config.resolve import resolve
-from pql_hydra.config.resume import BUDGETS, MODEL, resumed_values
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import dump_yaml
 from pql_hydra.envs.registry import backend_of
@@ -23,6 +22,7 @@ from pql_hydra.errors import InputError, known_failures
 from pql_hydra.runs.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.runs.metrics import read_rows
 from pql_hydra.runs.recovery import alternative, intact, read_saved, require_agreement, saved_config
+from pql_hydra.runs.resumed_config import BUDGETS, MODEL, resumed_values
 from pql_hydra.runtime.allocator import collector_paused
 from pql_hydra.storage.files import atomic_write, set_aside, write_text
 from pql_hydra.training.signals import handling, raise_interrupted

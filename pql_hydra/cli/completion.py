@@ -6,12 +6,13 @@ import contextlib
 import io
 import os
 from pathlib import Path
-from typing import Sequence
+from typing import Callable, List, Optional, Sequence
 
-from pql_hydra.cli.hydra_access import completions, hydra_errors
-from pql_hydra.config.composer import Composer
+from pql_hydra.cli.hydra_access import hydra_errors
 from pql_hydra.errors import InputError
 
+#: From any --config-dir, the overrides so far and the word being typed, to its matches.
+Complete = Callable[[Optional[Path], List[str], str], List[str]]
 COMMAND = "pql_hydra.train"
 # Bash splits words at "=" and ":", and replaces only the part after the last of them.
 INSTALL = r"""
@@ -43,17 +44,17 @@ unset _pql_hydra_rules _pql_hydra_before
 """
 
 
-def shell_completion(arguments: Sequence[str]) -> str:
+def shell_completion(arguments: Sequence[str], complete: Complete) -> str:
     """What `-sc ARGUMENTS` prints."""
     if list(arguments) == ["query=bash"]:
         line = os.environ.get("COMP_LINE", "").partition(f"{COMMAND} ")[2]
-        return "".join(f"{match}\n" for match in _matches(line))
+        return "".join(f"{match}\n" for match in _matches(line, complete))
     if list(arguments) in (["install=bash"], ["uninstall=bash"]):
         return INSTALL if arguments[0].startswith("install") else UNINSTALL
     raise InputError(f'Completion is for bash: eval "$(python -m {COMMAND} -sc install=bash)"')
 
 
-def _matches(line: str) -> list[str]:
+def _matches(line: str, complete: Complete) -> list[str]:
     """For the last word of the command's arguments. None lets the shell offer file names."""
     *words, last = line.replace("--config-dir=", "--config-dir ").split(" ")
     words = [word for word in words if word]
@@ -64,9 +65,5 @@ def _matches(line: str) -> list[str]:
     overrides = [word for word in words if "=" in word and not word.startswith("-")]
     # What the user's own modules print on import is no match.
     with contextlib.suppress(InputError), hydra_errors(), contextlib.redirect_stdout(io.StringIO()):
-        composer = Composer(Path(folders[-1]).expanduser() if folders else None)
-        with contextlib.suppress(InputError):
-            overrides = composer.overrides(overrides)
-        many = ["-m"] if any("," in override for override in overrides) else []
-        return completions(composer.loader, [*many, *overrides], last)
+        return complete(Path(folders[-1]).expanduser() if folders else None, overrides, last)
     return []
