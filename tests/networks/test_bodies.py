@@ -151,7 +151,7 @@ def test_a_tick_traces_whole_in_mixed_precision(keys, monkeypatch, caplog):
     trainer = trainer_of(*keys.split(), "compile=true", "algo.actor_hidden=[8,8]")
     assert all(x.isfinite().all() for x in trained_weights(trainer, 6).values())
     assert "Compiling failed" not in caplog.text
-    assert any("bfloat16" in graph.print_readable(False) for graph in graphs)
+    assert any("bf16[" in graph.print_readable(False) for graph in graphs)
 
 
 @pytest.mark.parametrize("body", ["residual", EXAMPLE])
