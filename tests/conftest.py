@@ -19,6 +19,7 @@ fork_server.install()
 gc.set_threshold(50_000)  # composing and tracing make so many objects that 700 costs a tenth
 # pytest gives a handler to each logger that does not propagate. Dynamo then writes out its trace.
 logging.getLogger("torch.__trace").propagate = True
+logging.getLogger("torch.__trace").handlers.clear()
 
 
 def pytest_runtest_setup(item):

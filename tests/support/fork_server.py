@@ -1,8 +1,8 @@
 """Child processes that start at once, forked from a server that has imported torch already.
 
-Each is a real process, with its own signals, exit status, environment, folder and pipes. It
-imports pql_hydra afresh. It cannot show anything about start-up or the order of imports: for
-that, a test asks for the `new_interpreters` fixture.
+Each is a real process, with its own signals, exit status, environment, folder and pipes. But it
+cannot show anything about start-up or the order of imports: for that, a test asks for the
+`new_interpreters` fixture.
 """
 
 import atexit
@@ -22,8 +22,8 @@ from multiprocessing import reduction
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
 
-# Not MuJoCo or W&B, which read the environment as they are imported.
-PRELOADED = ("numpy", "torch", "hydra", "pydantic", "psutil", "tqdm")
+PYTHON = sys.executable  # which a test may replace
+TESTS = Path(__file__).resolve().parents[1]
 SERVE = "import sys, support.fork_server; support.fork_server.serve(sys.argv[1])"
 enabled = sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
 _address = None
@@ -36,7 +36,7 @@ class Popen(subprocess.Popen):
     _connection = None
 
     def forks(self, args):
-        return args[:2] == [sys.executable, "-m"] and args[2].startswith("pql_hydra.")
+        return args[:2] == [PYTHON, "-m"] and args[2].startswith("pql_hydra.")
 
     def __init__(self, args, *positional, **options):
         self._new_session = options.get("start_new_session", False)
@@ -102,8 +102,9 @@ def _server_address():
             folder = tempfile.TemporaryDirectory(dir="/tmp")  # a socket's path must be short
             address = os.path.join(folder.name, "socket")
             server = Popen(
-                [sys.executable, "-c", SERVE, address],
-                cwd=Path(__file__).parents[1],
+                [PYTHON, "-c", SERVE, address],
+                cwd=TESTS.parent,
+                env={**os.environ, "PYTHONPATH": str(TESTS)},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
             )
@@ -118,8 +119,7 @@ def serve(address):
     """Ends when its standard input closes."""
     global _address
     _address = address
-    for module in PRELOADED:
-        importlib.import_module(module)
+    _preload()
     gc.freeze()
     gc.set_threshold(50_000)
     listener = socket.socket(socket.AF_UNIX)
@@ -135,6 +135,14 @@ def serve(address):
             _run(_become_child(connection))
             return
         connection.close()
+
+
+def _preload():
+    """Not MuJoCo or W&B, which read the environment and take over the output when imported."""
+    importlib.import_module("pql_hydra.training.loop")
+    composer = importlib.import_module("pql_hydra.config.composer").Composer()
+    composer.request(["task=Pendulum", "logger=none", "preset=cpu"])  # which parses the files
+    assert not {"mujoco", "wandb"} & sys.modules.keys()
 
 
 def _become_child(connection):

@@ -155,7 +155,8 @@ def test_a_sweep_finishes_with_no_standard_output(how):
     keys = ["-m", "pql_hydra.train", "-m", *small("hydra.sweep.dir=sweep")]
     reader, writer = os.pipe()
     os.close(reader)
-    process = launch(*keys, stdout=writer, preexec_fn=lambda: how == "closed" and os.close(1))
+    close = (lambda: os.close(1)) if how == "closed" else None
+    process = launch(*keys, stdout=writer, preexec_fn=close)
     os.close(writer)
     assert process.communicate()[1] == "" and process.returncode == 0
     assert summary("sweep/0")["status"] == "finished"
