@@ -49,7 +49,7 @@ def test_the_days_commands(monkeypatch, capsys):
     assert [round(float(row["mean_masses"])) for row in table] == [1, 2, 1, 2]
     assert "terminated_share" in capsys.readouterr().out
     latex = next(Path("outputs/day/paper").glob("*.tex")).read_text()
-    assert all(f"{{{name}}} &" in latex for name in ("base", "payload", "student"))
+    assert all(re.search(rf"{{{name}}} +&", latex) for name in ("base", "payload", "student"))
     assert next(Path("outputs/day/paper").glob("*.pdf")).read_bytes().startswith(b"%PDF")
 
 
