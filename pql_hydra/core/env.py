@@ -15,15 +15,15 @@ SUCCESS_TERMS = ("success", "is_success")  # the terms that an exploded episode 
 
 
 class Step(NamedTuple):
-    """One step of N worlds. The tensors are the caller's to keep, and all are finite."""
+    """One step of N environments. The tensors are the caller's to keep, and all are finite."""
 
     obs: Tensor  # [N, critic_dim] what the policy acts on next: step 0 after a reset
     next_obs: Tensor  # [N, critic_dim] where the action led: step T at an episode's end
     reward: Tensor  # [N] unscaled
     terminated: Tensor  # [N] bool: nothing follows, so do not bootstrap
     truncated: Tensor  # [N] bool: a time-out, so bootstrap from next_obs
-    valid: Tensor  # [N] bool: False for a reset step or a bad world, which are no transitions
-    bad: Tensor  # [N] bool: the world exploded, and its episode is abandoned
+    valid: Tensor  # [N] bool: False for a reset step or an explosion, which are no transitions
+    bad: Tensor  # [N] bool: the environment exploded, and its episode is abandoned
     info: dict[str, Tensor]  # [N] each: reward terms or success flags, for the logs
 
     def starts_episode(self) -> Tensor:
@@ -51,12 +51,12 @@ def term_names(names: Collection[str]) -> list[str]:
 
 
 class Env:
-    """N worlds that reset themselves. `terminated` and `truncated` are set on valid steps only."""
+    """N environments that reset themselves. Only a valid step is `terminated` or `truncated`."""
 
     spec: EnvSpec
     num_envs: int
     device: Any = "cpu"  # of its tensors
-    #: The time limit, if there is one that `reset(stagger=True)` spreads the worlds over.
+    #: The time limit, if there is one that `reset(stagger=True)` staggers episodes over.
     max_episode_steps: int | None = None
     dt = 1 / 30  # seconds in a step, for video
     compile_seconds = 0.0  # spent on its own kernels, while it was built
@@ -66,7 +66,7 @@ class Env:
     capturable_with: Sequence[Generator] = ()  # what `step` draws from, if it may be captured
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
-        """Start every world anew. With `stagger`, first episodes may time out early, so that
+        """Start every environment anew. With `stagger`, first episodes may time out early, so that
         replay holds every phase of an episode at once."""
         raise NotImplementedError
 
@@ -75,7 +75,7 @@ class Env:
         raise NotImplementedError
 
     def render(self) -> Any:
-        """World 0 as a [height, width, 3] array of bytes, if the backend says that it draws."""
+        """Environment 0 as a [height, width, 3] array of bytes, if the backend draws."""
         raise NotImplementedError
 
     def compile(self, compiler: Callable[..., Any]) -> None:

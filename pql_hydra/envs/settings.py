@@ -27,9 +27,9 @@ class TaskSettings(Settings):
     autoreset: Annotated[str, one_of("same_step", "next_step")]
     privileged_keys: Names
     info_keys: Names
-    randomize: bool = True
-    history: Annotated[int, whole_number(1, 256)] = 1
-    revision: Annotated[int, whole_number(1, LATEST)] = LATEST
+    randomize: bool
+    history: Annotated[int, whole_number(1, 256)]
+    revision: Annotated[int, whole_number(1, LATEST)]
 
     @property
     def label(self) -> str:

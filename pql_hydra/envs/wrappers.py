@@ -1,4 +1,4 @@
-"""Worlds that are other worlds with one thing changed."""
+"""Environments that are others with one thing changed."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ class OnDevice(Wrapper):
 
 
 class Frames:
-    """Each world's last few observations, the oldest first. An episode's first fills them all."""
+    """The last few observations, the oldest first. An episode's first fills them all."""
 
     def __init__(self, num_envs: int, count: int, width: int, device: Any) -> None:
         self.held = torch.zeros(num_envs, count, width, device=device)
@@ -74,7 +74,7 @@ class Frames:
 
 
 class Remembering(Wrapper):
-    """Its `frames` are part of the worlds' state."""
+    """Its `frames` are part of the environments' state."""
 
     frames: Frames
 
