@@ -21,6 +21,7 @@ from pql_hydra.envs.wrappers import innermost
 from pql_hydra.errors import InputError
 from pql_hydra.observations.layout import ObservationGroup
 from pql_hydra.physics.robot_facts import robot_facts
+from pql_hydra.runs.action_scale import saved_action_scale
 
 #: The policy runs, or its run goes on; a new run starts from its weights; or it teaches one.
 Use = Literal["run", "start", "teach"]
@@ -67,6 +68,8 @@ def require_fit(
         if names:
             chosen = _changed_by_keys(content, backend, str(env.device), saved, ours, use)
             chosen.difference_update(NO_KEY_EXCUSES.get(use, ()))
+            if backend.task.kwargs.get("action_scale", "unset") == saved_action_scale(content):
+                chosen.discard("action_scale")  # the task was asked for the saved one
             names = [name for name in names if name not in chosen]
         joints = theirs.facts.get("joint_names", ())
         problems = [_told(name, saved[name], ours[name], joints) for name in names]

@@ -13,6 +13,7 @@ from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import Shipped, backend_of
 from pql_hydra.envs.stored_model import StoredModel
 from pql_hydra.errors import InputError
+from pql_hydra.runs.action_scale import keep_action_scale
 from pql_hydra.runs.conditions import changed_task
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.recovery import alternative, read_saved
@@ -88,6 +89,7 @@ def saved_backend(
     backend.prepare(for_this_process=False)
     backend.check(device)
     backend.cuda_graphs = config.cuda_graphs
+    keep_action_scale(backend, content)
     if check := getattr(getattr(backend, "task_class", None), "check_changes", None):
         check(changed_task({}, overrides).get("kwargs", {}).get("terms"), backend.task.randomize)
     backend.model_is_chosen = f"task.kwargs.{backend.model_key()}" in keys

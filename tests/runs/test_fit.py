@@ -83,6 +83,14 @@ def test_keys_given_on_purpose_apply_and_excuse_nothing_else(run):
 
 
 @needs("mujoco")
+def test_a_stress_test_of_stiffness_keeps_the_action_scale(run):
+    scale, stiff = latest(run)["spec"]["facts"]["action_scale"][0], "task.kwargs.stiffness=200"
+    assert scale > 0.3  # which is the default at that stiffness
+    assert evaluated(run, stiff) == evaluated(run, stiff, f"task.kwargs.action_scale={scale}")
+    assert evaluated(run, stiff) != evaluated(run, stiff, "task.kwargs.action_scale=0.3")
+
+
+@needs("mujoco")
 def test_a_new_run_that_forgets_a_key_of_its_source_is_refused(run):
     with pytest.raises(InputError, match=r"default_pose of hip0 is 0\.5, not 0\.6"):
         trainer_of(f"init_from={run}", "task=Velocity", *robot(), *BRIEF)
