@@ -53,7 +53,11 @@ _EXPORTS = {
     "networks.actor_critic": ("Critics", "MLPSACModel", "MLPTD3Model", "MLPTQCModel", "Policy"),
     "optimizers.adam": ("Adam",),
     "tasks.base": ("MujocoTask", "Outcome", "Scene", "Task"),
+    "tasks.legged.task": ("LeggedTask",),
     "tasks.legged.velocity": ("Velocity",),
+    "tasks.robot.robot": ("Robot",),
+    "tasks.robot.task": ("RobotTask",),
+    "tasks.state": ("TermState",),
     "tasks.term_task": ("TermTask",),
     "tasks.terms": ("Curriculum", "Event", "Metric", "Observation", "Reward", "Termination"),
 }
@@ -104,7 +108,11 @@ if TYPE_CHECKING:
     from pql_hydra.tasks.base import Outcome as Outcome
     from pql_hydra.tasks.base import Scene as Scene
     from pql_hydra.tasks.base import Task as Task
+    from pql_hydra.tasks.legged.task import LeggedTask as LeggedTask
     from pql_hydra.tasks.legged.velocity import Velocity as Velocity
+    from pql_hydra.tasks.robot.robot import Robot as Robot
+    from pql_hydra.tasks.robot.task import RobotTask as RobotTask
+    from pql_hydra.tasks.state import TermState as TermState
     from pql_hydra.tasks.term_task import TermTask as TermTask
     from pql_hydra.tasks.terms import Curriculum as Curriculum
     from pql_hydra.tasks.terms import Event as Event

@@ -77,7 +77,7 @@ def limits_of(env: Env, backend: Backend) -> Limits:
         return declared._replace(clipped=entry_point.startswith("gymnasium.envs."))
     if isinstance(inner, TaskEnv):
         if (limit := class_limit(type(inner.task))) is not None:
-            return Limits.symmetric(limit, spec.action_dim)
+            return Limits.symmetric(spec.facts.get("action_limit", limit), spec.action_dim)
         if inner.physics is not None:
             return declared._replace(clipped=_is_control_range(spec, inner.physics.model))
     return declared
@@ -101,7 +101,7 @@ def require_within(limits: Limits, spec: EnvSpec) -> None:
         i = wider[0]
         other_way = "To allow more, widen the bounds in the task's own code or model."
         if "action_scale" in spec.facts:
-            other_way = "To move the joints further, raise the task's action_scale."
+            other_way = "To move the joints further, raise the task's action_scale or action_limit."
         raise InputError(
             f"task.action_low and task.action_high give action {i} the range "
             f"[{spec.action_low[i]:g}, {spec.action_high[i]:g}], but the task takes only "

@@ -24,6 +24,7 @@ from pql_hydra.observations.layout import (
 from pql_hydra.runtime.capture import restore_if_capture_fails
 from pql_hydra.tasks.base import MujocoTask, RunInfo, Task
 from pql_hydra.tasks.fixed_conditions import fixed_conditions
+from pql_hydra.tasks.state import Constants, state_slots
 
 
 class TaskEnv(Env):
@@ -41,6 +42,7 @@ class TaskEnv(Env):
         if isinstance(getattr(task, "run_info", None), RunInfo):  # not an attribute of its own
             task.run_info = self.run_info
         self._as_made = {name: x.clone() for name, x in self._own_tensors().items()}
+        self._constants = Constants(task, self._physics_tensors())
         task.reset_every_world()
         layout = self._layout()
         # Capture freezes Python values, which a task that claims nothing may well depend on.
@@ -76,10 +78,11 @@ class TaskEnv(Env):
         vars(self)["_judge"] = compiler(self._judge)
 
     def step(self, action: Tensor) -> Step:
-        restore_if_capture_fails(self, self.task)
+        restore_if_capture_fails(self, self.task, *self.task.state_owners().values())
         self._steps += 1
         if self.physics is not None and not self._steps & (self._steps - 1):  # 1, 2, 4 and so on
             self.physics.check_model()
+            self._constants.check()
         with self._state_in_place(), self._own_random():
             return self._step(self._finite(action))
 
@@ -109,15 +112,16 @@ class TaskEnv(Env):
     @contextlib.contextmanager
     def _state_in_place(self) -> Iterator[None]:
         """A graph reads fixed addresses, so what the task rebinds is copied back to them."""
-        before = dict(vars(self.task)) if self.capturable_with else {}
+        slots = state_slots(self.task).values() if self.capturable_with else ()
+        before = [(owner, name, getattr(owner, name)) for owner, name in slots]
         yield
-        rebound = {  # copies, as one attribute may have taken over another's tensor
-            name: getattr(self.task, name).clone()
-            for name, old in before.items()
-            if isinstance(old, Tensor) and getattr(self.task, name) is not old
-        }
-        for name, value in rebound.items():
-            setattr(self.task, name, before[name].copy_(value))
+        rebound = [  # copies, as one attribute may have taken over another's tensor
+            (owner, name, old, getattr(owner, name).clone())
+            for owner, name, old in before
+            if getattr(owner, name) is not old
+        ]
+        for owner, name, old, value in rebound:
+            setattr(owner, name, old.copy_(value))
 
     def _step(self, action: Tensor) -> Step:
         reward, terminated, logged = self.task.step(action)
@@ -184,13 +188,14 @@ class TaskEnv(Env):
         if self.physics is not None:
             self.physics.check_model()
             self.physics.check()
+            self._constants.check()
 
     def state_dict(self) -> dict[str, Any]:
         return {
             "age": self.age,
             "generator": self.task.generator.get_state(),
             "random": None if self._pure_methods else self._random.state_dict(),
-            "task": {k: v for k, v in vars(self.task).items() if isinstance(v, Tensor)},
+            "task": self._task_state(),
             "physics": {} if self.physics is None else self.physics.state_dict(),
         }
 
@@ -199,12 +204,16 @@ class TaskEnv(Env):
         self.task.generator.set_state(state["generator"])
         if state.get("random"):
             self._random.load_state_dict(state["random"])
-        for name, value in state["task"].items():
-            current = getattr(self.task, name, None)
+        slots = state_slots(self.task)
+        for key, value in state["task"].items():
+            if key not in slots and "." in key:  # of a term that is gone, or has yet to be logged
+                continue
+            owner, name = slots.get(key, (self.task, key))
+            current = getattr(owner, name, None)
             if isinstance(current, Tensor) and current._base is not None:
                 current.copy_(value)  # a view, of the physics perhaps, must stay one
             else:
-                setattr(self.task, name, value.to(self.device, copy=True))
+                setattr(owner, name, value.to(self.device, copy=True))
         if self.physics is not None:
             self.physics.load_state_dict(state["physics"])
 
@@ -219,18 +228,25 @@ class TaskEnv(Env):
 
     def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
         self.run_info.steps.fill_(steps)
+        slots = state_slots(self.task)
         for name, current in self._own_tensors().items():
             if name in state and state[name].shape == current.shape:  # or the task was edited
-                setattr(self.task, name, state[name].to(current.device, copy=True))
+                setattr(*slots[name], state[name].to(current.device, copy=True))
+
+    def _task_state(self) -> dict[str, Tensor]:
+        return {name: getattr(*slot) for name, slot in state_slots(self.task).items()}
 
     def _own_tensors(self) -> dict[str, Tensor]:
-        """Neither views nor the physics' tensors, which must stay what they are."""
-        shared = {id(x) for x in getattr(self.physics, "__dict__", {}).values()}
+        """Less the task's undeclared views and physics' tensors, which must stay what they are."""
+        shared = self._physics_tensors()
         return {
             name: x
-            for name, x in vars(self.task).items()
-            if isinstance(x, Tensor) and x._base is None and id(x) not in shared
+            for name, x in self._task_state().items()
+            if "." in name or (x._base is None and id(x) not in shared)
         }
+
+    def _physics_tensors(self) -> set[int]:
+        return {id(x) for x in getattr(self.physics, "__dict__", {}).values()}
 
     def _for_each(self, value: Tensor | float) -> Tensor:
         if not isinstance(value, Tensor):

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from pql_hydra.errors import InputError, suggest
+from pql_hydra.physics.bodies import Bodies
 
 WRITABLE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
 INERTIAL = ("body_mass", "body_inertia", "body_ipos", "dof_armature")  # constants follow from these
@@ -40,6 +41,7 @@ class MujocoEngine:
             raise InputError(f"{field} cannot differ between worlds. {suggest(field, VARIABLE)}")
         #: Each field that differs between worlds, as a view of what the engine reads.
         self._varied: dict[str, Tensor] = {}
+        self._bodies: Bodies | None = None
         accelerations = model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC.value
         #: [nsensordata] bool: the readings that mean nothing until a world has stepped.
         self.force_columns = np.repeat(accelerations, model.sensor_dim)
@@ -67,9 +69,29 @@ class MujocoEngine:
             raise InputError(f"To vary {field}, add it to the task's varied_fields.")
         return self._varied[field]
 
-    def _load_varied(self, state: dict[str, Tensor]) -> None:
+    def watch_bodies(self) -> Bodies:
+        if self._bodies is None:
+            self._bodies = Bodies(self.model, self._body_fields())
+            self._bodies.refresh()
+        return self._bodies
+
+    def _refresh_bodies(self, mask: Tensor | None = None) -> None:
+        if self._bodies is not None:
+            self._bodies.refresh(mask)
+
+    def _optional_state(self) -> dict[str, Tensor]:
+        bodies = {} if self._bodies is None else {"bodies": self._bodies.state}
+        return {**self._varied, **bodies}
+
+    def _load_optional_state(self, state: dict[str, Tensor]) -> None:
         for field in self._varied.keys() & state.keys():
             self.vary(field, state[field])
+        if self._bodies is not None and "bodies" in state:
+            self._bodies.state.copy_(state["bodies"])
+
+    def _body_fields(self) -> dict[str, Tensor]:
+        """Views of the engine's arrays for `Bodies`, worked out for the present state."""
+        raise NotImplementedError
 
     def _derive_constants(self) -> None:
         raise NotImplementedError

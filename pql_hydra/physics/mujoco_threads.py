@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import sys
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Sequence
 
@@ -15,6 +16,7 @@ from mujoco.batch import Batch, SimulationError
 from torch import Tensor
 
 from pql_hydra.errors import TrainingError
+from pql_hydra.physics import bodies
 from pql_hydra.physics.base import WRITABLE, MujocoEngine
 
 _FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
@@ -38,6 +40,7 @@ class MujocoPhysics(MujocoEngine):
         self._live = {name: self.batch.bind(name) for name in (*WRITABLE, "sensordata", "ctrl")}
         self._varied = {field: torch.from_numpy(self.batch.expand(field)) for field in varied}
         self._overflowed = False
+        self._held: tuple[np.ndarray, ...] = ()  # columns of qpos and qvel, and their speed limits
         self.failure = ""  # the name of the latest warning or error
         for name in WRITABLE:
             setattr(self, name, torch.tensor(self._live[name], dtype=torch.float32))
@@ -47,17 +50,38 @@ class MujocoPhysics(MujocoEngine):
     def step(self, ctrl: Tensor) -> None:
         self._take_writes(WRITABLE)
         self._live["ctrl"][:] = ctrl.numpy()
-        with contextlib.suppress(SimulationError):  # `status` says which worlds
-            self.batch.step(nstep=self.substeps)
-        warnings = self.batch.warning[:, :, 1]
-        self.failed.numpy()[:] = warnings.any(1) | (self.batch.status != 0)
-        if self.failed.numpy().any():
-            self._overflowed |= bool(warnings[:, _FULL].any())
-            kinds = np.flatnonzero(warnings.any(0)).tolist()
-            self.failure = ", ".join(mujoco.mjtWarning(kind).name for kind in kinds) or "an error"
+        self.failed.numpy()[:] = False
+        if self._held:
+            for _ in range(self.substeps):
+                self._advance(1)
+                self._slow_down(*self._held)
+        else:
+            self._advance(self.substeps)
+        self._refresh_bodies()
         with np.errstate(over="ignore"):  # an exploding world may not fit in float32
             for name in ("qpos", "qvel", "sensordata"):
                 getattr(self, name).numpy()[:] = self._live[name]
+
+    def _advance(self, substeps: int) -> None:
+        with contextlib.suppress(SimulationError):  # `status` says which environments
+            self.batch.step(nstep=substeps)
+        counts = self.batch.warning[:, :, 1]
+        failed = counts.any(1) | (self.batch.status != 0)
+        if failed.any():
+            self.failed.numpy()[failed] = True
+            self._overflowed |= bool(counts[:, _FULL].any())
+            kinds = np.flatnonzero(counts.any(0)).tolist()
+            self.failure = ", ".join(mujoco.mjtWarning(kind).name for kind in kinds) or "an error"
+
+    def hold_speeds(self, joints: Any, limits: Any) -> None:
+        self._held = self.model.jnt_qposadr[joints], self.model.jnt_dofadr[joints], limits
+
+    def _slow_down(self, angle_at: np.ndarray, speed_at: np.ndarray, limits: np.ndarray) -> None:
+        """The substep has already moved each joint at its new speed, so that is taken back too."""
+        speeds = self._live["qvel"][:, speed_at]
+        allowed = speeds.clip(-limits, limits)
+        self._live["qvel"][:, speed_at] = allowed
+        self._live["qpos"][:, angle_at] -= self.model.opt.timestep * (speeds - allowed)
 
     def limit_speed(self, columns: slice, limit: float) -> None:
         for qvel in (self._live["qvel"][:, columns], self.qvel.numpy()[:, columns]):
@@ -71,8 +95,9 @@ class MujocoPhysics(MujocoEngine):
         for name, rows in (("qpos", qpos.numpy()[ids]), ("qvel", qvel.numpy()[ids])):
             self._live[name][ids] = getattr(self, name).numpy()[ids] = rows
         self._take_writes(WRITABLE[2:])  # mocap bodies stay where the task has put them
-        if not self.force_columns.all():
+        if self._bodies is not None or not self.force_columns.all():
             self.batch.forward(ids, stage=mujoco.mjtStage.mjSTAGE_VEL.value)
+        self._refresh_bodies(mask)
         self.sensordata.numpy()[ids] = np.where(
             self.force_columns, 0, self._live["sensordata"][ids]
         )
@@ -83,6 +108,14 @@ class MujocoPhysics(MujocoEngine):
                 'MuJoCo ran out of room for contacts or constraints. Raise <size memory="..."> '
                 "in the task's MJCF."
             )
+
+    def _body_fields(self) -> dict[str, Tensor]:
+        fields = {name: self.batch.bind(name) for name in bodies.FIELDS}
+        self._take_writes(WRITABLE)
+        self.batch.forward(stage=mujoco.mjtStage.mjSTAGE_VEL.value)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # that the arrays are read-only
+            return {name: torch.from_numpy(values) for name, values in fields.items()}
 
     def _derive_constants(self) -> None:
         self.batch.set_const()
@@ -97,10 +130,10 @@ class MujocoPhysics(MujocoEngine):
     def state_dict(self) -> dict[str, Tensor]:
         self._take_writes(WRITABLE)
         state = torch.from_numpy(self.batch.state.copy())
-        return {"state": state, "sensordata": self.sensordata, **self._varied}
+        return {"state": state, "sensordata": self.sensordata, **self._optional_state()}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self._load_varied(state)
+        self._load_optional_state(state)
         self.batch.state[:] = state["state"].numpy()
         for name in WRITABLE:
             getattr(self, name).numpy()[:] = self._live[name]

@@ -14,6 +14,7 @@ import warp as wp
 from torch import Tensor
 
 from pql_hydra.errors import InputError, TrainingError
+from pql_hydra.physics import bodies
 from pql_hydra.physics.base import INERTIAL, MujocoEngine
 from pql_hydra.runtime.capture import outside_capture, report_failure
 
@@ -38,6 +39,23 @@ HARMLESS = int(_FLAG.ITERATIONS | _FLAG.LS_ITERATIONS | _FLAG.BADQACC)
 DROPS_CONTACTS = int(_FLAG.HFIELD | _FLAG.EPA_HORIZON)
 
 
+@wp.kernel
+def _slow_down(
+    angle_at: wp.array(dtype=int),  # type: ignore[valid-type]
+    speed_at: wp.array(dtype=int),  # type: ignore[valid-type]
+    limits: wp.array(dtype=float),  # type: ignore[valid-type]
+    timestep: float,
+    qpos: wp.array2d(dtype=float),  # type: ignore[valid-type]
+    qvel: wp.array2d(dtype=float),  # type: ignore[valid-type]
+):
+    """The substep has already moved each joint at its new speed, so that is taken back too."""
+    world, joint = wp.tid()
+    speed = qvel[world, speed_at[joint]]
+    allowed = wp.clamp(speed, -limits[joint], limits[joint])
+    qvel[world, speed_at[joint]] = allowed
+    qpos[world, angle_at[joint]] = qpos[world, angle_at[joint]] - timestep * (speed - allowed)
+
+
 class WarpPhysics(MujocoEngine):
     """The tensors are views of Warp's arrays. Kernels run on torch's current stream."""
 
@@ -57,6 +75,7 @@ class WarpPhysics(MujocoEngine):
         self._limits = {"sim.max_contacts": max_contacts, "sim.max_constraints": max_constraints}
         self._streams: dict[int, Any] = {}
         self._graphs: dict[str, Any] = {}
+        self._held: list[Any] = []  # the first arguments of `_slow_down`
         wp.config.log_level = wp.LOG_WARNING
         wp.init()
         own = [*varied, *(DERIVED if set(varied) & set(INERTIAL) else ())]
@@ -90,17 +109,34 @@ class WarpPhysics(MujocoEngine):
         self._warp_mask = wp.from_torch(self._mask)
         self._senses_state = not self.force_columns.all()
         self._force_columns = torch.from_numpy(self.force_columns).to(device)
-        self.compile_seconds = self._warm_up(cuda_graphs and device.type == "cuda")
+        self._captures = cuda_graphs and device.type == "cuda"
+        print(
+            f"Preparing MuJoCo Warp for {num_envs:,} worlds. A new model can take minutes.",
+            file=sys.stderr,
+        )
+        self.compile_seconds = 0.0
+        self._warm_up(self._step, *([self._sense] if self._senses_state else []), self._clear)
 
     def step(self, ctrl: Tensor) -> None:
         if "ctrl" in self._state:
             self._state["ctrl"].copy_(ctrl)
         self._launch(self._step)
+        self._refresh_bodies()
         self._flags_seen |= self._flags
         self.steps += self.num_envs
         self.steps_with_drops += ((self._flags & DROPS_CONTACTS) != 0).sum()
         self._flags &= ~DROPS_CONTACTS  # or they would count again until a reset
         torch.ne(self._flags & int(_FLAG.BADQACC), 0, out=self.failed)
+
+    def hold_speeds(self, joints: Any, limits: Any) -> None:
+        with self._scope():
+            self._held = [
+                wp.array(self.model.jnt_qposadr[joints], dtype=int),
+                wp.array(self.model.jnt_dofadr[joints], dtype=int),
+                wp.array(limits, dtype=float),
+                float(self.model.opt.timestep),
+            ]
+        self._warm_up(self._step, self._clear)
 
     def limit_speed(self, columns: slice, limit: float) -> None:
         self.qvel[:, columns].clamp_(-limit, limit)
@@ -116,6 +152,7 @@ class WarpPhysics(MujocoEngine):
         self.qvel.copy_(torch.where(rows, qvel, self.qvel))
         if self._senses_state:
             self._launch(self._sense)
+        self._refresh_bodies(mask)
         fresh = self.sensordata.masked_fill(self._force_columns, 0.0)
         self.sensordata.copy_(torch.where(rows, fresh, readings))
 
@@ -144,12 +181,17 @@ class WarpPhysics(MujocoEngine):
             )
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {**self._state, **self._varied}
+        return {**self._state, **self._optional_state()}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
-        self._load_varied(state)
+        self._load_optional_state(state)
         for name in self._state.keys() & state.keys():  # format 1 held fewer
             self._state[name].copy_(state[name])
+
+    def _body_fields(self) -> dict[str, Tensor]:
+        self._senses_state = True
+        self._warm_up(self._sense)
+        return {name: wp.to_torch(getattr(self._data, name)) for name in bodies.FIELDS}
 
     def _derive_constants(self) -> None:
         with self._scope():
@@ -158,6 +200,9 @@ class WarpPhysics(MujocoEngine):
     def _step(self) -> None:
         for _ in range(self.substeps):
             mjw.step(self._model, self._data)
+            if self._held:
+                inputs = [*self._held, self._data.qpos, self._data.qvel]
+                wp.launch(_slow_down, (self.num_envs, len(self._held[0])), inputs)
 
     def _clear(self) -> None:
         mjw.reset_data(self._model, self._data, self._warp_mask)
@@ -165,24 +210,21 @@ class WarpPhysics(MujocoEngine):
     def _sense(self) -> None:
         mjw.step1(self._model, self._data)  # positions, velocities and their sensors
 
-    def _warm_up(self, capture: bool) -> float:
-        """Load each job's kernels, and perhaps capture it. Returns the seconds that this took."""
-        print(
-            f"Preparing MuJoCo Warp for {self.num_envs:,} worlds. A new model can take minutes.",
-            file=sys.stderr,
-        )
+    def _warm_up(self, *jobs: Callable[[], None]) -> None:
+        """Load each job's kernels, and perhaps capture it."""
         start = time.perf_counter()
         self._mask.fill_(True)
         with self._scope():
-            for work in (self._step, *([self._sense] if self._senses_state else []), self._clear):
+            for work in jobs:
                 work()
-                if capture:
+                if self._captures:
                     self._capture(work)
             wp.synchronize_device()
-        return time.perf_counter() - start
+        self.compile_seconds += time.perf_counter() - start
 
     def _capture(self, work: Callable[[], None]) -> None:
         """Without a graph, `_launch` runs the kernels one by one."""
+        self._graphs.pop(work.__name__, None)
         try:
             with wp.ScopedCapture() as capture:
                 work()

@@ -36,7 +36,7 @@ def saved_limits(content: Mapping[str, Any], checkpoint: Path, spec: EnvSpec) ->
     given = config.task.action_low is not None or config.task.action_high is not None
     cls = _task_class(config)
     if cls is not None and (limit := class_limit(cls)) is not None:
-        limits = Limits.symmetric(limit, spec.action_dim)
+        limits = Limits.symmetric(spec.facts.get("action_limit", limit), spec.action_dim)
     elif not given or config.sim.name in ("isaaclab", "mjlab"):
         return None
     elif config.sim.name == "isaacgym":  # which is too large to start for this

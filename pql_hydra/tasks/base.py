@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Mapping, NamedTuple, Protocol, Sequence
 import torch
 from torch import Tensor
 
+from pql_hydra.physics.bodies import Bodies
 from pql_hydra.tasks.revision import revision
 
 
@@ -61,6 +62,12 @@ class Physics(Protocol):
     def limit_speed(self, columns: slice, limit: float) -> None:
         """Clamp these columns of `qvel` to ±limit."""
 
+    def hold_speeds(self, joints: Any, limits: Any) -> None:
+        """From now on, keep these hinges and slides within ±limits in every substep."""
+
+    def watch_bodies(self) -> Bodies:
+        """From now on, keep every body's pose and velocity up to date. Not for a step."""
+
     def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
         """Give the worlds in `mask` these rows, and clear all else but their mocap bodies."""
 
@@ -104,6 +111,10 @@ class Task:
     def located_kwargs(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
         """`task.kwargs` as a run saves them, so with paths that hold from any folder."""
         return kwargs
+
+    def state_owners(self) -> dict[str, Any]:
+        """The objects that hold more of the task's state. Each lists it in `state_names`."""
+        return {}
 
     def uniform(self, low: float, high: float, *shape: int) -> Tensor:
         """[N, *shape] from the task's own generator."""

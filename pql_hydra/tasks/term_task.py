@@ -10,6 +10,7 @@ from torch import Tensor
 from pql_hydra.errors import InputError
 from pql_hydra.tasks.base import MujocoTask, Outcome, Physics
 from pql_hydra.tasks.fixed_conditions import fixed_conditions
+from pql_hydra.tasks.state import LoggedValues, TermState
 from pql_hydra.tasks.terms import (
     KEY,
     Curriculum,
@@ -18,17 +19,23 @@ from pql_hydra.tasks.terms import (
     Observation,
     Reward,
     Term,
+    TerminalReward,
     Termination,
     configured,
 )
 
 T = TypeVar("T", bound=Term)
+OWN_STATE = ("action", "last_action", "terminated", "noise")
 
 
 class TermTask(MujocoTask):
     """Subclasses give `terms`. A step acts, scores the result, and then has its events."""
 
     terms: ClassVar[Mapping[str, Term]] = {}
+    #: Rewards that are off until `task.kwargs.terms` gives them a weight.
+    optional_terms: ClassVar[Mapping[str, Term]] = {}
+    #: What the task keeps whichever terms it has, as any of them may read it.
+    shared_states: ClassVar[tuple[type[TermState], ...]] = ()
     max_episode_steps = 1000
     muted: tuple[str, ...] = ()  # events that a viewer has taken over
 
@@ -38,7 +45,12 @@ class TermTask(MujocoTask):
             if not isinstance(term, Term):
                 raise InputError(f"The term {name} must be wrapped, as in Reward({name}, 1.0).")
         self._changes = terms or {}
-        self._terms = configured(self.default_terms(), terms)
+        self._scales_noise = self.revision >= 2  # before, noise was added last
+        self._column_scales: dict[tuple[float, ...], Tensor] = {}
+        self._before_terms()
+        self.states: dict[str, Any] = {}  # each TermState, by name
+        chosen = configured(self.default_terms(), terms, self.optional_terms)
+        self._terms = self._with_states(chosen)
         self._observations, self._rewards = self._of(Observation), self._of(Reward)
         self._terminations, self._metrics = self._of(Termination), self._of(Metric)
         self._events, self._curricula = self._of(Event), self._of(Curriculum)
@@ -50,21 +62,47 @@ class TermTask(MujocoTask):
         self.noise = self.action.new_zeros(self.num_envs, 0)  # in ±1, for each of the columns
         model = physics.model
         self._rest = self.tensor(model.key_qpos[0] if model.nkey else model.qpos0)
-        self._logged: list[str] = []  # the events and curricula that return something
+        self._logged = LoggedValues()
+
+    def _before_terms(self) -> None:
+        """Make what the terms' own constructors read."""
+
+    def _with_states(self, terms: Mapping[str, Term]) -> dict[str, Term]:
+        """Makes the objects that `terms` and `shared_states` lack. The shared ones come first, so
+        that the others can read them."""
+        wanted: dict[str, Any] = {cls.name: (cls, {}) for cls in self.shared_states}
+        keys: dict[str, str] = {}
+        for name, term in terms.items():
+            if term.has_state:
+                cls: Any = term.function
+                key = cls.name or name
+                if key not in keys.values():
+                    wanted[key] = cls, term.arguments
+                elif wanted[key][0] is not cls:
+                    raise InputError(f"Two of the terms' classes have the name {key}.")
+                keys[name] = key
+        for key, (cls, settings) in wanted.items():
+            if key not in self.states:
+                self.states[key] = cls(self, settings)
+        return {k: x.bound_to(self.states[keys[k]]) if k in keys else x for k, x in terms.items()}
+
+    def state_owners(self) -> dict[str, Any]:
+        return {"logged": self._logged, **{f"terms.{k}": x for k, x in self.states.items()}}
 
     @classmethod
     def check_changes(cls, changes: Any, randomize: bool) -> None:
         """Refuses `task.kwargs.terms` keys that are typed for a stored run, if they would not do
         what they say. Building the task refuses unknown names."""
         if isinstance(changes, Mapping):
-            known = {name: change for name, change in changes.items() if name in cls.terms}
-            _check_changes(cls.terms, known, randomize)
+            terms = {**cls.optional_terms, **cls.terms}
+            known = {name: change for name, change in changes.items() if name in terms}
+            _check_changes(terms, known, randomize)
 
     def check_new(self) -> None:
         """Refuses the settings of a new run that would not do what they say. Building the task
         does not, so that a stored run that has such settings goes on as it was."""
         defaults = self.default_terms()
-        _check_changes(defaults, self._changes, self.run_info.randomize)
+        _check_changes({**self.optional_terms, **defaults}, self._changes, self.run_info.randomize)
         for name, term in self._terms.items():
             term.check_ranges(f"{KEY}.{name}")
         for name, term in self._observations.items():
@@ -93,6 +131,8 @@ class TermTask(MujocoTask):
         everyone = torch.ones_like(self.terminated)
         self._happen("start", everyone)
         self._restart(everyone, ~everyone)
+        for state in self.states.values():
+            state.start(self)
         if not self.noise.shape[1]:
             widths = [x.shape[1] for x in self.observe().values()]
             self.noise = self.action.new_zeros(self.num_envs, sum(widths))
@@ -105,18 +145,24 @@ class TermTask(MujocoTask):
         """Forget the episodes of the worlds in `mask`. The physics has been reset."""
         self.action = self.action.masked_fill(mask[:, None], 0.0)
         self.last_action = self.last_action.masked_fill(mask[:, None], 0.0)
+        for state in self.states.values():
+            state.clear(self, mask)
 
     def step(self, action: Tensor) -> Outcome:
         self.last_action, self.action = self.action, action.clone()
         self.act(self.action)
+        self.update_states()
         reward, self.terminated, info = self.outcome()
         with fixed_conditions(self.run_info):
             for name, event in self._active_events().items():
                 if event.every is not None:
                     self._log(name, event, self.uniform(0, event.every) < self.dt)
         self._draw_noise()
-        logged = {name: getattr(self, f"_value_of_{name}") for name in self._logged}
-        return Outcome(reward, self.terminated, {**info, **logged})
+        return Outcome(reward, self.terminated, {**info, **vars(self._logged)})
+
+    def update_states(self) -> None:
+        for state in self.states.values():
+            state.update(self)
 
     def outcome(self) -> Outcome:
         rewards = {k: x.weight * self._row(k, x(self)) for k, x in self._rewards.items()}
@@ -124,8 +170,13 @@ class TermTask(MujocoTask):
         ends = {k: self._checked(k, x(self)).bool() for k, x in self._terminations.items()}
         metrics = {k: self._checked(k, x(self)) for k, x in self._metrics.items()}
         nothing = torch.zeros(self.num_envs, device=self.device)
-        reward = self.total_reward(torch.stack([nothing, *rewards.values()]))
+        last = [k for k, x in self._rewards.items() if isinstance(x, TerminalReward)]
+        others = [x for k, x in rewards.items() if k not in last]
+        reward = self.total_reward(torch.stack([nothing, *others]))
         terminated = torch.stack([nothing.bool(), *ends.values()]).any(0)
+        for name in last:
+            rewards[name] = rewards[name] * terminated
+            reward = reward + rewards[name]
         return Outcome(reward, terminated, {**metrics, **rewards, **ends})
 
     def observe(self) -> dict[str, Tensor]:
@@ -134,20 +185,24 @@ class TermTask(MujocoTask):
             if not term.privileged:
                 value = self._columns(term(self))
                 end = start + value.shape[1]
+                value = self._scaled(name, term, value)
                 if term.noise and self.run_info.randomize and self.noise.shape[1]:
-                    value = value + term.noise * self.noise[:, start:end]
+                    noise = term.noise * self.noise[:, start:end]
+                    value = value + (
+                        self._scaled(name, term, noise) if self._scales_noise else noise
+                    )
                 seen[name], start = value, end
         return seen
 
     def privileged(self) -> dict[str, Tensor]:
         terms = self._observations.items()
-        return {name: self._columns(term(self)) for name, term in terms if term.privileged}
+        return {k: self._scaled(k, x, self._columns(x(self))) for k, x in terms if x.privileged}
 
     def observer(self, changes: Any) -> Callable[[], Mapping[str, Tensor]]:
         """What gives `observe()` as another `task.kwargs.terms` would make it, with no noise."""
         terms = {k: x for k, x in self.default_terms().items() if isinstance(x, Observation)}
         chosen = configured(terms, {k: x for k, x in (changes or {}).items() if k in terms})
-        clean: Any = {name: term.changed(name, {"noise": 0.0}) for name, term in chosen.items()}
+        clean: Any = self._with_states({k: x.changed(k, {"noise": 0.0}) for k, x in chosen.items()})
 
         def observe() -> Mapping[str, Tensor]:
             own, self._observations = self._observations, clean
@@ -160,7 +215,7 @@ class TermTask(MujocoTask):
 
     def deployment_facts(self) -> dict[str, Any]:
         settings = {
-            name: {k: x for k, x in term.arguments.items() if _is_plain(x)}
+            name: {k: x for k, x in {"scale": term.scale, **term.arguments}.items() if _is_plain(x)}
             for name, term in self._observations.items()
         }
         return {**super().deployment_facts(), "observation_settings": settings}
@@ -187,14 +242,24 @@ class TermTask(MujocoTask):
     def _log(self, name: str, term: Term, mask: Tensor) -> None:
         value = term(self, mask)
         if value is not None:
-            if name not in self._logged:
-                self._logged.append(name)
             value = torch.zeros(self.num_envs, device=self.device) + value
-            setattr(self, f"_value_of_{name}", self._row(name, value))
+            setattr(self._logged, name, self._row(name, value))
 
     def _draw_noise(self) -> None:
         if self.run_info.randomize and any(x.noise for x in self._observations.values()):
             self.noise.uniform_(-1, 1, generator=self.generator)
+
+    def _scaled(self, name: str, term: Observation, value: Tensor) -> Tensor:
+        scale = term.scale
+        if not isinstance(scale, tuple):
+            return value if scale == 1 else scale * value
+        if len(scale) != value.shape[1]:
+            raise InputError(
+                f"{KEY}.{name}.scale={list(scale)}: must be one number, or {value.shape[1]}."
+            )
+        if scale not in self._column_scales:  # in the first observation, so before any capture
+            self._column_scales[scale] = self.tensor(scale)
+        return self._column_scales[scale] * value
 
     def _row(self, name: str, value: Tensor) -> Tensor:
         return self._checked(name, value).float()

@@ -11,24 +11,43 @@ from pydantic import Field
 from typing_extensions import Annotated
 
 from pql_hydra.errors import InputError, suggest
+from pql_hydra.errors.term_names import term_hint
+from pql_hydra.tasks.state import TermState
 from pql_hydra.tasks.term_ranges import check_range, declared_ranges
 
 KEY = "task.kwargs.terms"
 
 
 class Term:
-    """A plain function of the task. Its keyword arguments are settings, as are the term's own."""
+    """A plain function of the task, or a `TermState` class. Its keyword arguments are settings, as
+    are the term's own."""
 
     own_ranges: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, function: Callable[..., Any], **arguments: Any) -> None:
         self.function = function
-        parameters = inspect.signature(function).parameters.values()
+        parameters = inspect.signature(self.plain_function).parameters.values()
         defaults = {p.name: p.default for p in parameters if p.default is not p.empty}
         self.arguments = {**defaults, **arguments}
 
     def __call__(self, *given: Any) -> Any:
         return self.function(*given, **self.arguments)
+
+    @property
+    def has_state(self) -> bool:
+        return isinstance(self.function, type) and issubclass(self.function, TermState)
+
+    @property
+    def plain_function(self) -> Callable[..., Any]:
+        """What takes the settings."""
+        function: Any = self.function
+        return function.__call__ if self.has_state else function
+
+    def bound_to(self, state: Any) -> Term:
+        """For one task, whose object of the term's class is `state`."""
+        term = copy.copy(self)
+        term.function = state.__call__
+        return term
 
     def changed(self, key: str, changes: Mapping[str, Any]) -> Term:
         term = copy.copy(self)
@@ -40,9 +59,18 @@ class Term:
                 hint = suggest(name, known) if known else "It has none, but can be set to null."
                 raise InputError(f"{key} has no setting {name}. {hint}")
             table = vars(term) if name in own else term.arguments
-            table[name] = _like(f"{key}.{name}", table[name], value)
+            table[name] = self._setting(f"{key}.{name}", name, table[name], value)
         term.check(key)
         return term
+
+    def _setting(self, key: str, name: str, old: Any, new: Any) -> Any:
+        """`new`, if it can take the place of `old`."""
+        if _is_nested(new) or _is_nested(old):
+            hint = declared_ranges(self.plain_function).get(name)
+            if hint is not None:
+                check_range(key, new, hint)
+                return new
+        return _like(key, old, new)
 
     def check(self, key: str) -> None:
         pass
@@ -50,7 +78,8 @@ class Term:
     def check_ranges(self, key: str, names: Iterable[str] | None = None) -> None:
         """Of the settings in `names`, or of all. For new input: a stored run keeps its own."""
         values = {**self.arguments, **vars(self)}
-        for name, hint in {**declared_ranges(self.function), **self.own_ranges}.items():
+        own = {name: hint for name, hint in self.own_ranges.items() if name in vars(self)}
+        for name, hint in {**declared_ranges(self.plain_function), **own}.items():
             if name in values and (names is None or name in names):
                 check_range(f"{key}.{name}", values[name], hint)
 
@@ -61,9 +90,11 @@ class Term:
 
 class Observation(Term):
     """`function(task)` gives [N, width]. The policy sees it with uniform noise of ±`noise`, unless
-    it is `privileged`: then only the critics see it."""
+    it is `privileged`: then only the critics see it. Last, it is multiplied by `scale`, which is
+    one number or one for each column. A function that has its own `scale` gets that instead."""
 
     own_ranges: ClassVar[Mapping[str, Any]] = {"noise": Annotated[float, Field(ge=0)]}
+    scale: Any = 1.0
 
     def __init__(
         self,
@@ -74,6 +105,17 @@ class Observation(Term):
     ) -> None:
         super().__init__(function, **arguments)
         self.noise, self.privileged = noise, privileged
+        parameters = inspect.signature(self.plain_function).parameters.values()
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
+        if not any(p.name == "scale" for p in parameters) and not (
+            takes_any and "scale" in arguments
+        ):
+            self.scale = _scale("scale", self.arguments.pop("scale", 1.0))
+
+    def _setting(self, key: str, name: str, old: Any, new: Any) -> Any:
+        if name == "scale" and name in vars(self):
+            return _scale(key, new)
+        return super()._setting(key, name, old, new)
 
     def needs_randomize(self, changes: Mapping[str, Any]) -> bool:
         return bool(changes.get("noise"))
@@ -85,6 +127,10 @@ class Reward(Term):
     def __init__(self, function: Callable[..., Any], weight: float, **arguments: Any) -> None:
         super().__init__(function, **arguments)
         self.weight = weight
+
+
+class TerminalReward(Reward):
+    """Counts only in a step that terminates, and is added after the task's `total_reward`."""
 
 
 class Termination(Term):
@@ -133,20 +179,26 @@ class Curriculum(Term):
     just ended. In evaluation there are none. What it returns is logged."""
 
 
-def configured(terms: Mapping[str, Term], changes: Any) -> dict[str, Term]:
-    """`changes` maps a term's name to new settings, or to None to leave the term out."""
+def configured(
+    terms: Mapping[str, Term], changes: Any, optional: Mapping[str, Term] | None = None
+) -> dict[str, Term]:
+    """`changes` maps a term's name to new settings, or to None to leave the term out. An `optional`
+    reward is there only if they give its weight."""
     if not isinstance(changes, (Mapping, type(None))):
         raise InputError(f"{KEY}={changes}: write {KEY}.NAME.SETTING=VALUE.")
-    result = dict(terms)
+    result, known = dict(terms), {**(optional or {}), **terms}
     for name, change in (changes or {}).items():
-        if name not in terms:
-            raise InputError(f"{KEY}.{name}: the task has no such term. {suggest(name, terms)}")
+        if name not in known:
+            hint = term_hint(str(name), known)
+            raise InputError(f"{KEY}.{name}: the task has no such term. {hint}")
         if change is None:
-            del result[name]
+            result.pop(name, None)
         elif isinstance(change, Mapping):
-            result[name] = terms[name].changed(f"{KEY}.{name}", change)
+            result[name] = known[name].changed(f"{KEY}.{name}", change)
+            if name not in terms and "weight" not in change:
+                raise InputError(f"{KEY}.{name} is off until you give {KEY}.{name}.weight.")
         else:
-            example = "weight" if isinstance(terms[name], Reward) else "SETTING"
+            example = "weight" if isinstance(known[name], Reward) else "SETTING"
             raise InputError(
                 f"{KEY}.{name}={change}: write {KEY}.{name}.{example}=VALUE, or null to remove it."
             )
@@ -155,6 +207,17 @@ def configured(terms: Mapping[str, Term], changes: Any) -> dict[str, Term]:
 
 def _is_number(value: Any) -> bool:
     return isinstance(value, (int, float)) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _is_nested(value: Any) -> bool:
+    return isinstance(value, (list, tuple)) and any(isinstance(x, (list, tuple)) for x in value)
+
+
+def _scale(key: str, value: Any) -> Any:
+    is_list = isinstance(value, (list, tuple))
+    if not all(map(_is_number, value if is_list and value else [value])):
+        raise InputError(f"{key}={value}: must be a number, or a list with one for each column.")
+    return tuple(value) if is_list else value
 
 
 def _like(key: str, old: Any, new: Any) -> Any:

@@ -47,8 +47,8 @@ class Controls:
     def _add_steering(self) -> None:
         steer = self.gui.add_checkbox("Steer", False, hint="Otherwise the task draws the commands.")
         sliders = [
-            self._add_command(label, limit)
-            for label, limit in zip(COMMANDS, self.session.command_limits)
+            self._add_command(label, *ends)
+            for label, ends in zip(COMMANDS, self.session.command_ranges)
         ]
 
         def apply() -> None:
@@ -64,13 +64,14 @@ class Controls:
         for slider in filter(None, sliders):
             slider.on_update(take_over)
 
-    def _add_command(self, label: str, limit: float) -> Any:
-        """None for a command that the task never gives."""
-        if not limit:
+    def _add_command(self, label: str, low: float, high: float) -> Any:
+        """None for a command that the task never gives. Zero is always in range, for standing."""
+        if not (limit := float(f"{max(-low, high):.3g}")):
             return None
-        limit = float(f"{limit:.3g}")
-        notch = float(f"{limit / NOTCHES:.6g}")  # notches count from the left end, and must meet 0
-        return self.gui.add_slider(label, -limit, limit, notch, 0.0)
+        notch = float(f"{limit / NOTCHES:.6g}")
+        # Notches count from the left end, and must meet 0.
+        low, high = (round(x / notch) * limit / NOTCHES for x in (min(low, 0), max(high, 0)))
+        return self.gui.add_slider(label, round(low, 9), round(high, 9), notch, 0.0)
 
 
 def _clamp(slider: Any) -> float:

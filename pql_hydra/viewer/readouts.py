@@ -6,6 +6,7 @@ from html import escape
 from typing import Sequence
 
 from pql_hydra.tasks.legged import events, rewards
+from pql_hydra.tasks.robot import events as robot_events
 from pql_hydra.tasks.terms import Curriculum, Event, Metric, Reward, Termination
 from pql_hydra.viewer.session import EXPLODED, Session
 
@@ -31,10 +32,10 @@ GROUPS = {
 UNITS = {
     rewards.tracking_error: "m/s",
     rewards.turning_error: "rad/s",
-    events.masses: "\N{MULTIPLICATION SIGN} the model's",
-    events.gains: "\N{MULTIPLICATION SIGN} the model's",
+    robot_events.masses: "\N{MULTIPLICATION SIGN} the model's",
+    robot_events.gains: "\N{MULTIPLICATION SIGN} the model's",
     events.centre_of_mass: "m",
-    events.delay: "s",
+    robot_events.delay: "s",
 }
 Rows = Sequence[Sequence[str]]
 

@@ -17,7 +17,8 @@ from pql_hydra.envs.wrappers import innermost
 from pql_hydra.errors import InputError
 from pql_hydra.runs.fit import require_fit
 from pql_hydra.runs.loading import load_saved, steps_of
-from pql_hydra.tasks.legged.robot import LeggedTask
+from pql_hydra.tasks.legged.commanded import CommandedTask
+from pql_hydra.tasks.legged.commands import ranges_of
 from pql_hydra.tasks.term_task import TermTask
 from pql_hydra.tasks.terms import Term, Termination
 
@@ -41,7 +42,7 @@ class Session:
         self.env, self.checkpoint, self.seed, self.backend = env, checkpoint, seed, backend
         self.task: Any = getattr(innermost(env), "task", None)
         self.physics: Any = getattr(self.task, "physics", None)
-        self.takes_commands = isinstance(self.task, LeggedTask)
+        self.takes_commands = isinstance(self.task, CommandedTask)
         self.definitions: Mapping[str, Term] = {}
         if isinstance(self.task, TermTask):
             self.definitions = self.task._terms
@@ -67,11 +68,11 @@ class Session:
         return run if file.name == "latest.pt" else f"{run}, {file.name}"
 
     @property
-    def command_limits(self) -> list[float]:
-        """The largest commands that a legged task draws: forward, left and turning."""
+    def command_ranges(self) -> list[tuple[float, float]]:
+        """Of the commands that a legged task draws: forward, left and turning."""
         commands = self.definitions.get("commands")
         arguments = commands.arguments if commands else {}
-        return [abs(limit) for limit in arguments.get("largest", (1.0, 1.0, 1.0))]
+        return ranges_of(arguments.get("largest", (1.0, 1.0, 1.0)))
 
     @property
     def has_free_body(self) -> bool:

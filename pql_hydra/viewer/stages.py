@@ -8,7 +8,7 @@ import numpy as np
 
 from pql_hydra.core.env import Env
 from pql_hydra.errors import InputError
-from pql_hydra.tasks.legged.robot import LeggedTask
+from pql_hydra.tasks.legged.commanded import CommandedTask
 from pql_hydra.viewer.cameras import drawn_spec, followed_body, pose, visible
 from pql_hydra.viewer.session import Session
 
@@ -71,7 +71,7 @@ def _mujoco(server: Any, session: Session) -> Stage:
         lines = server.scene.add_line_segments(
             f"{world}/arrows", np.zeros_like(colours), colours, thickness=model.stat.extent / 90
         )
-        if type(task).video_arrows is LeggedTask.video_arrows:
+        if type(task).video_arrows is CommandedTask.video_arrows:
             legend += zip(colours[:, 0].tolist(), ARROWS)
 
     def draw() -> None:

@@ -134,7 +134,7 @@ def test_levels_follow_the_distance_covered_and_falls():
     env = velocity(*robot(), TERRAIN)
     task = env.task
     task.level = torch.tensor([3, 3, 3, 3])
-    task.travel = torch.tensor([[9.0, 10], [5, 10], [1, 10], [9, 10]])
+    task.states["terrain_level"].travel = torch.tensor([[9.0, 10], [5, 10], [1, 10], [9, 10]])
     task.terminated = torch.tensor([False, False, False, True])
     task.reset(torch.ones(4, dtype=torch.bool))
     assert task.level.tolist() == [4, 3, 2, 2]
@@ -147,16 +147,14 @@ def short_episodes(monkeypatch):
 
 
 def test_levels_survive_a_default_resume_and_evaluation_keeps_its_own(short_episodes, monkeypatch):
-    from pql_hydra.tasks.legged.velocity import Velocity
+    def well_walked(term, task):
+        term.travel = torch.full((task.num_envs, 2), 9.0)
 
-    timers = Velocity.timers  # every episode counts as well walked
-    monkeypatch.setattr(
-        Velocity, "timers", lambda t: (*timers(t)[:3], torch.full((t.num_envs, 2), 9.0))
-    )
+    monkeypatch.setattr("pql_hydra.tasks.legged.terrain_level.TerrainLevel.update", well_walked)
     train("run", "task=Velocity", *robot(), TERRAIN, "eval.episodes=10")
-    before = latest("run")["engine"]["lasting"]["level"]
+    before = latest("run")["engine"]["lasting"]["terms.terrain_level.level"]
     resume("run", "max_steps=168")  # with the refill, eight steps: one episode or two
-    after = latest("run")["engine"]["lasting"]["level"]
+    after = latest("run")["engine"]["lasting"]["terms.terrain_level.level"]
     assert before.min() >= 2 and set((after - before).tolist()) <= {1, 2}
     assert {row["eval/mean_terrain_level"] for row in rows("run") if "eval/return" in row} == {4.5}
 

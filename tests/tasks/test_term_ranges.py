@@ -27,8 +27,8 @@ REWARDS = {name: x.weight for name, x in Velocity.terms.items() if isinstance(x,
 
 @pytest.mark.parametrize("task", [Velocity, Anymal, FrankaCubeStack, ShadowHand])
 def test_every_setting_of_a_shipped_term_has_a_range_that_holds_its_default(task):
-    for name, term in task.terms.items():
-        assert set(term.arguments) <= set(declared_ranges(term.function)), name
+    for name, term in {**task.terms, **task.optional_terms}.items():
+        assert set(term.arguments) <= set(declared_ranges(term.plain_function)), name
         term.check_ranges(name)
 
 

@@ -18,6 +18,7 @@ from pql_hydra import (
     Task,
     Termination,
     TermTask,
+    Velocity,
     report,
 )
 
@@ -166,11 +167,20 @@ def test_a_plain_task_sees_the_run_and_keeps_its_state_but_not_its_constants(mon
     assert last["eval/mean_steps"] == 224 and set(latest("run")["engine"]["lasting"]) == {"best"}
 
 
+EVERYTHING = [
+    *(f"task.kwargs.terms.{name}.weight=-1e-9" for name in Velocity.optional_terms),
+    "task.kwargs.terms.hip_pos.joints=.*",
+    "task.kwargs.terms.commands.heading=true",
+    "task.kwargs.terms.spin.scale=[1,2,3]",
+]
+
+
 @needs("mujoco")
 @pytest.mark.parametrize(
     "keys",
     [
         ["Velocity", *HEXAPOD, "task.kwargs.terrain=all"],
+        pytest.param(["Velocity", *HEXAPOD, *EVERYTHING], id="every option"),
         ["Anymal"],
         ["ShadowHand"],
         ["FrankaCubeStack"],

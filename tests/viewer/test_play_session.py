@@ -21,7 +21,7 @@ def session_of(task, *overrides):
 
 @pytest.fixture(scope="module")
 def hexapod():
-    session = session_of("Velocity", *HEXAPOD, "task.kwargs.max_command=[0.33,0,2]")
+    session = session_of("Velocity", *HEXAPOD, "task.kwargs.max_command=[0.33,0,[-2,1]]")
     with page_of(session, "<b>Six</b>") as page:
         page.pause()
         yield session, page
@@ -109,8 +109,9 @@ def test_each_slider_spans_the_tasks_range_and_can_reach_zero(hexapod):
         notches = -slider.min / slider.step
         assert notches >= 0 and notches == pytest.approx(round(notches))
     assert (page.control("Forward, m/s").max, page.control("Turn, rad/s").min) == (0.33, -2)
+    assert page.control("Turn, rad/s").max == 1
     assert page.control("Left, m/s") is None
-    assert session_of("Anymal").command_limits == [2, 1, 1]
+    assert session_of("Anymal").command_ranges == [(-2, 2), (-1, 1), (-1, 1)]
 
 
 def test_terms_are_grouped_and_named_with_their_units(hexapod):

@@ -8,9 +8,12 @@ import torch
 from torch import Tensor
 
 from pql_hydra.tasks.base import Physics, Scene
-from pql_hydra.tasks.legged import events, observations, rewards
-from pql_hydra.tasks.legged.robot import LeggedTask
+from pql_hydra.tasks.legged import observations, rewards
+from pql_hydra.tasks.legged.commanded import CommandedTask
+from pql_hydra.tasks.legged.commands import VelocityCommand
 from pql_hydra.tasks.locomotion import ASSETS
+from pql_hydra.tasks.robot import observations as joints
+from pql_hydra.tasks.term_task import OWN_STATE
 from pql_hydra.tasks.terms import Event, Metric, Observation, Reward, Term, Termination
 
 DT = 0.02
@@ -22,24 +25,25 @@ def knocked(task: Anymal) -> Tensor:
     return task.physics.sensordata[:, task.knocks].sum(1) > 0
 
 
-class Anymal(LeggedTask):
+class Anymal(CommandedTask):
     substeps, max_episode_steps = 2, 2500
-    pure_methods = ("targets", "timers", "outcome", "observe")
+    pure_methods = ("targets", "update_states", "outcome", "observe")
+    state_names = OWN_STATE
     terms: ClassVar[Mapping[str, Term]] = {
         "velocity": Observation(observations.velocity, scale=2.0),
         "spin": Observation(observations.spin, scale=0.25),
         "gravity": Observation(observations.gravity),
         "command": Observation(observations.command, scale=(2.0, 2.0, 0.25)),
-        "joint_angles": Observation(observations.joint_angles),
-        "joint_speeds": Observation(observations.joint_speeds, scale=0.05),
-        "action": Observation(observations.action),
+        "joint_angles": Observation(joints.joint_angles),
+        "joint_speeds": Observation(joints.joint_speeds, scale=0.05),
+        "action": Observation(joints.action),
         "tracking_error": Metric(rewards.tracking_error),
         "track_velocity": Reward(rewards.track_velocity, DT),
         "track_turning": Reward(rewards.track_turning, 0.5 * DT),
         "torque": Reward(rewards.squared_torques, -2.5e-5 * DT),
         "fell": Termination(knocked),
         "commands": Event(
-            events.commands, at="reset", always=True, largest=(2.0, 1.0, 1.0), standing_share=0.0
+            VelocityCommand, at="reset", always=True, largest=(2.0, 1.0, 1.0), standing_share=0.0
         ),
     }
 
@@ -53,12 +57,11 @@ class Anymal(LeggedTask):
         return Scene(spec, cls.substeps, cls.varied_fields)
 
     def __init__(self, physics: Physics, terms: Mapping[str, Any] | None = None) -> None:
-        super().__init__(physics, terms)
-        self.action_scale.fill_(0.5)
+        super().__init__(physics, terms, action_scale=0.5)
         self.knocks = self.sensor_columns("knock_")
 
     def start_state(self) -> tuple[Tensor, Tensor]:
-        qpos = self.default_qpos.repeat(self.num_envs, 1)
+        qpos = self._rest.repeat(self.num_envs, 1)
         qpos[:, 2].fill_(0.62)
         qpos[:, 7:] *= self.uniform(0.5, 1.5, 12)
         return qpos, torch.nn.functional.pad(self.uniform(-0.1, 0.1, 12), (6, 0))
@@ -69,6 +72,3 @@ class Anymal(LeggedTask):
 
     def observe(self) -> dict[str, Tensor]:
         return {name: value.clamp(-5, 5) for name, value in super().observe().items()}
-
-    def total_reward(self, terms: Tensor) -> Tensor:
-        return terms.sum(0).clamp(min=0)

@@ -3,54 +3,40 @@
 from __future__ import annotations
 
 import math
-from typing import Tuple
+from typing import Any, Mapping
 
 import torch
-from pydantic import Field
 from torch import Tensor
-from typing_extensions import Annotated
 
 from pql_hydra.tasks import rotations
-from pql_hydra.tasks.legged.events import BASE
-from pql_hydra.tasks.legged.robot import LeggedTask
-
-Scale = Annotated[float, Field(ge=-1000, le=1000)]
-Scales = Tuple[Scale, Scale, Scale]
-
-
-def velocity(task: LeggedTask, scale: Scale = 1.0) -> Tensor:
-    return scale * task.velocity
+from pql_hydra.tasks.legged.commanded import CommandedTask
+from pql_hydra.tasks.legged.commands import Flag
+from pql_hydra.tasks.legged.task import LeggedTask
+from pql_hydra.tasks.state import TermState
 
 
-def spin(task: LeggedTask, scale: Scale = 1.0) -> Tensor:
-    return scale * task.spin
+def velocity(task: LeggedTask) -> Tensor:
+    return task.velocity
+
+
+def spin(task: LeggedTask) -> Tensor:
+    return task.spin
 
 
 def gravity(task: LeggedTask) -> Tensor:
     return task.gravity
 
 
-def command(task: LeggedTask, scale: Scales = (1.0, 1.0, 1.0)) -> Tensor:
-    return torch.stack([factor * task.command[:, i] for i, factor in enumerate(scale)], 1)
+def command(task: CommandedTask) -> Tensor:
+    return task.command
 
 
-def clock(task: LeggedTask) -> Tensor:
-    """The gait's phase as a sine and a cosine, which are zero without a command."""
+def clock(task: CommandedTask, stops: Flag = True) -> Tensor:
+    """The gait's phase as a sine and a cosine. If it `stops`, they are zero while the command needs
+    no steps."""
     angle = 2 * math.pi * task.phase
-    return torch.stack([angle.sin(), angle.cos()], 1) * task.moving[:, None]
-
-
-def joint_angles(task: LeggedTask) -> Tensor:
-    """From the default pose."""
-    return task.joint_angles - task.default_pose
-
-
-def joint_speeds(task: LeggedTask, scale: Scale = 1.0) -> Tensor:
-    return scale * task.joint_speeds
-
-
-def action(task: LeggedTask) -> Tensor:
-    return task.action
+    wave = torch.stack([angle.sin(), angle.cos()], 1)
+    return wave * task.stepping[:, None] if stops else wave
 
 
 def base_state(task: LeggedTask) -> Tensor:
@@ -70,18 +56,23 @@ def height_scan(task: LeggedTask) -> Tensor:
     return task.ground_height(points) - task.ground_height(base)
 
 
-def true_parameters(task: LeggedTask) -> Tensor:
-    """Friction, mass, the base's centre of mass, mean stiffness and damping, and delay."""
-    return torch.cat([task.parameters, task.delay[:, None]], 1)
+class TrueParameters(TermState):
+    """Friction, mass, the trunk's centre of mass, mean stiffness and damping, and delay."""
 
+    name, state_names = "true_parameters", ("parameters",)
 
-def read_parameters(task: LeggedTask) -> Tensor:
-    """[N, 7], from the physics itself. Not for a step."""
-    varied, ground = task.physics.varied, task.physics.model.geom("_ground").id
-    columns = [
-        varied("geom_friction")[:, ground, :1],
-        varied("body_mass").sum(1, keepdim=True),
-        varied("body_ipos")[:, BASE],
-        -varied("actuator_biasprm")[..., 1:3].mean(1),
-    ]
-    return torch.cat(columns, 1)
+    def __init__(self, task: LeggedTask, settings: Mapping[str, Any]) -> None:
+        self.start(task)
+
+    def __call__(self, task: LeggedTask) -> Tensor:
+        return torch.cat([self.parameters, task.robot.servos.delay[:, None]], 1)
+
+    def start(self, task: LeggedTask) -> None:
+        varied, ground = task.physics.varied, task.physics.model.geom("_ground").id
+        columns = [
+            varied("geom_friction")[:, ground, :1],
+            varied("body_mass").sum(1, keepdim=True),
+            varied("body_ipos")[:, task.robot.carrier],
+            -varied("actuator_biasprm")[..., 1:3].mean(1),
+        ]
+        self.parameters = torch.cat(columns, 1)

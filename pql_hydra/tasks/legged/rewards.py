@@ -11,7 +11,9 @@ from pydantic import Field
 from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.tasks.legged.robot import LeggedTask
+from pql_hydra.tasks import rotations
+from pql_hydra.tasks.legged.commanded import CommandedTask
+from pql_hydra.tasks.legged.task import LeggedTask
 
 Width = Annotated[float, Field(gt=0, le=100)]
 Factor = Annotated[float, Field(ge=0, le=1000)]
@@ -20,25 +22,25 @@ Tilt = Annotated[float, Field(gt=0, le=3.1416, description="in radians")]
 Heights = Annotated[float, Field(gt=0, le=2, description="times the standing height")]
 
 
-def tracking_error(task: LeggedTask) -> Tensor:
+def tracking_error(task: CommandedTask) -> Tensor:
     """m/s between the commanded and the actual planar velocity."""
     return (task.command[:, :2] - task.velocity[:, :2]).norm(dim=1)
 
 
-def turning_error(task: LeggedTask) -> Tensor:
+def turning_error(task: CommandedTask) -> Tensor:
     return (task.command[:, 2] - task.spin[:, 2]).abs()
 
 
-def track_velocity(task: LeggedTask, width: Width = 0.5) -> Tensor:
+def track_velocity(task: CommandedTask, width: Width = 0.5) -> Tensor:
     return (-(tracking_error(task) / width).square()).exp()
 
 
-def track_turning(task: LeggedTask, width: Width = 0.5) -> Tensor:
+def track_turning(task: CommandedTask, width: Width = 0.5) -> Tensor:
     return (-(turning_error(task) / width).square()).exp()
 
 
 def alive(task: LeggedTask) -> Tensor:
-    return torch.ones_like(task.delay)
+    return torch.ones_like(task.robot.servos.delay)
 
 
 def bouncing(task: LeggedTask) -> Tensor:
@@ -57,16 +59,17 @@ def crouch(task: LeggedTask) -> Tensor:
     return (task.clearance / task.height).square()
 
 
-def posture(task: LeggedTask, standing: Factor = 4.0) -> Tensor:
-    """The distance from the default pose. It counts `standing` times without a command."""
-    distance = (task.joint_angles - task.default_pose).square().mean(1)
-    return torch.where(task.moving, distance, standing * distance)
+def posture(task: CommandedTask, standing: Factor = 4.0) -> Tensor:
+    """The distance from the default pose. It counts `standing` times while no steps are needed."""
+    distance = task.robot.servos.deviations.square().mean(1)
+    return torch.where(task.stepping, distance, standing * distance)
 
 
 def joint_limits(task: LeggedTask, margin: Margin = 0.05) -> Tensor:
     """Radians within `margin` of a limit, beyond where the default pose is."""
-    low = torch.minimum(task.joint_low + margin, task.default_pose)
-    high = torch.maximum(task.joint_high - margin, task.default_pose)
+    servos = task.robot.servos
+    low = torch.minimum(servos.low + margin, task.default_pose)
+    high = torch.maximum(servos.high - margin, task.default_pose)
     return (task.joint_angles - task.joint_angles.clamp(low, high)).abs().sum(1)
 
 
@@ -84,17 +87,22 @@ def squared_torques(task: LeggedTask) -> Tensor:
 
 
 def foot_slip(task: LeggedTask) -> Tensor:
-    speeds = task.foot_velocities[..., :2].norm(dim=2)
+    """The speed of feet that are on the ground. For wheels, only the part along their axles."""
+    if task.robot.servos.has_wheels:
+        to_base = rotations.inverse(task.orientation)[:, None]
+        speeds = rotations.rotated(to_base, task.foot_velocities)[..., 1].abs()
+    else:
+        speeds = task.foot_velocities[..., :2].norm(dim=2)
     return (speeds * task.foot_contacts).mean(1)
 
 
-def foot_lift(task: LeggedTask, clearance: Heights = 0.22) -> Tensor:
+def foot_lift(task: CommandedTask, clearance: Heights = 0.22) -> Tensor:
     """How far the feet are from the gait's arcs, which peak at `clearance`."""
     error = task.foot_heights / (clearance * task.height) - task.swing
     return error.abs().clamp(max=2).mean(1)
 
 
-def stride(task: LeggedTask) -> Tensor:
+def stride(task: CommandedTask) -> Tensor:
     """The share of feet that are on the ground or off it, as the gait wants."""
     return (task.foot_contacts == (task.swing < 0.2)).float().mean(1)
 

@@ -5,15 +5,21 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any, ClassVar, Dict, List, Mapping, Optional
 
-from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import Settings, real, whole_number
+from pql_hydra.core.settings import real, whole_number
 from pql_hydra.errors import InputError
 from pql_hydra.tasks.base import Physics, Scene
-from pql_hydra.tasks.legged import events, observations, rewards
-from pql_hydra.tasks.legged.robot import LeggedTask
+from pql_hydra.tasks.legged import events, legged_gym_rewards, observations, rewards
+from pql_hydra.tasks.legged.commanded import CommandedTask
+from pql_hydra.tasks.legged.commands import Entry, VelocityCommand, ranges_of
 from pql_hydra.tasks.legged.terrain import kinds_of
+from pql_hydra.tasks.legged.terrain_level import TerrainLevel
+from pql_hydra.tasks.robot import events as robot_events
+from pql_hydra.tasks.robot import observations as joints
+from pql_hydra.tasks.robot.feet import add_force_sensors
+from pql_hydra.tasks.robot.task import ActionKeys
+from pql_hydra.tasks.term_task import OWN_STATE
 from pql_hydra.tasks.terms import (
     Curriculum,
     Event,
@@ -25,36 +31,36 @@ from pql_hydra.tasks.terms import (
 )
 
 
-class VelocityKeys(Settings):
+class VelocityKeys(ActionKeys):
     model: Optional[str] = None
     feet: Any = None
     pose: Any = None
-    max_command: Optional[List[Annotated[float, real(0, 100)]]] = None
+    max_command: Optional[List[Entry]] = None
     terrain: Any = None
     stiffness: Optional[Annotated[float, real(0, above=True)]] = None
     damping: Optional[Annotated[float, real(0)]] = None
-    action_scale: Optional[Annotated[float, real(0, 10, above=True)]] = None
     gait_period: Optional[Annotated[float, real(0.05, 10)]] = None
     control_dt: Annotated[float, real(0.001, 0.1)] = 0.02
     substeps: Annotated[int, whole_number(1, 100)] = 4
     terms: Optional[Dict[str, Any]] = None
 
 
-class Velocity(LeggedTask):
-    pure_methods = ("targets", "timers", "outcome", "observe", "privileged")
-    varied_fields, model_key = events.VARIED, "model"
+class Velocity(CommandedTask):
+    pure_methods = ("targets", "update_states", "outcome", "observe", "privileged")
+    state_names = OWN_STATE
+    varied_fields, model_key = robot_events.VARIED, "model"
     terms: ClassVar[Mapping[str, Term]] = {
         "velocity": Observation(observations.velocity, noise=0.1),
         "spin": Observation(observations.spin, noise=0.2),
         "gravity": Observation(observations.gravity, noise=0.05),
-        "command": Observation(observations.command),
+        "command": Observation(observations.command, scale=(1.0, 1.0, 1.0)),
         "clock": Observation(observations.clock),
-        "joint_angles": Observation(observations.joint_angles, noise=0.01),
-        "joint_speeds": Observation(observations.joint_speeds, noise=1.0),
-        "action": Observation(observations.action),
+        "joint_angles": Observation(joints.joint_angles, noise=0.01),
+        "joint_speeds": Observation(joints.joint_speeds, noise=1.0),
+        "action": Observation(joints.action),
         "base_state": Observation(observations.base_state, privileged=True),
         "feet_state": Observation(observations.feet_state, privileged=True),
-        "true_parameters": Observation(observations.true_parameters, privileged=True),
+        "true_parameters": Observation(observations.TrueParameters, privileged=True),
         "height_scan": Observation(observations.height_scan, privileged=True),
         "tracking_error": Metric(rewards.tracking_error),
         "turning_error": Metric(rewards.turning_error),
@@ -74,16 +80,17 @@ class Velocity(LeggedTask):
         "foot_lift": Reward(rewards.foot_lift, -1.0),
         "collision": Reward(rewards.collision, -0.5),
         "fell": Termination(rewards.fell),
-        "commands": Event(events.commands, at="reset", every=8.0, always=True),
-        "start_pose": Event(events.start_pose, at="reset"),
-        "friction": Event(events.friction, at="start"),
-        "masses": Event(events.masses, at="start"),
+        "commands": Event(VelocityCommand, at="reset", every=8.0, always=True),
+        "start_pose": Event(robot_events.StartPose, at="reset"),
+        "friction": Event(robot_events.friction, at="start"),
+        "masses": Event(robot_events.masses, at="start"),
         "centre_of_mass": Event(events.centre_of_mass, at="start"),
-        "gains": Event(events.gains, at="start"),
-        "delay": Event(events.delay, at="reset"),
+        "gains": Event(robot_events.gains, at="start"),
+        "delay": Event(robot_events.delay, at="reset"),
         "push": Event(events.push, every=5.0),
-        "terrain_level": Curriculum(events.terrain_level),
+        "terrain_level": Curriculum(TerrainLevel),
     }
+    optional_terms = legged_gym_rewards.TERMS
 
     @classmethod
     def located_kwargs(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
@@ -103,17 +110,19 @@ class Velocity(LeggedTask):
             load(keys.model), keys.feet, keys.control_dt / keys.substeps, keys.pose,
             kinds_of(keys.terrain), keys.stiffness, keys.damping,
         )  # fmt: skip
+        changes = keys.terms or {}
+        if cls.senses_foot_forces or any(map(changes.get, legged_gym_rewards.NEED_FORCES)):
+            add_force_sensors(spec)
         lean = spec.copy()
         lean.discard_visual()
         return Scene(lean, keys.substeps, cls.varied_fields, drawn=spec)
 
     def __init__(self, physics: Physics, **kwargs: Any) -> None:
         self.keys = keys = _keys(kwargs)
-        super().__init__(physics, keys.terms)
-        if keys.action_scale:
-            self.action_scale.fill_(keys.action_scale)
+        super().__init__(
+            physics, keys.terms, action_scale=keys.action_scale, action_limit=keys.action_limit
+        )
         self.gait_period = keys.gait_period or self.gait_period
-        self.parameters = observations.read_parameters(self)
 
     def default_terms(self) -> Mapping[str, Term]:
         terms = dict(self.terms)
@@ -125,18 +134,15 @@ class Velocity(LeggedTask):
             terms["commands"] = terms["commands"].changed("task.kwargs.max_command", largest)
         return terms
 
-    def reset_every_world(self) -> None:
-        super().reset_every_world()
-        self.parameters = observations.read_parameters(self)
-
     def deployment_facts(self) -> dict[str, Any]:
         commands = self._events.get("commands")
-        largest = commands.arguments.get("largest", ()) if commands else (0, 0, 0)
-        return {**super().deployment_facts(), "max_command": list(largest)}
-
-    def total_reward(self, terms: Tensor) -> Tensor:
-        """Never below zero, or falling would pay."""
-        return terms.sum(0).clamp(min=0)
+        ranges = ranges_of(commands.arguments.get("largest", ()) if commands else (0, 0, 0))
+        return {
+            **super().deployment_facts(),
+            "max_command": [max(map(abs, ends)) for ends in ranges],
+            "command_ranges": ranges,
+            "heading_gain": self.states[VelocityCommand.name].heading_gain,
+        }
 
 
 def _keys(kwargs: Mapping[str, Any]) -> VelocityKeys:
