@@ -84,7 +84,7 @@ def test_the_command_follows_the_sliders_while_paused_and_is_clamped(hexapod):
     eventually(lambda: page.reading("command") == "0.00 0.00 0.50")
     page.set("Turn, rad/s", 91)
     eventually(lambda: session.command[2] != 0.5)
-    assert session.command[2] == page.control("Turn, rad/s").value == 2
+    assert session.command[2] == page.control("Turn, rad/s").value == 1
     page.set("Push, m/s", 91)
     eventually(lambda: page.control("Push, m/s").value == 3)
 
