@@ -48,6 +48,7 @@ _EXPORTS = {
     "core.spec": ("EnvSpec",),
     "envs.backend": ("Backend",),
     "envs.rsl_rl": ("RslRlEnv",),
+    "envs.settings": ("SimSettings",),
     "errors": ("InputError", "TrainingError"),
     "evaluate": ("evaluate_checkpoint",),
     "networks.actor_critic": ("Critics", "MLPSACModel", "MLPTD3Model", "MLPTQCModel", "Policy"),
@@ -95,6 +96,7 @@ if TYPE_CHECKING:
     from pql_hydra.core.spec import EnvSpec as EnvSpec
     from pql_hydra.envs.backend import Backend as Backend
     from pql_hydra.envs.rsl_rl import RslRlEnv as RslRlEnv
+    from pql_hydra.envs.settings import SimSettings as SimSettings
     from pql_hydra.errors import InputError as InputError
     from pql_hydra.errors import TrainingError as TrainingError
     from pql_hydra.evaluate import evaluate_checkpoint as evaluate_checkpoint

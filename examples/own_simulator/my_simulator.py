@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from pql_hydra import Backend, Env, EnvSpec, Step
+from pql_hydra import Backend, Env, EnvSpec, SimSettings, Step
 
 
 class Pendulums(Env):
@@ -68,7 +68,7 @@ class Pendulums(Env):
         self.state[:], self.random.bit_generator.state = state["state"].numpy(), state["random"]
 
 
-class SwingSettings(Backend.Settings):
+class SwingSettings(SimSettings):
     gravity: float = 10.0  # sim.gravity
 
 
