@@ -109,10 +109,11 @@ def test_warp_conforms_and_has_room_under_random_actions(task):
 
 
 @needs("mujoco_warp")
-def test_warp_trains_and_resumes_on_a_cpu(monkeypatch):
+def test_warp_trains_and_resumes_on_a_cpu_and_mujoco_takes_the_run_over(monkeypatch):
     monkeypatch.setattr("pql_hydra.tasks.locomotion.Ant.max_episode_steps", 20)
     resume(train("run", "task=Ant", "sim=warp", "checkpoint.replay=true"), "max_steps=240")
     assert summary("run")["value_updates"] == 52 and summary("run")["eval_return"] is not None
+    assert summary(resume("run", "max_steps=280", "sim=mujoco"))["value_updates"] == 62
 
 
 @needs("mujoco_warp")
