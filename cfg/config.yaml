@@ -47,7 +47,7 @@ task: # the keys that every task has
   kwargs: {} # for the task's constructor, or the library's task config
   randomize: true # false switches off randomisation, noise and pushes
   history: 1 # observations that the policy sees at once
-  revision: 2
+  revision: 2 # of the shipped tasks' behaviour. A run of 0.1.0 keeps 1
   reward_scale: auto # for learning only: auto keeps their root mean square at 0.1
   action_low: null # narrower bounds than the task's own
   action_high: null

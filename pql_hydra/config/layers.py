@@ -24,13 +24,8 @@ class Layers(NamedTuple):
     defaults: dict[str, Any]  # those of DEFAULT_FILES, where a chosen file wins
 
     def has(self, key: str) -> bool:
-        """Whether a file has this key, or keys below it, or a list that it is an item of."""
-        return any(
-            f"{known}.".startswith(f"{key}.")
-            or (isinstance(value, list) and key.startswith(f"{known}."))
-            for values in self.files.values()
-            for known, value in values.items()
-        )
+        """Whether a file has this key, or keys below it."""
+        return any(f"{known}.".startswith(f"{key}.") for known in self.keys_outside(()))
 
     def keys_outside(self, paths: Iterable[str]) -> set[str]:
         """The keys that any other file sets."""

@@ -41,6 +41,9 @@ class Loader(ConfigLoader):
         is_sweep, command = run_mode == RunMode.MULTIRUN, overrides
         if is_sweep:  # what the jobs share is read from the first of them
             overrides = self.jobs(overrides, self.sweep_config(overrides))[0]
+        # Such as algo.actor_hidden.0=64, which is for the list that the preset gives.
+        list_items = [x for x in overrides if key_of(x).rpartition(".")[2].isdigit()]
+        overrides = [x for x in overrides if x not in list_items]
         layers, unknown = self._as_written(overrides)
         cfg = layers.cfg
 
@@ -71,6 +74,7 @@ class Loader(ConfigLoader):
             if not is_sweep and cfg.get("resume") is None:  # or a job or the saved run will judge
                 _refuse_unknown(cfg, unknown, overrides)
             fill_in(cfg, layers.defaults, given)
+            self.set_keys(cfg, list_items)
             with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
                 if cfg.algo.engine == "off_policy":
                     sizes = {"num_envs": cfg.num_envs, "topology": plain(cfg.topology)}
@@ -152,7 +156,7 @@ def _drop_replay_keys(cfg: DictConfig, given: Collection[str]) -> None:
             raise InputError(
                 f"topology.{name} does not apply to algo={cfg.algo.name}, which has no replay."
             )
-        del cfg.topology[name]
+        cfg.topology.pop(name, None)
 
 
 def _refuse_unknown(cfg: DictConfig, unknown: Sequence[str], overrides: Sequence[str]) -> None:

@@ -60,10 +60,10 @@ def fill_in(cfg: DictConfig, defaults: Mapping[str, Any], given: Collection[str]
 
 def _of_task(presets: Mapping[str, Any], hardware: str, keys: Collection[str]) -> dict[str, Any]:
     """What `task.presets` gives on this hardware."""
-    allowed = {f"{section}.{key}" for section in ("any", "cpu", "gpu") for key in keys}
-    for key, _ in flatten(presets):
+    allowed = {f"task.presets.{part}.{key}" for part in ("any", "cpu", "gpu") for key in keys}
+    for key, _ in flatten({"task.presets": presets}):
         if key not in allowed:
-            raise InputError(f"task.presets.{key} is not a preset's key. {suggest(key, allowed)}")
+            raise InputError(f"{key} is not a preset's key. {suggest(key, allowed)}")
     return {**dict(flatten(presets.get("any", {}))), **dict(flatten(presets.get(hardware, {})))}
 
 

@@ -44,7 +44,7 @@ def resolve(values: Mapping[str, Any]) -> Config:
         require("tensorboard", "tensorboard")
     if config.logger.video:
         if not config.eval.episodes:
-            raise InputError("logger.video=true films the best evaluation, but eval.episodes=0.")
+            raise InputError("logger.video=true records the best evaluation, but eval.episodes=0.")
         require("imageio_ffmpeg", "video")
     backend, cores = backend_of(config.task, config.sim, device), core_count()
     backend.check(device)
@@ -89,8 +89,8 @@ def prepare_simulator(values: Any) -> None:
     """Imports any simulator that has to come before torch. The keys need not be valid yet."""
     with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
         task = {key: values["task"].get(key) for key in ("name", "target", "library", "id")}
-        room = dict.fromkeys(("max_contacts", "max_constraints"), 1)  # which follow the preset
-        sim = {key: room.get(key) or values["sim"][key] for key in values["sim"]}
+        buffers = dict.fromkeys(("max_contacts", "max_constraints"), 1)  # which may be `preset`
+        sim = {key: buffers.get(key) or values["sim"][key] for key in values["sim"]}
         backend_of(TaskSettings.model_construct(**task), OpenSimSettings.parse(sim)).prepare()
 
 

@@ -222,6 +222,11 @@ def test_a_users_file_wins_over_a_later_groups_defaults_and_over_a_preset():
     assert (values["topology"]["replay_capacity"], values["algo"]["tau"]) == (1000000, 0.15)
 
 
+def test_an_item_of_a_list_changes_the_list_that_the_preset_gives():
+    values = Composer().request(["preset=gpu", "algo.actor_hidden.2=64"]).values
+    assert values["algo"]["actor_hidden"] == [512, 256, 64]
+
+
 def test_options_written_for_format_1_still_load():
     task = "name: Old\ntarget: support.toys:Constant\nreward_scale: 0.5\npresets:\n"
     option("task/Old", task + "  any: {algo.tau: 0.5, num_envs: 3}\n  cpu: {algo: {tau: 0.25}}\n")
