@@ -81,9 +81,11 @@ def ours(config: Config) -> Training:
         engine = trainer.engine
 
         def advance(clock: float) -> float:
-            compiling, start = engine.compiles_next_tick, time.perf_counter()
+            start = time.perf_counter()
+            engine.prepare()
+            compiling = time.perf_counter() - start
             engine.tick(config.budget_used(engine.counters.env_steps, clock))
-            return compiling * (time.perf_counter() - start)
+            return compiling
 
         def policy() -> Policy:
             with engine.paused():

@@ -64,9 +64,10 @@ def ours(algo: str, batch: int, threads: int) -> tuple[Trainer, Callable[[], flo
     ]
     trainer = Trainer(config_of(*keys))
     engine = engine_of(trainer)
-    while not engine.compiles_next_tick:
+    while not engine.needs_preparing:
         engine.tick()
     start = time.perf_counter()
+    engine.prepare()
     engine.tick()
     executor = ThreadExecutor()
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Optional
+from typing import Any, NamedTuple, Optional
 
 from torch import Tensor
 from typing_extensions import Annotated
@@ -10,6 +10,7 @@ from typing_extensions import Annotated
 from pql_hydra.core.algorithm import ActorCritic, Loss, saturation
 from pql_hydra.core.model import Model
 from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings, valid_mean
+from pql_hydra.core.parts import POLICY
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import Policy
@@ -22,9 +23,15 @@ class DistillSettings(RolloutSettings):
     exploration: Annotated[float, real(0, 10)] = 0.0
 
 
+class Samples(NamedTuple):
+    obs: Tensor  # the policy's columns only
+    label: Tensor  # the teacher's action
+    valid: Tensor
+
+
 class DistillAlgorithm(OnPolicyAlgorithm):
     Settings = DistillSettings
-    halves = ("policy",)
+    learner_roles = (POLICY,)
 
     @classmethod
     def build_model(cls, spec: EnvSpec, cfg: Any) -> ActorCritic:
@@ -35,12 +42,12 @@ class DistillAlgorithm(OnPolicyAlgorithm):
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
         return (self.model.policy(obs) + self.settings.exploration * noise).clamp(-1, 1)
 
-    def samples(self, rollout: Rollout) -> tuple[Tensor, ...]:
+    def samples(self, rollout: Rollout) -> Samples:
         seen = rollout.obs[..., : self.model.spec.obs_dim]
-        return seen, rollout.label, rollout.valid[..., None].float()
+        return Samples(seen, rollout.label, rollout.valid[..., None].float())
 
-    def policy_loss(self, *columns: Any) -> Loss:
-        obs, label, valid = columns
+    def policy_loss(self, batch: Samples, *draws: Tensor) -> Loss:
+        obs, label, valid = batch
         action = self.model.policy(obs)
         loss = valid_mean((action - label).square().mean(1, keepdim=True), valid)
         return loss, {"policy/loss": loss, "policy/action_saturation": saturation(action)}

@@ -12,13 +12,14 @@ from typing_extensions import Annotated
 from pql_hydra.core.algorithm import ActorCritic, CriticSettings, Loss, optimizer_of, saturation
 from pql_hydra.core.batch import value_metrics
 from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings, valid_mean
+from pql_hydra.core.parts import VALUE
 from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import Critics, Policy
 from pql_hydra.networks.bodies import critic_bodies, policy_body
 from pql_hydra.networks.heads import ClippedGaussianHead, ValueHead
 
-RATE_RANGE = (1e-5, 1e-2)
+LEARNING_RATE_RANGE = (1e-5, 1e-2)
 LEAST_LOG_STD = -5.0
 
 
@@ -86,7 +87,8 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         return ActorCritic(spec, policy, critic)
 
     def distribution(self, obs: Tensor) -> tuple[Tensor, Tensor]:
-        """In float32: with a narrow spread, bfloat16's rounding would pass for a policy change."""
+        """In float32: with a small standard deviation, bfloat16's rounding would pass for a
+        change of policy."""
         with torch.autocast("cuda" if obs.is_cuda else "cpu", enabled=False):
             mean = self.model.policy.outputs(obs)
         return mean, self.model.policy.head.log_std.clamp(min=LEAST_LOG_STD).expand_as(mean)
@@ -110,25 +112,30 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         )
         advantage = advantages(rollout, values, next_values, cfg.gamma, cfg.gae_lambda)[..., None]
         centred = advantage - valid_mean(advantage, valid)
-        spread = ((centred.square() * valid).sum() / (valid.sum() - 1).clamp(min=1)).sqrt()
+        std = ((centred.square() * valid).sum() / (valid.sum() - 1).clamp(min=1)).sqrt()
         mean, log_std = self.distribution(rollout.obs)
         return Samples(
-            rollout.obs, rollout.action, mean, log_std, log_density(rollout.action, mean, log_std),
-            centred / (spread + 1e-8), advantage + values[..., None], valid,
-        )  # fmt: skip
+            obs=rollout.obs,
+            action=rollout.action,
+            mean=mean,
+            log_std=log_std,
+            log_prob=log_density(rollout.action, mean, log_std),
+            advantage=centred / (std + 1e-8),
+            target=advantage + values[..., None],
+            valid=valid,
+        )
 
-    def value_loss(self, *columns: Any) -> Loss:
-        batch = Samples(*columns)
+    def value_loss(self, batch: Samples, *draws: Tensor) -> Loss:
         values = self.value(batch.obs)
         loss = valid_mean((values - batch.target).square(), batch.valid)
         return loss, value_metrics(loss, values, batch.target)
 
     def value_step(self, loss: Tensor) -> None:
         params = list(self.model.critic.parameters())
-        self.critic_optimizer.step(params, torch.autograd.grad(loss, params))
+        self.critic_optimizer.step(params, self.reduced_gradients(VALUE, loss, params))
 
-    def policy_loss(self, *columns: Any) -> Loss:
-        old, cfg = Samples(*columns), self.settings
+    def policy_loss(self, batch: Samples, *draws: Tensor) -> Loss:
+        old, cfg = batch, self.settings
         mean, log_std = self.distribution(old.obs)
         ratio = (log_density(old.action, mean, log_std) - old.log_prob).clamp(max=20).exp()
         clipped = ratio.clamp(1 - cfg.clip_range, 1 + cfg.clip_range)
@@ -153,7 +160,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     def schedule(self, value_updates: int) -> None:
         """After each rollout. With `target_kl`, it is the target that falls, and the
-        policy's rate moves to meet it."""
+        policy's learning rate moves to meet it."""
         scale, target = self._scheduled_share(value_updates), self.settings.target_kl
         self.critic_optimizer.scale_lr(scale)
         if target is None:
@@ -161,10 +168,10 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         elif value_updates:
             rate = self.policy_optimizer.lr
             factor = (scale * target / self.divergence.clamp(min=1e-12)) ** 0.25
-            rate.copy_((rate * factor.clamp(0.5, 1.25)).clamp(*RATE_RANGE))
+            rate.copy_((rate * factor.clamp(0.5, 1.25)).clamp(*LEARNING_RATE_RANGE))
 
     def start_gently(self) -> None:
-        self.policy_optimizer.lr.fill_(RATE_RANGE[0])
+        self.policy_optimizer.lr.fill_(LEARNING_RATE_RANGE[0])
 
     def scheduled(self) -> dict[str, float]:
         return {**super().scheduled(), "policy/lr": float(self.policy_optimizer.lr)}

@@ -38,6 +38,8 @@ class Agent(Model):
         self.spec = spec = algorithm.model.spec
         columns = spec.layout.normalized_columns()
         self.normalizer = Normalizer(columns, algorithm.settings.normalize_obs)
+        # Not as a submodule, which would be saved twice.
+        vars(algorithm)["observation_normalizer"] = self.normalizer
         self.register_buffer("action_low", _rounded(spec.action_low, torch.inf))
         self.register_buffer("action_high", _rounded(spec.action_high, -torch.inf))
         self.to(next(algorithm.parameters()).device)

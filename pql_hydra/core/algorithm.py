@@ -3,7 +3,23 @@
 from __future__ import annotations
 
 import copy
-from typing import Any, ClassVar, Dict, Literal, Mapping, Optional, Tuple, Union
+import inspect
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Callable,
+    ClassVar,
+    Dict,
+    List,
+    Literal,
+    Mapping,
+    NamedTuple,
+    NoReturn,
+    Optional,
+    Sequence,
+    Tuple,
+    Union,
+)
 
 import torch
 from torch import Tensor, nn
@@ -11,17 +27,28 @@ from typing_extensions import Annotated
 
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.model import Model, track
-from pql_hydra.core.parts import ACTOR_CRITIC, Part
+from pql_hydra.core.parts import ACTOR_CRITIC, POLICY, VALUE, Part
 from pql_hydra.core.settings import Settings, Widths, one_of, real, whole_number
 from pql_hydra.core.spec import EnvSpec
+from pql_hydra.errors import InputError
 from pql_hydra.optimizers.adam import Adam
 from pql_hydra.optimizers.soap import Soap
 
+if TYPE_CHECKING:
+    from pql_hydra.observations.normalizer import Normalizer
+
 Metrics = Dict[str, Tensor]
 Loss = Tuple[Tensor, Metrics]
+Shapes = List[Tuple[int, ...]]
+#: Takes all of a step's gradients, before any clipping, and gives those to step with.
+Reducer = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 MAX_BATCH_SIZE = 2**20
 REFRESH_EVERY = 32  # value updates between refreshes of the optimisers
 RAMP_UPDATES = 500
+VALUE_STATE_IS_REMOVED = (
+    "value_state is removed. List each attribute that you add, and that value steps write, in "
+    'parts: parts = {"my_attribute": Part("value_learner", ("policy_learner",))}.'
+)
 
 
 class SharedSettings(Settings):
@@ -87,11 +114,25 @@ class ActorCritic(Model):
         self.average_policy = frozen_copy(policy)
 
 
+class UpdateRule(NamedTuple):
+    """The methods that make up one learner's update."""
+
+    draws: Callable[[int], Shapes]
+    loss: Callable[..., Loss]
+    step: Callable[[Tensor], None]
+
+
+class _RemovedValueState:
+    def __get__(self, instance: Any, owner: type) -> NoReturn:
+        raise AttributeError(VALUE_STATE_IS_REMOVED)
+
+
 class Algorithm(nn.Module):
     """Subclasses give `build_model`, `explore`, `value_loss` and `policy_loss`.
 
     Losses and steps are compiled and captured, so they take their randomness as `noise`
-    (standard normal, [B, action_dim]) and must not read a tensor's value on the host.
+    (standard normal, [B, action_dim]) and must not read a tensor's value on the host. A loss
+    that needs more randomness asks for it in `value_draws` or `policy_draws`.
     Observations are normalised, and actions are in [-1, 1].
 
     Value steps and policy steps may run at once, on separate copies of this object. `parts` says
@@ -99,9 +140,20 @@ class Algorithm(nn.Module):
     """
 
     Settings: ClassVar[type[SharedSettings]] = AlgorithmSettings
-    value_state: ClassVar[tuple[str, ...]] = ("model.critic", "target_critic", "critic_optimizer")
     parts: ClassVar[Mapping[str, Part]] = ACTOR_CRITIC
-    reward_factor: Tensor | float = 1.0  # what the learner multiplies replay's rewards by
+    learner_roles: ClassVar[tuple[str, ...]] = (VALUE, POLICY)
+    #: Promises for a subclass's own networks and `explore` or `predict`: that acting depends on no
+    #: Python value that changes, and that the networks learn well under bfloat16 autocast.
+    supports_capture: ClassVar[bool] = False
+    supports_bfloat16: ClassVar[bool] = False
+    value_state = _RemovedValueState()
+    reward_factor: Tensor | float = 1.0  # what `task.reward_scale=auto` multiplies rewards by
+    observation_normalizer: Normalizer  # the Agent's, for a loss to read
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        if not isinstance(inspect.getattr_static(cls, "value_state"), _RemovedValueState):
+            raise InputError(f"{cls.__name__}: {VALUE_STATE_IS_REMOVED}")
 
     def __init__(self, model: ActorCritic, settings: Any = None) -> None:
         super().__init__()
@@ -110,7 +162,8 @@ class Algorithm(nn.Module):
         self.settings: Any = cfg  # an instance of the subclass's own Settings
         self._prepare_critics(cfg)
         self.policy_optimizer = optimizer_of(model.policy, cfg.actor_lr, cfg, plain_head=False)
-        # The engine sets these two.
+        # The engine sets these.
+        self.gradient_reducers: dict[str, Reducer] = {}  # by learner
         self.budget_used = 0.0  # the share of the run that has passed
         self.prior_updates = 0  # of the run that this one started from
 
@@ -124,8 +177,16 @@ class Algorithm(nn.Module):
         raise NotImplementedError
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
-        """Exploring actions, one row per world."""
+        """Exploring actions, one row per environment."""
         raise NotImplementedError
+
+    def value_draws(self, batch_size: int) -> Shapes:
+        """The shapes of the standard normal tensors that `value_loss` takes after the batch."""
+        return [(batch_size, self.model.spec.action_dim)]
+
+    def policy_draws(self, batch_size: int) -> Shapes:
+        """The same for `policy_loss`."""
+        return [(batch_size, self.model.spec.action_dim)]
 
     def value_loss(self, batch: Batch, noise: Tensor) -> Loss:
         raise NotImplementedError
@@ -135,15 +196,29 @@ class Algorithm(nn.Module):
 
     def value_step(self, loss: Tensor) -> None:
         params = list(self.model.critic.parameters())
-        self.critic_optimizer.step(params, torch.autograd.grad(loss, params))
+        self.critic_optimizer.step(params, self.reduced_gradients(VALUE, loss, params))
         track(self.target_critic, self.model.critic, self.settings.tau)
 
     def policy_step(self, loss: Tensor) -> None:
         groups = self.policy_groups()
-        grads = iter(torch.autograd.grad(loss, [p for _, params in groups for p in params]))
+        trained = [param for _, params in groups for param in params]
+        grads = iter(self.reduced_gradients(POLICY, loss, trained))
         for optimizer, params in groups:
             optimizer.step(params, [next(grads) for _ in params])
         track(self.model.average_policy, self.model.policy, self.settings.average_tau)
+
+    def reduced_gradients(self, role: str, loss: Tensor, params: list[Tensor]) -> Sequence[Tensor]:
+        """Every step gets its gradients here, the one place where those of several processes can
+        be combined."""
+        grads = torch.autograd.grad(loss, params)
+        if role in self.gradient_reducers:
+            return self.gradient_reducers[role](grads)
+        return grads
+
+    def update_rule(self, role: str) -> UpdateRule:
+        if role == VALUE:
+            return UpdateRule(self.value_draws, self.value_loss, self.value_step)
+        return UpdateRule(self.policy_draws, self.policy_loss, self.policy_step)
 
     def policy_groups(self) -> list[tuple[Adam, list[Tensor]]]:
         """What `policy_loss` trains, and with which optimiser."""
@@ -186,21 +261,30 @@ class Algorithm(nn.Module):
         """Exploring actions."""
         return self.explore(obs, self._noise(obs) if noise is None else noise)
 
-    @torch.enable_grad()
     def update(self, batch: Batch) -> dict[str, float]:
         """One value step, then one policy step."""
-        loss, value_metrics = self.value_loss(batch, self._noise(batch.obs))
-        self.value_step(loss)
-        loss, policy_metrics = self.policy_loss(batch, self._noise(batch.obs))
-        self.policy_step(loss)
+        metrics = self._step_each_learner(batch)
         if int(self.critic_optimizer.get_buffer("step0")) % REFRESH_EVERY == 1:
             self.critic_optimizer.refresh()
             self.policy_optimizer.refresh()
-        return {name: float(x.detach()) for name, x in {**value_metrics, **policy_metrics}.items()}
+        return metrics
 
     def learn(self, batch: Batch) -> dict[str, float]:
         """PARL's name for `update`."""
         return self.update(batch)
+
+    @torch.enable_grad()
+    def _step_each_learner(self, batch: Any) -> dict[str, float]:
+        metrics: Metrics = {}
+        for role in self.learner_roles:
+            rule = self.update_rule(role)
+            shapes = rule.draws(len(batch.obs))
+            loss, more = rule.loss(
+                batch, *(torch.randn(x, device=batch.obs.device) for x in shapes)
+            )
+            rule.step(loss)
+            metrics.update(more)
+        return {name: float(value.detach()) for name, value in metrics.items()}
 
     def _noise(self, obs: Tensor) -> Tensor:
         return torch.randn(len(obs), self.model.spec.action_dim, device=obs.device)

@@ -30,11 +30,6 @@ def parts_of(algorithm: Any) -> dict[str, Part]:
     declared: dict[str, Part] = {}
     names = list(algorithm.state_dict())
     for cls in reversed(type(algorithm).__mro__):
-        if owned := vars(cls).get("value_state"):  # which names all that the value learner owns
-            for path in {*declared, *owned}:
-                owner = VALUE if _holder(path, owned) else POLICY
-                if path not in declared or declared[path].owner != owner:
-                    declared[path] = Part(owner, (POLICY if owner == VALUE else VALUE,))
         declared.update(vars(cls).get("parts", {}))
     for path, part in declared.items():
         if part.owner not in (VALUE, POLICY) or not set(part.readers) <= {*ROLES} - {part.owner}:

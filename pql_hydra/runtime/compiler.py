@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import importlib
 import logging
@@ -50,6 +51,10 @@ def inductor(graph: Any, inputs: Any, device_type: str) -> Callable[..., Any]:
     return importlib.import_module("torch._inductor").compile(graph, inputs, options)
 
 
+class _NotRun(Exception):
+    """Leaves a compiled function just before its graph, and so before any of its effects."""
+
+
 class Compiled:
     """`function` as one compiled graph with fixed shapes. `gradients` lets it use autograd."""
 
@@ -76,7 +81,7 @@ class Compiled:
         self._traced = False
         self._calls: list[tuple[Any, ...]] = []  # each graph that the last call ran, and its inputs
         self._outputs: Any = ()
-        self._steady = False
+        self._steady = self._only_compiling = False
 
     def __call__(self, *args: Any) -> Any:
         before, self._calls = self._calls, []
@@ -94,6 +99,15 @@ class Compiled:
         self._outputs = ()
         return result
 
+    def prepare(self, *args: Any) -> None:
+        """Compile for such arguments, and run nothing."""
+        self._only_compiling = True
+        try:
+            with contextlib.suppress(_NotRun):
+                self(*args)
+        finally:
+            self._only_compiling = False
+
     def again(self, *args: Any) -> Any:
         """The last call over again, when only its tensors' values have changed since. If that
         call was the same as the one before, this skips Dynamo's search for each tensor."""
@@ -103,6 +117,8 @@ class Compiled:
         return graph(*inputs)[0]
 
     def _run(self, graph: Callable[..., Any], *inputs: Any) -> Any:
+        if self._only_compiling:
+            raise _NotRun
         self._calls.append((graph, *inputs))
         self._outputs = graph(*inputs)
         return self._outputs
@@ -127,15 +143,58 @@ class Fastest:
             except compile_errors() as error:
                 if is_capturing():  # the capture gives way, and compiling is tried outside it
                     raise
-                del self.ways[0]
-                reason = str(error).strip().partition("\n")[0]
-                log.warning("Compiling failed, so %s, which is slower: %s", self.ways[0][0], reason)
+                self.fall_back(error)
         return self.ways[0][1](*args)
+
+    def fall_back(self, error: Exception) -> None:
+        del self.ways[0]
+        reason = str(error).strip().partition("\n")[0]
+        log.warning("Compiling failed, so %s, which is slower: %s", self.ways[0][0], reason)
+
+
+class Deferred:
+    """Runs `function` eagerly until `use_compiled`. Meanwhile it keeps the latest arguments, so
+    that `prepare` can compile code which cannot be called at will, such as a part of a step."""
+
+    def __init__(self, function: Callable[..., Any], device_type: str) -> None:
+        self.function, self.device_type = function, device_type
+        self.example: tuple[Any, ...] | None = None
+        self._in_use: Fastest | None = None
+
+    def __call__(self, *args: Any) -> Any:
+        if self._in_use is not None:
+            return self._in_use(*args)
+        self.example = args
+        return self.function(*args)
+
+    def prepare(self) -> None:
+        """With no example, it compiles at its first call instead."""
+        if self.example is not None and len(self._fastest.ways) > 1:
+            try:
+                self._compiled.prepare(*self.example)
+            except compile_errors() as error:
+                self._fastest.fall_back(error)
+
+    def use_compiled(self) -> None:
+        self._in_use, self.example = self._fastest, None
+
+    @functools.cached_property
+    def _compiled(self) -> Compiled:
+        return Compiled(self.function, self.device_type)
+
+    @functools.cached_property
+    def _fastest(self) -> Fastest:
+        name = self.function.__qualname__
+        return Fastest(
+            {f"{name} is compiled": self._compiled, f"{name} runs eagerly": self.function}
+        )
 
 
 def compiled_or_eager(function: Callable[..., Any], device_type: str) -> Callable[..., Any]:
-    name, compiled = function.__qualname__, Compiled(function, device_type)
-    return Fastest({f"{name} is compiled": compiled, f"{name} runs eagerly": function})
+    """Compiles at its first call."""
+    deferred = Deferred(function, device_type)
+    deferred.use_compiled()
+    return deferred
 
 
 def compile_errors() -> tuple[type[Exception], ...]:

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, ContextManager, Mapping, Protocol
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ContextManager, Literal, Mapping, Protocol
 
 import numpy as np
 
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE
+
+if TYPE_CHECKING:
+    from pql_hydra.core.algorithm import Reducer
+    from pql_hydra.runtime.transform import BatchTransform
 
 SEED_USES = ("weights", "worlds", "evaluation", ACTOR, VALUE, POLICY)
 # When a budget grows, the learning rates climb back over at most this many updates.
@@ -19,8 +23,24 @@ def derive_seed(seed: int, use: str, tick: int = 0) -> int:
     return int(np.random.SeedSequence([seed, SEED_USES.index(use), tick]).generate_state(1)[0] >> 1)
 
 
+@dataclass(frozen=True)
+class EngineOptions:
+    """What both engines take. The first five are the config keys of the same names."""
+
+    seed: int = 0
+    reward_scale: float | Literal["auto"] = 1.0
+    compile: bool = False
+    mixed_precision: bool = False
+    cuda_graphs: bool = True
+    default_actor_stream: bool = False  # as `StreamExecutor` takes it
+    transform: BatchTransform | None = None
+    #: By learner, as the two work at once and must not share a collective.
+    reducers: Mapping[str, Reducer] = field(default_factory=dict)
+
+
 @dataclass
 class Counters:
+    ticks: int = 0
     env_steps: int = 0
     value_updates: int = 0
     policy_updates: int = 0
@@ -39,8 +59,14 @@ class Engine(Protocol):
     def compiled(self) -> bool: ...
 
     @property
-    def compiles_next_tick(self) -> bool:
-        """Whether the next tick is the first in this process that learns."""
+    def needs_preparing(self) -> bool:
+        """Whether the next tick is the first in this process that learns, and `prepare` has not
+        run."""
+
+    def prepare(self) -> None:
+        """Compile and load what the ticks that learn will run, if it `needs_preparing`. This
+        changes no weight, generator or environment, even if it is interrupted. Without it, the
+        next tick takes that long."""
 
     @property
     def first_update_step(self) -> int: ...

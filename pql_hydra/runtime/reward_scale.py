@@ -1,31 +1,48 @@
-"""The factor that `task.reward_scale=auto` stands for."""
+"""The factor that `task.reward_scale` stands for."""
 
 from __future__ import annotations
 
+from typing import Literal, Mapping
+
 import torch
 from torch import Tensor, nn
+
+from pql_hydra.runtime.snapshots import copy_into
 
 TYPICAL_REWARD = 0.1
 
 
 class RewardScale(nn.Module):
-    """Brings the root mean square of all rewards so far to TYPICAL_REWARD.
+    """A fixed factor, or with "auto" the one that brings the root mean square of all rewards so
+    far to TYPICAL_REWARD.
 
-    Replay holds rewards as they came, and learners scale each batch, so old rows agree with new.
+    Replay and rollouts hold rewards as they came, and are scaled on their way to a loss, so old
+    rows agree with new.
     """
 
     count: Tensor
     squares: Tensor
     factor: Tensor
 
-    def __init__(self) -> None:
+    def __init__(self, setting: float | Literal["auto"]) -> None:
         super().__init__()
+        self.automatic = setting == "auto"
         self.register_buffer("count", torch.zeros((), dtype=torch.float64))
         self.register_buffer("squares", torch.zeros((), dtype=torch.float64))
-        self.register_buffer("factor", torch.ones(()))
+        self.register_buffer("factor", torch.tensor(1.0 if setting == "auto" else float(setting)))
+
+    def forward(self, reward: Tensor) -> Tensor:
+        return reward * self.factor
 
     def update(self, reward: Tensor, valid: Tensor) -> None:
+        if not self.automatic:
+            return
         self.count += valid.sum()
         self.squares += (reward * valid).double().square().sum()
         factor = TYPICAL_REWARD * (self.count / self.squares).sqrt()
         self.factor.copy_(torch.where(self.squares > 0, factor.clamp(max=1e30), 1.0))
+
+    def continue_from(self, state: Mapping[str, Tensor]) -> None:
+        """Take over the statistics in a saved state. A fixed factor stays as it is."""
+        if self.automatic:
+            copy_into(self.state_dict(), state)

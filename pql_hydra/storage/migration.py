@@ -111,11 +111,8 @@ def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
     for agent in (content, content.get("teacher", {})):
         if "algo" in agent:
             agent["algo"].setdefault("body", "mlp")
-    engine = content.get("engine", {})
-    if engine and _engine_of(content["algo"]) == "off_policy":
-        engine["scales_fixed_alpha"] = False
-    if "actor_policy" in engine:
-        engine["actor"] = {f"model.policy.{k}": v for k, v in engine.pop("actor_policy").items()}
+    if content.get("engine"):
+        _engine_2_to_3(content)
 
 
 def _spec_2_to_3(spec: dict[str, Any]) -> None:
@@ -138,6 +135,49 @@ def _spec_2_to_3(spec: dict[str, Any]) -> None:
         return {"terms": terms, "history": steps}
 
     spec["layout"] = {"policy": group(policy, history), "privileged": group(privileged, 1)}
+
+
+def _engine_2_to_3(content: dict[str, Any]) -> None:
+    engine, actions = content["engine"], len(content["spec"]["action_low"])
+    engine.setdefault("reward_scale", {})
+    engine.setdefault("lasting", {})
+    episodes = engine.setdefault("worlds", None)
+    if episodes:
+        episodes["policy_state"] = {}
+        episodes.setdefault("noise", episodes["obs"].new_zeros(len(episodes["obs"]), actions))
+    if _engine_of(content["algo"]) == "on_policy":
+        engine["counters"].setdefault("budget_used", _budget_behind_learning_rates(content))
+        return
+    engine["scales_fixed_alpha"] = False
+    if "actor_policy" in engine:
+        engine["actor"] = {f"model.policy.{k}": v for k, v in engine.pop("actor_policy").items()}
+    scale = content["config"]["task"]["reward_scale"]
+    if scale != "auto" and "replay" in engine:  # a fixed scale was applied before replay
+        rows = engine["replay"]["rows"]  # obs, action, reward, discount, next_obs
+        obs_width = (rows.shape[1] - actions - 2) // 2
+        rows[:, obs_width + actions] /= scale
+        if episodes:
+            episodes["windows"]["reward"] /= scale
+
+
+def _budget_behind_learning_rates(content: Mapping[str, Any]) -> float:
+    """An on-policy run did not save the share of its budget that it had used. This inverts the
+    schedule that gave its learning rate."""
+    algo, weights, counters = content["algo"], content["agent"], content["engine"]["counters"]
+    fall = 1 - algo["lr_final_scale"]
+    if algo["lr_decay_updates"] != "auto" or not fall:
+        return 0.0
+    updates, prior = counters["policy_updates"], counters.get("prior_updates", 0)
+    if "critic_lr" in algo:  # PPO's policy follows its KL instead
+        share = float(weights["algorithm.critic_optimizer.lr"]) / algo["critic_lr"]
+    else:
+        share = float(weights["algorithm.policy_optimizer.lr"]) / algo["actor_lr"]
+        if prior:  # fine-tuning's ramp
+            share /= min(1.0, (updates + 1) / 500) ** 2
+    if algo["lr_halving_updates"] is not None:
+        share *= (1 + 3 * (prior + updates) / algo["lr_halving_updates"]) ** 0.5
+    # Rounded down, so that float32's error cannot put it ahead of a budget that is unchanged.
+    return max(0.0, min(1.0, (1 - share - 1e-6) / fall))
 
 
 def _config_2_to_3(config: dict[str, Any]) -> None:

@@ -41,7 +41,7 @@ class Checkpoints(Hook):
         return bool(every and steps // every > self._kept_at // every)
 
     def before_tick(self, budget_used: float) -> None:
-        if self.trainer.engine.compiles_next_tick and not self.folder.latest.exists():
+        if self.trainer.engine.needs_preparing and not self.folder.latest.exists():
             with self.trainer.engine.paused():
                 self._save_latest()
 

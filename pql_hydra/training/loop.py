@@ -42,7 +42,7 @@ class Loop:
         self.compile_seconds, trainer.compile_seconds = trainer.compile_seconds, 0.0
         self.startup_seconds = 0.0
         self._evaluated: Row = {}  # the row that evaluated the policy as it is now, if one has
-        self._in_tick = self._compiling = self._healthy = False
+        self._in_tick = self._healthy = False
         self._ending = threading.Lock()  # the watchdog may get there first
         self._last_row = steps, seconds = self.engine.counters.env_steps, self.progress.seconds
         self.health = Health(folder, config.task.value_limit, trainer.env.explosion_cause)
@@ -94,6 +94,8 @@ class Loop:
                 self.stop.check()
             for hook in self.hooks:
                 hook.before_tick(done)
+            if self.engine.needs_preparing:
+                self._prepare()
             self._tick(done)
             ticked = True
             if refilling:
@@ -108,23 +110,25 @@ class Loop:
                 f"{self.engine.first_update_step:,}",
             )
 
+    def _prepare(self) -> None:
+        """Outside the training clock. If it does not return, the last save stays the newest."""
+        self._in_tick, start = True, time.perf_counter()
+        with collector_paused():
+            if self.engine.compiled:
+                self.console.say("Compiling the tick. Later runs reuse the result.")
+                with handling(raise_interrupted):  # it is too long to wait for
+                    self.engine.prepare()
+                self.compile_seconds += time.perf_counter() - start
+            else:  # eager code loads and allocates much too
+                self.engine.prepare()
+                self.startup_seconds += time.perf_counter() - start
+        self._in_tick = False
+
     def _tick(self, done: float) -> None:
         self._in_tick, self._healthy, self._evaluated = True, False, {}
-        if self.engine.compiles_next_tick:  # in eager code too, it loads and allocates much
-            self._compiling, start = self.engine.compiled, time.perf_counter()
-            if self._compiling:
-                self.console.say("Compiling the tick. Later runs reuse the result.")
-            # A signal cuts compiling short: it is too long to wait for, with nothing new to save.
-            with handling(raise_interrupted if self._compiling else self.stop), collector_paused():
-                self.engine.tick(done)
-            spent = time.perf_counter() - start
-            self.compile_seconds += spent * self._compiling
-            self.startup_seconds += spent * (not self._compiling)
-            self.engine.busy_seconds()
-        else:
-            with self.progress.clock():
-                self.engine.tick(done)
-        self._in_tick = self._compiling = False
+        with self.progress.clock():
+            self.engine.tick(done)
+        self._in_tick = False
 
     def _record(self, due: Sequence[Hook]) -> None:
         """Hand a row to every hook. One that fails ends the run, after the others have had it."""
@@ -148,8 +152,8 @@ class Loop:
             raise errors[0]
 
     def _waits_for_simulator(self) -> bool:
-        stepping = self.engine.in_simulator and (bool(self.stop.number) or not self._compiling)
-        return (stepping or self.evaluation.running) and not self._ending.locked()
+        stepping = self.engine.in_simulator or self.evaluation.running
+        return stepping and not self._ending.locked()
 
     def _exit(self, reason: BaseException) -> None:
         """On the watchdog's thread, as the main one is held by code that cannot be interrupted."""
@@ -162,7 +166,7 @@ class Loop:
         if isinstance(error, TrainingError) and self.stop.number and self.engine.in_simulator:
             error = Interrupted(self.stop.number)  # a scheduler signals the simulator's workers too
         try:
-            if self._can_save(error):
+            if self._can_save():
                 if not self._healthy:
                     self._record([])
                 with self.engine.paused():
@@ -186,13 +190,11 @@ class Loop:
             hook.on_end(summary)
         return summary, error
 
-    def _can_save(self, error: BaseException | None) -> bool:
+    def _can_save(self) -> bool:
         if self.checkpoints.gave_up:
             return False
         if not self._in_tick:
             return True
-        if self._compiling and isinstance(error, KeyboardInterrupt):
-            return False
         return self.engine.abandon_tick()
 
     def _spent(self) -> Row:

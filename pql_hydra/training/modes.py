@@ -51,9 +51,11 @@ def warm_up(trainer: Trainer) -> float:
     """Ticks until the next tick is an ordinary one. Returns the seconds that compiling and
     capturing took."""
     engine = trainer.engine
-    while not engine.compiles_next_tick:
+    while not engine.needs_preparing:
         engine.tick()
-    return _seconds_of(trainer, 2)
+    start = time.perf_counter()
+    engine.prepare()
+    return time.perf_counter() - start + _seconds_of(trainer, 2)
 
 
 def run_trial(overrides: Sequence[str], config_dir: str | None = None) -> Trial:

@@ -12,25 +12,23 @@ import torch
 
 from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.buffers.ring import replay_bytes
-from pql_hydra.config.hardware import has_bfloat16
 from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.config.wandb_names import check_wandb_names
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.algorithm import Algorithm
 from pql_hydra.core.env import Env
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import ModelFiles, StoredModel
 from pql_hydra.errors import InputError
 from pql_hydra.networks.bodies import require_body
-from pql_hydra.networks.own_body import modules_outside_own_bodies
 from pql_hydra.runs.fit import require_fit, robot_of
 from pql_hydra.runs.loading import read_agent
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import can_compile
-from pql_hydra.runtime.engine import Engine, derive_seed
+from pql_hydra.runtime.engine import Engine, EngineOptions, derive_seed
 from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.pql import PQLEngine
+from pql_hydra.training.fast_paths import fast_paths_of
 from pql_hydra.training.fine_tuning import lineage, take_weights
 from pql_hydra.training.memory import require_room
 from pql_hydra.training.teacher import Taught, teacher_from
@@ -109,22 +107,23 @@ class Trainer:
         self.spec = self.agent.spec
         #: What the simulators spent on their own kernels, until a loop counts it.
         self.compile_seconds = sum(env.compile_seconds for env in {first, self.env})
-        if not _acts_as_shipped(self.agent.algorithm):  # capture would freeze its Python values
+        self.fast_paths = fast_paths_of(config, self.agent.algorithm, self.env)
+        if not self.fast_paths.captures_actor:
             self.env.capturable_with = first.capturable_with = ()
-        keys: dict[str, Any] = {
-            "seed": config.seed,
-            "reward_scale": task.reward_scale,
-            "compile": config.compile,
-            "mixed_precision": config.mixed_precision and self._gains_from_bfloat16(),
-            "cuda_graphs": config.cuda_graphs,
-            "default_actor_stream": backend.default_stream,
-        }
+        options = EngineOptions(
+            seed=config.seed,
+            reward_scale=task.reward_scale,
+            compile=config.compile,
+            mixed_precision=self.fast_paths.mixed_precision,
+            cuda_graphs=config.cuda_graphs,
+            default_actor_stream=backend.default_stream,
+        )
         self.engine: Engine
         if on_policy:
             worlds = Taught(self.env, self.teacher, teacher) if self.teacher else self.env
-            self.engine = OnPolicyEngine(self.agent, worlds, config.topology.name, **keys)
+            self.engine = OnPolicyEngine(self.agent, worlds, config.topology.name, options)
         else:
-            self.engine = PQLEngine(self.agent, self.env, config.topology, **keys)
+            self.engine = PQLEngine(self.agent, self.env, config.topology, options)
         if start is not None:
             self.engine.start_from(*lineage(start))
         if checkpoint is not None:
@@ -188,6 +187,7 @@ class Trainer:
             "algorithm": f"{config.algo['name']}, seed {config.seed}",
             "task": f"{config.task.label}, {config.num_envs:,} worlds, {spec.describe()}",
             "device": f"{config.device}, {updates} updates, topology {topology.name}",
+            **self.fast_paths.losses,
             "simulator": self.backend.describe(),
             "preset": config.preset,
             **data,
@@ -198,29 +198,6 @@ class Trainer:
     def close(self) -> None:
         self.engine.close()
         self._open.close()
-
-    def _gains_from_bfloat16(self) -> bool:
-        """Eager CPU code loses the gain in casts, and a user's networks keep their float32."""
-        config = self.config
-        suits_cpu = (
-            config.compile and _has_shipped_networks(self.agent.algorithm) and can_compile("cpu")
-        )
-        return has_bfloat16(config.device) and (config.device != "cpu" or suits_cpu)
-
-
-def _is_shipped(code: Any) -> bool:
-    return code.__module__.startswith("pql_hydra.")
-
-
-def _has_shipped_networks(algorithm: Algorithm) -> bool:
-    parts = modules_outside_own_bodies(algorithm)
-    return all(_is_shipped(type(part)) or type(part) is torch.nn.Sequential for part in parts)
-
-
-def _acts_as_shipped(algorithm: Algorithm) -> bool:
-    """Also true of a subclass that changes only how it learns."""
-    methods = algorithm.explore, algorithm.predict
-    return _has_shipped_networks(algorithm) and all(map(_is_shipped, methods))
 
 
 def _on_policy(config: Config) -> bool:

@@ -90,7 +90,7 @@ def test_a_compiled_tick_equals_an_eager_one_and_threads_change_no_bit(caplog):
     )
     eager = trainer_of(*keys)
     compiled, plain = (
-        {**trained_weights(x, 5), "rows": x.engine.actor.staged} for x in (threaded, eager)
+        {**trained_weights(x, 5), "rows": x.engine.staged.rows} for x in (threaded, eager)
     )
     for name in compiled:
         if not re.search(r"(left|right|mean|square)\d", name):
@@ -140,8 +140,8 @@ def test_rollouts_and_categorical_critics_trace_whole_and_once(keys, graphs, cap
 
 @needs("mujoco")
 def test_a_compiled_policy_gives_the_simulator_contiguous_actions(graphs):
-    actor = trainer_of("task=Ant").engine.actor
-    actor.compile()
+    actor = trainer_of("task=Ant", "compile=true").engine.actor
+    actor.use_compiled()
     with torch.no_grad():
         _, command = actor._act(torch.zeros_like(actor.noise))
     assert command.is_contiguous() and command.shape[1] > 1
@@ -203,7 +203,7 @@ def test_a_loss_that_cannot_be_compiled_warns_and_changes_no_result(graphs, monk
         return value_loss(self, batch, noise if noise.sum() > 0 else -noise)
 
     monkeypatch.setattr(sac, "value_loss", branching)
-    monkeypatch.setattr("pql_hydra.runtime.actor.Actor.compile", lambda actor: None)
+    monkeypatch.setattr("pql_hydra.runtime.actor.Actor.use_compiled", lambda actor: None)
     keys = "algo=sac", "topology.policy_updates_per_tick=0", "mixed_precision=false"
     weights = trained_weights(trainer_of(*keys, "compile=true"), 8)
     assert caplog.text.count("updates run eagerly") == 1

@@ -67,9 +67,9 @@ def test_advantages_and_losses_equal_rsl_rls():
         torch.testing.assert_close(samples.target, theirs.storage.returns)
         for layers in (linears(ours.model.policy), linears(theirs.actor)):  # so that ratios clip
             layers[-1].bias += 0.15
-    columns = [column.flatten(0, 1) for column in samples]
+    batch = type(samples)(*(column.flatten(0, 1) for column in samples))
     losses = theirs.update()[0]
-    metrics = {**ours.value_loss(*columns)[1], **ours.policy_loss(*columns)[1]}
+    metrics = {**ours.value_loss(batch)[1], **ours.policy_loss(batch)[1]}
     assert 0.2 < metrics["policy/clipped_share"] < 0.8
     found = metrics["value/loss"], metrics["policy/loss"], -metrics["policy/entropy"]  # as a loss
     expected = [losses[name] for name in ("value", "surrogate", "entropy")]
@@ -89,7 +89,7 @@ def test_a_time_out_bootstraps_a_terminal_does_not_and_a_reset_step_is_skipped()
 def test_a_rollout_holds_true_last_observations_and_only_the_critic_sees_privileged_ones():
     trainer = trainer_of("algo=ppo", *toy("Counter"), "algo.horizon=12")
     trainer.engine.tick()
-    rollout = trainer.engine.actor.rollout
+    rollout = trainer.engine.rollout
     assert rollout.truncated.any() and rollout.terminated.any()
     assert torch.equal(rollout.next_obs, rollout.obs + torch.tensor([0, 0, 1]))
     algorithm = trainer_of("algo=ppo", *toy("Offset")).agent.algorithm

@@ -167,16 +167,23 @@ def test_a_subclass_keeps_bfloat16_and_capture_until_it_brings_its_own_code(monk
             super().__init__(model, settings)
             self.extra = nn.Linear(1, 1)
 
+    class Promises(Wider):
+        supports_capture = supports_bfloat16 = True
+
     def capturable(env, *arguments):
         build(env, *arguments)
         env.capturable_with = [env.task.generator]
 
     build = TaskEnv.__init__
     monkeypatch.setattr(TaskEnv, "__init__", capturable)
-    monkeypatch.setattr("pql_hydra.training.trainer.has_bfloat16", lambda device: True)
-    monkeypatch.setattr("pql_hydra.training.trainer.can_compile", lambda device: True)
-    found = []
-    for cls in (Same, Explores, Wider):
+    monkeypatch.setattr("pql_hydra.training.fast_paths.has_bfloat16", lambda device: True)
+    monkeypatch.setattr("pql_hydra.training.fast_paths.can_compile", lambda device: True)
+    found, told = [], []
+    for cls in (Same, Explores, Wider, Promises):
         trainer = trainer_of("algo=sac", f"algo.target={target_of(cls)}", "compile=true")
-        found.append((trainer._gains_from_bfloat16(), bool(trainer.env.capturable_with)))
-    assert found == [(True, True), (True, False), (False, False)]
+        bfloat16 = trainer.engine.learners["value_learner"].mixed_precision
+        found.append((bfloat16, bool(trainer.env.capturable_with)))
+        lines = [trainer.describe().get(key, "") for key in ("no bfloat16", "actor not captured")]
+        told.append([line.partition(" is your own")[0] for line in lines])
+    assert found == [(True, True), (True, False), (False, False), (True, True)]
+    assert told == [["", ""], ["", "Explores.explore"], ["extra (Linear)"] * 2, ["", ""]]

@@ -16,6 +16,7 @@ from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.remote import RemoteEnv
 from pql_hydra.envs.wrappers import OnDevice
+from pql_hydra.runtime.engine import EngineOptions
 from pql_hydra.runtime.pql import PQLEngine
 
 GYM = ["task=gym", "task.id=support.gym_toys:Counter-v0"]
@@ -85,7 +86,7 @@ def collect(env, n_step, ticks=60):
         "topology.replay_capacity=999",
     ]
     algorithm = get_algorithm_spec("sac").build(env.spec, n_step=n_step, gamma=0.9, warmup_steps=20)
-    engine = PQLEngine(Agent(algorithm), env, config_of(*small(*keys)).topology)
+    engine = PQLEngine(Agent(algorithm), env, config_of(*small(*keys)).topology, EngineOptions())
     engine.actor.obs.copy_(env.reset(0))
     for _ in range(ticks):
         engine.tick()

@@ -147,7 +147,7 @@ def test_a_tick_traces_whole_in_mixed_precision(keys, monkeypatch, caplog):
     monkeypatch.setattr(
         compiler, "inductor", lambda graph, *_: graphs.append(graph) or graph.forward
     )
-    monkeypatch.setattr("pql_hydra.training.trainer.has_bfloat16", lambda device: True)
+    monkeypatch.setattr("pql_hydra.training.fast_paths.has_bfloat16", lambda device: True)
     trainer = trainer_of(*keys.split(), "compile=true", "algo.actor_hidden=[8,8]")
     assert all(x.isfinite().all() for x in trained_weights(trainer, 6).values())
     assert "Compiling failed" not in caplog.text

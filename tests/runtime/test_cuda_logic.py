@@ -13,6 +13,7 @@ from pql_hydra import Agent, get_algorithm_spec
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE
 from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.runtime.capture import capture, outside_capture
+from pql_hydra.runtime.engine import EngineOptions
 from pql_hydra.runtime.executors import SerialExecutor
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.runtime.streams import StreamExecutor
@@ -33,7 +34,7 @@ def on_fake_streams(placement, *overrides, graphs=True, concurrent=True, default
     if graphs and not default:
         trainer.env.capturable_with = [trainer.env.task.generator]  # as on a GPU
     trainer.engine = engine = PQLEngine(
-        trainer.agent, trainer.env, topology, reward_scale=trainer.config.task.reward_scale
+        trainer.agent, trainer.env, topology, EngineOptions(reward_scale="auto")
     )
     indices = {
         ACTOR: actor,
@@ -176,7 +177,7 @@ def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, task, monkeyp
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
     env = TaskEnv(task(8, meta), 1e4)
     agent = Agent(get_algorithm_spec(config.algo["name"]).build(env.spec, **config.algo)).to(meta)
-    engine = PQLEngine(agent, env, config.topology, reward_scale="auto")
+    engine = PQLEngine(agent, env, config.topology, EngineOptions(reward_scale="auto"))
     # torch has no meta kernel for fused Adam with a tensor as its rate.
     monkeypatch.setattr(torch, "_fused_adamw_", lambda *args, **kwargs: None)
     for _ in range(6):

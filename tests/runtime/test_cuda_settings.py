@@ -11,7 +11,7 @@ from torch.overrides import TorchFunctionMode
 from pql_hydra.envs.global_random import GlobalRandom
 from pql_hydra.runtime import compiler
 from pql_hydra.tasks.pendulum import Pendulum
-from pql_hydra.training.trainer import Trainer
+from pql_hydra.training.fast_paths import FastPaths
 
 MATMUL = torch.backends.cuda.matmul
 NEW_API = hasattr(MATMUL, "fp32_precision")
@@ -75,7 +75,9 @@ def test_tf32_is_for_the_networks_and_the_task_keeps_the_programs_setting(
         return step(task, action)
 
     monkeypatch.setattr(Pendulum, "step", watched_step)
-    monkeypatch.setattr(Trainer, "_gains_from_bfloat16", lambda self: True)
+    monkeypatch.setattr(
+        "pql_hydra.training.trainer.fast_paths_of", lambda *_: FastPaths(mixed, True, {})
+    )
     FakeCuda().stand_in(monkeypatch)
     keys = f"algo={algo}", "algo.optimizer=adam", f"mixed_precision={mixed}", "cuda_graphs=false"
     trainer = trainer_of(*keys)

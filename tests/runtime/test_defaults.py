@@ -17,7 +17,8 @@ from support.runs import (
 )
 
 from pql_hydra import InputError
-from pql_hydra.runtime.pql import REWIND_UPDATES, PQLEngine
+from pql_hydra.runtime.engine import REWIND_UPDATES
+from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.tasks.pendulum import Pendulum
 from pql_hydra.training.timers import Progress, Sparingly
 

@@ -127,7 +127,7 @@ def test_concurrent_equals_serial_whichever_stream_is_slow(gpu, algo, slow):
 @DEVICES
 def test_replays_draw_new_rows_and_reach_those_added_after_capture(device):
     trainer = trainer_of(f"device={device}", "topology.replay_capacity=1000")
-    ring, drawn = trainer.engine.learners[VALUE].ring, trainer.engine.learners[VALUE]._rows
+    ring, drawn = trainer.engine.batches[VALUE].ring, trainer.engine.batches[VALUE].rows
     trained_weights(trainer, 7)
     early = ring.rows[: len(ring)].clone()
     trained_weights(trainer, 60)

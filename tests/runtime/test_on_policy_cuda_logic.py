@@ -10,6 +10,7 @@ from support.runs import config_of, differing, small, train, trained_weights, tr
 from pql_hydra import Agent, get_algorithm_spec
 from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.envs.wrappers import History
+from pql_hydra.runtime.engine import EngineOptions
 from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.streams import StreamExecutor
 from pql_hydra.tasks.pendulum import Pendulum
@@ -64,7 +65,7 @@ def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, monkeypatch):
     env = History(TaskEnv(Pendulum(8, meta), 1e4), 2)
     agent = Agent(get_algorithm_spec(algo).build(env.spec, **config.algo)).to(meta)
     env = Taught(env, teacher, "") if algo == "distill" else env
-    engine = OnPolicyEngine(agent, env, "serial", reward_scale="auto")
+    engine = OnPolicyEngine(agent, env, "serial", EngineOptions(reward_scale="auto"))
     for _ in range(3):
         engine.tick()
     assert engine.counters.policy_updates == 4

@@ -33,8 +33,8 @@ class Counting(SACAlgorithm):
         return loss, {**metrics, "policy/seen": self.my_optimizer.count.clone()}
 
 
-class ByValueState(Counting):
-    value_state = (*SACAlgorithm.value_state, "my_optimizer")
+class ForLearners(Counting):
+    parts = {"my_optimizer": Part("value_learner", ("policy_learner",))}
 
 
 class ByParts(Counting):
@@ -45,7 +45,7 @@ class Misspelt(Counting):
     parts = {"my_optimiser": Part("value_learner")}
 
 
-@pytest.mark.parametrize("name", ["ByValueState", "ByParts"])
+@pytest.mark.parametrize("name", ["ForLearners", "ByParts"])
 def test_extra_value_state_reaches_the_policy_learner(name):
     train("run", "algo=sac", f"algo.target={__name__}:{name}", "log_every_seconds=0")
     last = rows("run")[-1]
@@ -57,7 +57,7 @@ def test_extra_value_state_reaches_the_policy_learner(name):
 
 
 def test_only_declared_readers_get_a_part():
-    for name, seen in (("ByParts", 12), ("ByValueState", 0)):
+    for name, seen in (("ByParts", 12), ("ForLearners", 0)):
         trainer = trainer_of("algo=sac", f"algo.target={__name__}:{name}")
         trained_weights(trainer, 10)
         assert trainer.engine.actor.agent.algorithm.my_optimizer.count == seen
@@ -66,6 +66,18 @@ def test_only_declared_readers_get_a_part():
 def test_a_part_that_does_not_exist_is_named():
     with pytest.raises(InputError, match="my_optimiser holds no tensor"):
         trainer_of("algo=sac", f"algo.target={__name__}:Misspelt")
+
+
+def test_value_state_is_refused_with_what_replaces_it():
+    with pytest.raises(InputError, match=r"Old: value_state is removed.*parts = "):
+
+        class Old(SACAlgorithm):
+            value_state = ("model.critic", "mine")
+
+    with pytest.raises(AttributeError, match=r"value_state is removed.*parts = "):
+
+        class Extending(SACAlgorithm):
+            value_state = (*SACAlgorithm.value_state, "mine")
 
 
 def test_a_target_follows_buffers_too():

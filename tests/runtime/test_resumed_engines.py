@@ -5,6 +5,7 @@ import copy
 import pytest
 from support.runs import config_of, small, trainer_of
 
+from pql_hydra.storage.migration import _checkpoint_2_to_3
 from pql_hydra.training.trainer import Trainer
 
 
@@ -51,7 +52,7 @@ def test_a_run_stopped_in_its_warm_up_refills_only_what_it_had_gathered(fine_tun
     trainer = resumed(trainer)
     assert tick(trainer, warm_up) == [True] * 3 + [False] * (warm_up - 3)
     count = trainer.engine.counters
-    assert count.value_updates == 0 and trainer.engine.compiles_next_tick
+    assert count.value_updates == 0 and trainer.engine.needs_preparing
     assert count.env_steps - count.refill_steps == 8 * warm_up
 
 
@@ -69,7 +70,8 @@ def test_on_policy_rates_climb_when_a_resume_extends_the_budget(algo, rate, form
     tick(trainer, 3, budget_used=0.9)
     checkpoint = saved(trainer)
     if format_2:
-        checkpoint["engine"]["counters"].pop("budget_used", None)
+        del checkpoint["engine"]["counters"]["budget_used"]
+        _checkpoint_2_to_3(checkpoint)
 
     def shares(budget_used):
         again = Trainer(trainer.config, checkpoint)

@@ -145,8 +145,8 @@ def test_heads_and_targets_are_float32_under_mixed_precision(algo):
     learner.algorithm.target_critic.head.bias.fill_(12.01)
     row = torch.zeros(1, 9)
     unpack(row, learner.agent.spec).discount.fill_(0.997)
-    learner.ring.add(row, torch.tensor([True]))
-    learner.mixed_precision, learner.updates = True, 1
+    learner.batches.ring.add(row, torch.tensor([True]))
+    learner.mixed_precision, learner.batches.updates = True, 1
     learner.work()
     assert learner.collect()["value/target_mean"] == pytest.approx(0.997 * 12.01, abs=1e-5)
     with torch.autocast("cpu", torch.bfloat16):

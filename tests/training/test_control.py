@@ -71,13 +71,13 @@ def test_callbacks_dict_overrides_and_a_task_class():
     agent.learn(max_steps=800, callbacks=[watch])
     assert seen == [(10, (1,))] * 3 and agent.config["task"]["name"] == "Paid"
     assert [agent.summary[key] for key in ("env_steps", "stopped_by", "name")] == [
-        32,  # the first tick that learns takes no training time
+        24,
         "callback",
         "a, ${b}",
     ]
     with pytest.raises(ZeroDivisionError):
         agent.learn(max_steps=800, callbacks=[lambda *_: 1 / 0])
-    assert latest(agent.run_dir)["engine"]["counters"]["env_steps"] == 40
+    assert latest(agent.run_dir)["engine"]["counters"]["env_steps"] == 32
     with pytest.raises(InputError, match="list of functions"):
         agent.learn(callbacks=watch)
 

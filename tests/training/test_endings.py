@@ -64,14 +64,12 @@ def test_a_finished_run_has_every_file_and_metric(capsys):
     assert "\r" not in out
 
 
-def test_reward_scale_changes_learning_but_not_reported_returns():
-    train(
-        "run", *toy("Constant"), "task.reward_scale=0.01", "algo.n_step=1", "checkpoint.replay=true"
-    )
+def test_reward_scale_changes_learning_but_not_replay_or_reported_returns():
+    keys = "task.reward_scale=0.01", "algo.n_step=1", "algo.gamma=0", "checkpoint.replay=true"
+    train("run", *toy("Constant"), *keys)
     assert rows("run")[-1]["train/return"] == summary("run")["eval_return"] == 5
-    assert latest("run")["engine"]["replay"]["rows"][:, 2].unique().tolist() == pytest.approx(
-        [0.01]
-    )
+    assert rows("run")[-1]["value/target_mean"] == pytest.approx(0.01)
+    assert latest("run")["engine"]["replay"]["rows"][:, 2].unique().tolist() == [1]
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -67,7 +67,7 @@ def test_a_student_is_shown_the_teachers_action_for_the_teachers_own_history_and
     teacher = load_saved(train("teacher", "task.history=2", "algo.quiet_start=false"))[0]
     trainer = trainer_of(*STUDENT)
     trainer.engine.tick()
-    rollout = trainer.engine.actor.rollout
+    rollout = trainer.engine.rollout
     torch.testing.assert_close(2 * rollout.label, teacher(rollout.obs[..., 3:]))
     run = train("student", *STUDENT, "max_steps=1600", "log_every_seconds=0", "algo.actor_lr=0.01")
     losses = [row["policy/loss"] for row in rows(run) if "policy/loss" in row]
