@@ -38,7 +38,8 @@ OTHER_TERMS = {
     "stumble": "feet_stumble",
     "feet_contact_forces": "contact_forces",
     "termination": "is_terminated termination_penalty",
-    "fell": "bad_orientation root_height_below_minimum base_contact illegal_contact",
+    "fell": "bad_orientation root_height_below_minimum base_contact illegal_contact"
+    " terminate_after_contacts_on",
     "commands": "base_velocity",
     "friction": "randomize_friction friction_range physics_material randomize_rigid_body_material",
     "masses": "randomize_base_mass added_mass_range add_base_mass randomize_rigid_body_mass",
