@@ -79,9 +79,13 @@ def test_an_action_is_in_the_joints_own_units(rewritten, actuator, mode, reading
 def test_coupled_joints_start_where_their_equality_puts_them(rewritten):
     coupled = '<equality><joint joint1="elbow" joint2="shoulder" polycoef="0.8 -1"/></equality>'
     rewritten('<position joint="elbow"/>\n  </actuator>', f"</actuator>{coupled}")
-    shoulder, elbow = arm("start_pose").physics.qpos[:, :2].T
+    env = arm("start_pose")
+    shoulder, elbow = env.physics.qpos[:, :2].T
     assert shoulder.std() > 0.01
     torch.testing.assert_close(elbow, 0.8 - shoulder)
+    assert env.spec.facts["passive_joints"] == {"elbow": [1.5], "pen": [0]}
+    coupling = {"joint": "elbow", "follows": "shoulder", "polycoef": [0.8, -1, 0, 0, 0]}
+    assert env.spec.facts["coupled_joints"] == [coupling]
 
 
 def test_an_actuator_that_is_not_on_a_joint_is_named(rewritten):

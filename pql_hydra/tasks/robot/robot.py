@@ -14,6 +14,7 @@ from pql_hydra.tasks.robot.feet import Feet
 from pql_hydra.tasks.robot.servos import Servos
 
 FREE = 0  # MuJoCo's number for such a joint
+COUPLING = 2  # and for an equality between two joints
 
 
 class Robot:
@@ -47,10 +48,36 @@ class Robot:
         return self.physics.watch_bodies()
 
     def deployment_facts(self) -> dict[str, Any]:
-        facts = {**self.servos.deployment_facts(), "physics_dt": float(self.model.opt.timestep)}
+        facts = {
+            **self.servos.deployment_facts(),
+            "passive_joints": self._passive_joints(),
+            "coupled_joints": self._coupled_joints(),
+            "physics_dt": float(self.model.opt.timestep),
+        }
         if not self.is_fixed:
             facts["base_pose"] = self.base.default_pose.tolist()
         return facts
+
+    def _passive_joints(self) -> dict[str, list[float]]:
+        """The default `qpos` of each named joint that has no actuator."""
+        model = self.model
+        passive = self.is_own_body[model.jnt_bodyid] & (model.jnt_type != FREE)
+        passive[model.actuator_trnid[:, 0]] = False
+        poses = np.split(self.rest_qpos, model.jnt_qposadr[1:])
+        named = {model.joint(joint).name: poses[joint] for joint in np.flatnonzero(passive)}
+        return {name: pose.tolist() for name, pose in named.items() if name}
+
+    def _coupled_joints(self) -> list[dict[str, Any]]:
+        model = self.model
+        coupled = (model.eq_type == COUPLING) & (model.eq_active0 > 0) & (model.eq_obj2id >= 0)
+        return [
+            {
+                "joint": model.joint(model.eq_obj1id[index]).name,
+                "follows": model.joint(model.eq_obj2id[index]).name,
+                "polycoef": model.eq_data[index, :5].tolist(),
+            }
+            for index in np.flatnonzero(coupled)
+        ]
 
 
 def _end_of_arm(model: Any, driven: np.ndarray) -> int:
