@@ -27,7 +27,7 @@ class TaskSettings(Settings):
     autoreset: Annotated[str, one_of("same_step", "next_step")]
     privileged_keys: Names
     info_keys: Names
-    randomize: bool
+    randomize: bool = True  # read by `prepare_simulator`, before the keys are validated
     history: Annotated[int, whole_number(1, 256)]
     revision: Annotated[int, whole_number(1, LATEST)]
 
