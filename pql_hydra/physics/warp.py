@@ -185,8 +185,9 @@ class WarpPhysics(MujocoEngine):
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:
         self._load_optional_state(state)
-        for name in self._state.keys() & state.keys():  # format 1 held fewer
-            self._state[name].copy_(state[name])
+        for name, value in state.items():
+            if name in self._state:  # the others are fields of the model
+                self._state[name].copy_(value)
 
     def _body_fields(self) -> dict[str, Tensor]:
         self._senses_state = True

@@ -97,6 +97,8 @@ class Task:
     max_episode_steps: int
     action_low: Sequence[float]
     action_high: Sequence[float]
+    #: The terms of `observe` and `privileged` that the networks get as they are.
+    unnormalized_terms: Sequence[str] = ()
     #: Methods to compile, which use only torch and draw nothing. Naming any also says that a step
     #: depends on no Python value that changes, and so may be captured. It is not inherited.
     pure_methods: ClassVar[tuple[str, ...]] = ()
@@ -134,7 +136,7 @@ class Task:
         raise NotImplementedError
 
     def observe(self) -> Tensor | Mapping[str, Tensor]:
-        """[N, obs_dim], or named terms of [N, width] each."""
+        """[N, obs_dim], or named terms of [N, ...] each."""
         raise NotImplementedError
 
     def privileged(self) -> Tensor | Mapping[str, Tensor] | None:

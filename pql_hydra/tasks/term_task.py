@@ -56,6 +56,8 @@ class TermTask(MujocoTask):
         self._events, self._curricula = self._of(Event), self._of(Curriculum)
         if all(term.privileged for term in self._observations.values()):
             raise InputError(f"{type(self).__name__} has no observation for the policy to see.")
+        raw = [name for name, term in self._observations.items() if not term.normalize]
+        self.unnormalized_terms = (*self.unnormalized_terms, *raw)
         self.action = torch.zeros(self.num_envs, len(self.action_low), device=self.device)
         self.last_action = torch.zeros_like(self.action)
         self.terminated = torch.zeros(self.num_envs, dtype=torch.bool, device=self.device)

@@ -91,10 +91,12 @@ class Term:
 class Observation(Term):
     """`function(task)` gives [N, width]. The policy sees it with uniform noise of ±`noise`, unless
     it is `privileged`: then only the critics see it. Last, it is multiplied by `scale`, which is
-    one number or one for each column. A function that has its own `scale` gets that instead."""
+    one number or one for each column. With `normalize=False` the networks get it as it then is.
+    A function that has its own `scale` or `normalize` gets that instead."""
 
     own_ranges: ClassVar[Mapping[str, Any]] = {"noise": Annotated[float, Field(ge=0)]}
     scale: Any = 1.0
+    normalize: bool = True
 
     def __init__(
         self,
@@ -105,12 +107,15 @@ class Observation(Term):
     ) -> None:
         super().__init__(function, **arguments)
         self.noise, self.privileged = noise, privileged
-        parameters = inspect.signature(self.plain_function).parameters.values()
-        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters)
-        if not any(p.name == "scale" for p in parameters) and not (
-            takes_any and "scale" in arguments
-        ):
+        if not self._function_takes("scale"):
             self.scale = _scale("scale", self.arguments.pop("scale", 1.0))
+        if not self._function_takes("normalize"):
+            self.normalize = _like("normalize", True, self.arguments.pop("normalize", True))
+
+    def _function_takes(self, name: str) -> bool:
+        parameters = inspect.signature(self.plain_function).parameters
+        takes_any = any(p.kind is p.VAR_KEYWORD for p in parameters.values())
+        return name in parameters or (takes_any and name in self.arguments)
 
     def _setting(self, key: str, name: str, old: Any, new: Any) -> Any:
         if name == "scale" and name in vars(self):

@@ -5,12 +5,14 @@ import dataclasses
 import numpy as np
 import pytest
 import torch
+from support.robots import HEXAPOD, worlds
 from support.runs import needs, train, trained_weights, trainer_of
 
 from pql_hydra import (
     Agent,
     EnvSpec,
     InputError,
+    Observation,
     evaluate_checkpoint,
     export,
     get_algorithm_spec,
@@ -121,3 +123,20 @@ def test_raw_terms_stay_raw_in_onnx_and_in_one_compiled_graph():
     np.testing.assert_allclose(session.run(None, {"obs": obs.numpy()})[0], expected, atol=1e-5)
     compiled = torch.compile(agent.normalizer, backend="eager", fullgraph=True)
     torch.testing.assert_close(compiled(obs), by_hand)
+
+
+@needs("mujoco")
+def test_a_key_keeps_a_term_raw_in_every_step_of_its_history():
+    keys = ["task.kwargs.terms.command.normalize=false", "task.history=2"]
+    spec = worlds("Velocity", 1, *HEXAPOD, *keys).spec
+    raw = [(slot.term.name, slot.age) for slot in spec.layout.slots() if not slot.term.normalize]
+    assert raw == [("command", 1), ("command", 0)]
+
+
+def test_normalize_is_the_terms_setting_unless_its_function_has_one():
+    term = Observation(lambda task: task, normalize=False)
+    assert not term.normalize and term("task") == "task"
+    term = Observation(lambda task, normalize: normalize, normalize=False)
+    assert term.normalize and term("task") is False
+    with pytest.raises(InputError, match="normalize=no: must be true or false"):
+        Observation(lambda task: task, normalize="no")
