@@ -52,6 +52,7 @@ _EXPORTS = {
     "errors": ("InputError", "TrainingError"),
     "evaluate": ("evaluate_checkpoint",),
     "networks.actor_critic": ("Critics", "MLPSACModel", "MLPTD3Model", "MLPTQCModel", "Policy"),
+    "observations.layout": ("ObservationGroup", "ObservationLayout"),
     "optimizers.adam": ("Adam",),
     "tasks.base": ("MujocoTask", "Outcome", "Scene", "Task"),
     "tasks.legged.task": ("LeggedTask",),
@@ -105,6 +106,8 @@ if TYPE_CHECKING:
     from pql_hydra.networks.actor_critic import MLPTD3Model as MLPTD3Model
     from pql_hydra.networks.actor_critic import MLPTQCModel as MLPTQCModel
     from pql_hydra.networks.actor_critic import Policy as Policy
+    from pql_hydra.observations.layout import ObservationGroup as ObservationGroup
+    from pql_hydra.observations.layout import ObservationLayout as ObservationLayout
     from pql_hydra.optimizers.adam import Adam as Adam
     from pql_hydra.tasks.base import MujocoTask as MujocoTask
     from pql_hydra.tasks.base import Outcome as Outcome

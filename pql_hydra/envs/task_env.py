@@ -263,7 +263,7 @@ class TaskEnv(Env):
         return [{name: x} if isinstance(x, Tensor) else x or {} for name, x in groups.items()]
 
     def _layout(self) -> ObservationLayout:
-        groups, unnormalized = self._groups(), getattr(self.task, "unnormalized_terms", ())
+        groups, unnormalized = self._groups(), self.task.unnormalized_terms
         for group in groups:
             for name, value in group.items():
                 if value.dim() < 2 or len(value) != self.num_envs:
