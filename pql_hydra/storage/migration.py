@@ -27,6 +27,22 @@ TOPOLOGY_KEYS = {  # unused, as format 1 gives each count as a number
     "transitions_per_update": 1.0,
     "value_updates_per_policy_update": 1.0,
 }
+# A legged task's tensors in format 2, and their owners now.
+LEGGED_STATE = {
+    "_past": "servos.past",
+    "delay": "servos.delay",
+    "command": "terms.commands.command",
+    "air_time": "terms.feet.air_time",
+    "contact_time": "terms.feet.contact_time",
+    "phase": "terms.gait.phase",
+    "level": "terms.terrain_level.level",
+    "travel": "terms.terrain_level.travel",
+    "parameters": "terms.true_parameters.parameters",
+}
+LEGGED_CONSTANTS = (
+    *("default_qpos", "default_pose", "action_scale", "joint_low", "joint_high", "_rest", "_down"),
+    *("_angle_at", "_speed_at", "_foot_of", "_foot_rest", "_foot_phase", "_ages", "_world"),
+)
 
 
 def upgraded_config(values: Mapping[str, Any], unmarked: int = FORMAT_VERSION) -> dict[str, Any]:
@@ -112,7 +128,25 @@ def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
         if "algo" in agent:
             agent["algo"].setdefault("body", "mlp")
     if content.get("engine"):
+        _task_state_2_to_3(content["engine"], content.get("spec", {}).get("facts", {}))
         _engine_2_to_3(content)
+
+
+def _task_state_2_to_3(engine: dict[str, Any], facts: Mapping[str, Any]) -> None:
+    """A task of terms held all of its state, and its constants, as its own attributes."""
+    env = engine.get("worlds") or {}
+    while isinstance(env.get("env"), dict):  # inside any wrappers
+        env = env["env"]
+    for state in (engine.get("lasting"), env.get("task") if "physics" in env else None):
+        if not isinstance(state, dict):
+            continue
+        for name in [name for name in state if str(name).startswith("_value_of_")]:
+            state[name.replace("_value_of_", "logged.", 1)] = state.pop(name)
+        if "gait_period" in facts or {"_past", "travel", "air_time"} <= state.keys():
+            for name in LEGGED_CONSTANTS:
+                state.pop(name, None)
+            for name in LEGGED_STATE.keys() & state.keys():
+                state[LEGGED_STATE[name]] = state.pop(name)
 
 
 def _spec_2_to_3(spec: dict[str, Any]) -> None:

@@ -9,6 +9,7 @@ from support.robots import idle, robot, velocity
 from support.runs import ROOT, needs
 
 from pql_hydra import Event, InputError, Metric, TermState, Velocity
+from pql_hydra.storage.migration import upgraded_checkpoint
 
 pytestmark = needs("mujoco")
 
@@ -91,6 +92,25 @@ def test_the_shipped_task_declares_all_that_changes():
         name for name, x in tensors().items() if name in before and not x.equal(before[name])
     }
     assert len(changed) > 5 and changed <= set(env.state_dict()["task"])
+
+
+def test_a_stored_runs_state_goes_to_its_owners():
+    file = ROOT / "tests/fixtures/format2_velocity/checkpoints/latest.pt"
+    old = torch.load(file, weights_only=True)["engine"]["worlds"]["env"]["env"]["task"]
+    engine = upgraded_checkpoint(torch.load(file, weights_only=True))["engine"]
+    state = engine["worlds"]["env"]["env"]
+    env = velocity(
+        f"task.kwargs.model={ROOT / 'tests/fixtures/format2_robot.xml'}",
+        "task.kwargs.feet=foot",
+        "task.revision=1",
+        count=len(old["command"]),
+    )
+    idle(env, 1)
+    assert {*state["task"], *engine["lasting"]} <= set(env.state_dict()["task"])
+    env.load_state_dict(state)
+    for name in ("command", "phase", "air_time", "contact_time", "level"):
+        assert getattr(env.task, name).equal(old[name])
+    assert env.task.robot.servos.past.equal(old["_past"]) and old["_past"].any()
 
 
 @pytest.mark.parametrize("sim", ["mujoco", pytest.param("warp", marks=needs("mujoco_warp"))])
