@@ -88,7 +88,8 @@ def hardware_preset(values: Any) -> str:
 def prepare_simulator(values: Any) -> None:
     """Imports any simulator that has to come before torch. The keys need not be valid yet."""
     with contextlib.suppress(InputError, OmegaConfBaseException):  # `resolve` will say
-        task = {key: values["task"].get(key) for key in ("name", "target", "library", "id")}
+        keys = "name", "target", "library", "id", "randomize"
+        task = {key: values["task"].get(key) for key in keys}
         buffers = dict.fromkeys(("max_contacts", "max_constraints"), 1)  # which may be `preset`
         sim = {key: buffers.get(key) or values["sim"][key] for key in values["sim"]}
         backend_of(TaskSettings.model_construct(**task), OpenSimSettings.parse(sim)).prepare()
