@@ -59,6 +59,7 @@ def build(monkeypatch):
         keys = {**COUNTERS, **OTHERS}[name]
         if isinstance(keys, str):
             monkeypatch.syspath_prepend(ROOT / "tests" / "support" / "fake_isaac")
+            monkeypatch.setattr("support.fork_server.imported_first", ["isaacgym"])
             task = [
                 "task=isaacgym",
                 f"task.id={keys}",

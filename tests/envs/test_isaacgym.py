@@ -34,7 +34,9 @@ FAKE = ROOT / "tests" / "support" / "fake_isaac"
 
 
 @pytest.fixture
-def fake(monkeypatch, new_interpreters):
+def fake(monkeypatch):
+    """With `new_interpreters`, children are held to the order of imports."""
+    monkeypatch.setattr("support.fork_server.imported_first", ["isaacgym"])
     monkeypatch.syspath_prepend(FAKE)
 
 
@@ -176,7 +178,7 @@ def test_the_lock_is_looked_for_where_torch_builds(cuda, monkeypatch, tmp_path):
     assert lock_file() == Path(cpp_extension._get_build_directory("gymtorch", False), "lock")
 
 
-def test_train_resume_and_evaluate_with_privileged_states(fake):
+def test_train_resume_and_evaluate_with_privileged_states(fake, new_interpreters):
     keys = small(
         "task=ShadowHand", "task.kwargs.env.asymmetric_observations=true", "checkpoint.replay=true"
     )
@@ -194,7 +196,7 @@ def test_train_resume_and_evaluate_with_privileged_states(fake):
     )
 
 
-def test_isaac_gym_is_imported_before_torch_is_asked_for_a_gpu(fake):
+def test_isaac_gym_is_imported_before_torch_is_asked_for_a_gpu(fake, new_interpreters):
     python(
         "-c",
         "import importlib.metadata, sys, pql_hydra.train\n"
@@ -205,7 +207,7 @@ def test_isaac_gym_is_imported_before_torch_is_asked_for_a_gpu(fake):
     )
 
 
-def test_two_agents_in_one_program_and_auto_takes_isaac_gym(fake):
+def test_two_agents_in_one_program_and_auto_takes_isaac_gym(fake, new_interpreters):
     python(
         "-c",
         "from pql_hydra import SAC, TD3\n"

@@ -21,11 +21,13 @@ import threading
 from multiprocessing import reduction
 from multiprocessing.connection import Client, Connection
 from pathlib import Path
+from types import ModuleType
 
 PYTHON = sys.executable  # which a test may replace
 TESTS = Path(__file__).resolve().parents[1]
 SERVE = "import sys, support.fork_server; support.fork_server.serve(sys.argv[1])"
 enabled = sys.platform == "linux"  # elsewhere, system libraries do not survive a fork
+imported_first = ()  # empty modules that a child finds imported, as if before torch
 _address = None
 _starting = threading.Lock()
 
@@ -56,6 +58,7 @@ class Popen(subprocess.Popen):
             "environment": dict(os.environ if env is None else env),
             "folder": os.path.abspath(cwd or "."),
             "new_session": self._new_session,
+            "imported_first": imported_first,
         }
         self._connection = Client(_server_address())
         self._connection.send((request, list(files)))
@@ -147,6 +150,7 @@ def _preload():
 
 def _become_child(connection):
     """Returns its arguments in a new process. This one stays, to report that one's status."""
+    global imported_first
     request, numbers = connection.recv()
     received = [reduction.recv_handle(connection) for _ in numbers]
     if pid := os.fork():
@@ -171,6 +175,8 @@ def _become_child(connection):
     os.environ.update(request["environment"])
     sys.modules["numpy"].random.seed()
     sys.modules["torch"].default_generator.seed()
+    imported_first = request["imported_first"]
+    sys.modules.update({name: ModuleType(name) for name in imported_first})
     install()
     return request["arguments"]
 
