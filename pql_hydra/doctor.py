@@ -1,7 +1,8 @@
 """python -m pql_hydra.doctor [task=NAME] [KEY=VALUE ...] [--modes] [--config-dir DIR]
 
 Prints versions, devices and usable simulators, and checks weight sync. With task=..., and any
-other keys of the train command, it also runs that task under random actions.
+other keys of the train command, it also runs that task under random actions. For a legged robot it
+shows what was understood of the model, which --write-task DIR/task/NAME.yaml saves for editing.
 
 With device=cuda or --modes, it first trains for a few ticks in each mode: eager, compiled, captured
 and concurrent. It compares and times them, and prints a block to paste into a bug report.
@@ -13,6 +14,8 @@ import argparse
 import contextlib
 import functools
 import sys
+from pathlib import Path
+from typing import Any
 
 from pql_hydra.cli.command import FAILED, run_command
 from pql_hydra.config.composer import Composer
@@ -20,9 +23,12 @@ from pql_hydra.config.hardware import core_count, free_memory
 from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
+from pql_hydra.config.task_file import check_task_path, write_task
+from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import SHIPPED, backend_of, mujoco_problem
-from pql_hydra.errors import known_failures
+from pql_hydra.errors import InputError, known_failures
 from pql_hydra.imports import installed
+from pql_hydra.robot_models.layout import is_prepared
 from pql_hydra.runs.folder import versions
 from pql_hydra.training import mode_report
 from pql_hydra.training.mode_comparison import compare_modes, run_in_child
@@ -71,7 +77,28 @@ def weights_sync(device: str) -> bool:
     return True
 
 
-def check_task(config: Config) -> list[str]:
+def show_robot(env: Any, backend: Backend, task_file: Path | None) -> None:
+    from pql_hydra.envs.wrappers import innermost
+
+    physics = getattr(innermost(env), "physics", None)
+    if physics is None or not (backend.model_key() and is_prepared(physics.model)):
+        if task_file:
+            raise InputError("--write-task is for task=Velocity, with task.kwargs.model=FILE.")
+        return
+    from pql_hydra.robot_models import summary
+
+    model, facts = physics.model, env.spec.facts
+    scales = dict(zip(facts["joint_names"], facts["action_scale"]))
+    print(f"\n{summary.joint_table(model, scales)}\n")
+    for heading, line in summary.findings(model):
+        show(heading, line)
+    if task_file:
+        keys = summary.explicit_keys(model, scales)
+        command = write_task(task_file, backend.located_task(), keys)
+        show("written", f"{task_file}. To train it: {command}")
+
+
+def check_task(config: Config, task_file: Path | None = None) -> list[str]:
     from pql_hydra.envs.conformance import check_env
     from pql_hydra.envs.factory import build_env
 
@@ -86,6 +113,7 @@ def check_task(config: Config) -> list[str]:
         show(
             "bounds", " ".join(f"[{a:g}, {b:g}]" for a, b in zip(spec.action_low, spec.action_high))
         )
+        show_robot(env, backend, task_file)
         spec.check_bounds()
         found = check_env(env, STEPS, SECONDS)
     if found.problems:
@@ -132,7 +160,12 @@ def main(arguments: list[str]) -> int:
     parser.add_argument("overrides", nargs="*")
     parser.add_argument("--config-dir", "-cd")
     parser.add_argument("--modes", action="store_true")
+    parser.add_argument("--write-task", type=Path)
     args = parser.parse_intermixed_args(arguments)
+    if args.write_task:
+        check_task_path(args.write_task)
+        if not names_a_task(args.overrides):
+            raise InputError("--write-task needs task=Velocity and task.kwargs.model=FILE.")
     overrides, config, problems = args.overrides, None, []
     modes = args.modes or any(item.lower().startswith("device=cuda") for item in overrides)
     own_tasks = modes and not names_a_task(overrides)  # the default one may need MuJoCo
@@ -145,7 +178,7 @@ def main(arguments: list[str]) -> int:
     with known_failures():
         problems += check_machine()
         if config and not own_tasks:
-            problems += check_task(config)
+            problems += check_task(config, args.write_task)
     for problem in problems:
         show("problem", problem)
     return FAILED if problems else 0

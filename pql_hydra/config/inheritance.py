@@ -87,7 +87,7 @@ def _inherited(path: Path, source: str, given: Mapping[str, Any], replaced: set[
     elif "task" in saved:  # the task is named again, or another in its place
         name = given.get("task", given.get("task.name", saved["task"]["name"]))
         if str(name).lower() == saved["task"]["name"].lower():
-            taken["task"] = {"revision": saved["task"]["revision"]}
+            taken["task"] = {key: x for key, x in saved["task"].items() if key == "revision"}
     algo = saved.get("algo", {}) if source == "init_from" else {}
     chosen = given.get("algo", given.get("algo.name", algo.get("name")))
     if algo and str(chosen).lower() == algo["name"]:

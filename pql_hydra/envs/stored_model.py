@@ -29,7 +29,7 @@ class ModelFiles:
 
     @classmethod
     def of(cls, model: Path) -> ModelFiles:
-        from pql_hydra.physics.model_files import files_of
+        from pql_hydra.robot_models.files import files_of
 
         files = files_of(model)
         root = Path(os.path.commonpath([file.parent for file in files]))
@@ -94,7 +94,7 @@ def holds_foreign_folder(run: Path) -> bool:
 
 def store(original: ModelFiles, run: Path, key: str) -> None:
     """Copies the files into `run`, all or none. Their layout stays, so that paths in them hold."""
-    from pql_hydra.physics.model_files import without_absolute_paths
+    from pql_hydra.robot_models.files import movable_copy
 
     if not original.are_unchanged():
         raise InputError(f"{original.file} has changed since it was loaded. Start again.")
@@ -104,7 +104,7 @@ def store(original: ModelFiles, run: Path, key: str) -> None:
     for name in original.digests:
         source, target = original.root / name, partial / name
         target.parent.mkdir(parents=True, exist_ok=True)
-        if rewritten := without_absolute_paths(source, original.file):
+        if rewritten := movable_copy(source, original.file):
             target.write_bytes(rewritten)
             digests[name] = digest_of(target)
         elif source == original.file or source.stat().st_size < SHARED_FROM_BYTES:

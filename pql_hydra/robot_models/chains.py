@@ -13,18 +13,6 @@ LARGEST_STEP = 0.3  # radians, so that a linkage does not jump to its other solu
 HELD_WEIGHT = 1e-3  # a held joint moves only where no other can
 
 
-def closed(model: Any, qpos: np.ndarray) -> np.ndarray:
-    """For a prepared model: the rows of `qpos`, [K, nq], with the servos' angles kept and the other
-    joints solved. A row that cannot be closed gets the default pose's angles."""
-    rows = np.array(qpos, dtype=float)
-    data = mujoco.MjData(model)
-    for row in rows:
-        data.qpos[:] = row
-        gap = close(model, data, model.actuator_trnid[:, 0].tolist())
-        row[7:] = data.qpos[7:] if gap < TOLERANCE else model.key_qpos[0, 7:]
-    return rows
-
-
 def close(model: Any, data: Any, held: Sequence[int]) -> float:
     """Moves `data.qpos` until the constraints hold, by Newton's method. The free joint stays, as do
     the joints `held` where they can. Returns the largest gap that is left."""

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from pql_hydra.robot_models.notes import Note
+
 TEXT = "_robot"  # the model's <text> that holds what MuJoCo has no field for
 
 
@@ -17,41 +19,57 @@ class Layout:
     pose, standing at the origin and facing +x. Every actuator is a servo on one joint."""
 
     num_driven: int  # the first so many servos are the policy's, in its order. The others hold
-    rest_ctrl: np.ndarray  # [nu]: the controls that keep the default pose
+    rest_ctrl: np.ndarray  # [nu]: for the default pose. Zero for a wheel or a servo with a lag
     wheels: np.ndarray  # [nu] bool: velocity servos, whose control is in rad/s
     wheel_radii: np.ndarray  # [nu], and zero for the other servos
     speed_limits: np.ndarray  # [nu], which may be infinite. MuJoCo does not enforce them
     height: float  # of the centre of mass, standing
     feet: list[list[str]]  # the geoms of each, lowest first
+    foot_bodies: list[str]  # the name of each one's body or link
+    added_armature: np.ndarray  # [nu]: the part of each joint's that is only there for stability
     trunk: int  # the body that carries a payload
     root_offset: np.ndarray  # [3]: the trunk's origin, in the frame of the file's own root
     has_chains: bool  # some joints follow others, through equality constraints
     forward: str  # the axis that the robot faces in the file's pose
     pose_source: str  # where the default pose came from, in words
-    notes: list[list[str]]  # what was done to the file: a kind and a sentence each
+    notes: list[Note]  # what was done to the file
 
     @classmethod
     def of(cls, model: Any) -> Layout:
         facts = _facts(model)
         joints = model.actuator_trnid[:, 0]
         names = [model.joint(joint).name for joint in joints]
-        radii = np.array([facts.get("wheel_radii", {}).get(name, 0.0) for name in names])
-        limits = facts.get("speed_limits", {})
+
+        def per_servo(key: str, otherwise: float) -> np.ndarray:
+            return np.array([facts[key].get(name, otherwise) for name in names])
+
+        radii = per_servo("wheel_radii", 0.0)
+        from_zero = (radii > 0) | (model.actuator_biasprm[:, 0] != 0)
         return cls(
-            num_driven=facts.get("num_driven", len(names)),
-            rest_ctrl=np.where(radii > 0, 0.0, model.key_qpos[0, model.jnt_qposadr[joints]]),
+            num_driven=facts["num_driven"],
+            rest_ctrl=np.where(from_zero, 0.0, model.key_qpos[0, model.jnt_qposadr[joints]]),
             wheels=radii > 0,
             wheel_radii=radii,
-            speed_limits=np.array([limits.get(name, np.inf) for name in names]),
+            speed_limits=per_servo("speed_limits", np.inf),
             height=float(model.numeric("_height").data[0]),
-            feet=facts.get("feet", []),
+            feet=facts["feet"],
+            foot_bodies=facts["foot_bodies"],
+            added_armature=per_servo("added_armature", 0.0),
             trunk=model.body(facts.get("trunk", 1)).id,
             root_offset=np.array(facts.get("root_offset", [0.0, 0.0, 0.0])),
             has_chains=facts.get("has_chains", False),
-            forward=facts.get("forward", "+x"),
-            pose_source=facts.get("pose_source", ""),
-            notes=facts.get("notes", []),
+            forward=facts["forward"],
+            pose_source=facts["pose_source"],
+            notes=[Note(*note) for note in facts["notes"]],
         )
+
+
+def is_prepared(model: Any) -> bool:
+    return bool(_facts(model))
+
+
+def write_facts(spec: Any, **facts: Any) -> None:
+    spec.add_text(name=TEXT, data=json.dumps(facts))
 
 
 def _facts(model: Any) -> dict[str, Any]:

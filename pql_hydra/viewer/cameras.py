@@ -59,6 +59,7 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
     import mujoco
 
     spec = drawn_spec(task)
+    spec.compiler.discardvisual = False  # a URDF's default, which would discard the stage too
     if not spec.lights:
         spec.worldbody.add_light(
             type=mujoco.mjtLightType.mjLIGHT_DIRECTIONAL, dir=[0.2, 0.3, -1], castshadow=False

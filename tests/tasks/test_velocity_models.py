@@ -72,6 +72,7 @@ def test_the_same_robot_written_another_way_moves_the_same(way):
         (lambda: robot(key=None), 4, 8),
         (lambda: [*robot(), "task.kwargs.feet=calf."], 4, 8),
         (lambda: HEXAPOD, 6, 18),
+        (lambda: HEXAPOD[:1], 6, 18),
     ],
 )
 def test_it_stands_on_its_feet_at_its_own_height(keys, feet, actions):
@@ -118,11 +119,14 @@ def test_velocities_are_in_the_frame_of_the_default_pose():
         (lambda: ["task.kwargs.model=gone.xml"], "no such file"),
         (lambda: robot(top="<oops/>"), "Cannot load.*robot.xml"),
         (lambda: robot(root="", key=None), "no free joint.*trunk"),
-        (lambda: robot()[:1], "must name the feet.*foot0"),
+        (lambda: robot(key="1.5 0")[:1], "rests on its trunk.*hip0"),
         (lambda: [*robot(), "task.kwargs.feet=paw"], "paw matches no.*foot0.*calf0"),
         (lambda: [*robot(), "task.kwargs.feet=*foot"], "not a regular expression"),
         (lambda: [*robot(), "task.kwargs.feet=trunk"], "not what the robot stands on.*foot0"),
-        (lambda: robot(legs=2, key=None), "no keyframe.*cannot stand.*hip0, knee0"),
+        (
+            lambda: [*robot(key=None), "task.kwargs.stiffness=0.1"],
+            "no keyframe.*cannot stand.*hip0",
+        ),
         (lambda: robot(actuator='<velocity joint="{}"/>'), "not a <position> or a <motor>"),
         (lambda: [*robot(), "task.kwargs.pose={elbow:1}"], "matches no joint.*hip0"),
         (lambda: [*robot(), "task.kwargs.pose={knee:-70}"], "from -2.5 to 2.5, in radians"),

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Mapping
 import torch
 from torch import Tensor
 
+from pql_hydra.robot_models.keys import ModelKeys
 from pql_hydra.tasks.base import Physics, Scene
 from pql_hydra.tasks.legged import observations, rewards
 from pql_hydra.tasks.legged.commanded import CommandedTask
@@ -49,9 +50,10 @@ class Anymal(CommandedTask):
 
     @classmethod
     def build_scene(cls, **kwargs: Any) -> Scene:
-        from pql_hydra.tasks.legged.scene import add_ground_sensor, load, prepare
+        from pql_hydra.tasks.legged.scene import add_ground_sensor, legged_spec
 
-        spec = prepare(load(ASSETS / "anymal.xml"), "foot", DT / cls.substeps)
+        keys = ModelKeys(model=str(ASSETS / "anymal.xml"), feet="foot")
+        spec = legged_spec(keys, DT / cls.substeps)
         for body in ("base", *(f"{leg}_thigh" for leg in LEGS)):
             add_ground_sensor(spec, f"knock_{body}", "body", body)
         return Scene(spec, cls.substeps, cls.varied_fields)

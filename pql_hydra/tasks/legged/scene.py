@@ -1,173 +1,50 @@
-"""Turns a legged MJCF into what `LeggedTask` runs: one robot on our ground, with a position servo
-on each actuated joint, our sensors, and the default pose as its only keyframe."""
+"""What a legged task runs: a prepared robot on our ground, with our sensors."""
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any, Container, Sequence
+from typing import Any, Sequence
 
 import mujoco
 import numpy as np
 
 from pql_hydra.errors import InputError
-from pql_hydra.tasks.building import add_sensor, add_servo
-from pql_hydra.tasks.legged import survey, terrain
+from pql_hydra.robot_models.building import add_sensor
+from pql_hydra.robot_models.keys import ModelKeys
+from pql_hydra.robot_models.layout import Layout
+from pql_hydra.robot_models.patterns import listing
+from pql_hydra.robot_models.preparation import PreparedRobot
+from pql_hydra.robot_models.reading import require_free
+from pql_hydra.tasks.base import Scene
+from pql_hydra.tasks.legged import terrain
+from pql_hydra.tasks.revision import revision
 
 OBJECT = mujoco.mjtObj
-ALL_BITS, SPARE_BIT = 2**31 - 1, 2**30
-SATURATING_ERROR = 0.6  # radians, at which a servo that we size reaches its motor's limit
-DAMPING_SECONDS = 0.025  # such a servo's damping, over its stiffness
+ALL_BITS = 2**31 - 1
 STAND_SECONDS = 2.0
-MAX_BODIES, MAX_JOINTS = 1000, 250  # far above any robot's, and refused before the slow compiling
 
 
-def load(path: Any) -> Any:
-    """The model with a name on every part, which stays when numbers shift."""
-    try:
-        spec = mujoco.MjSpec.from_file(str(Path(str(path)).expanduser()))
-        _check_size(spec, path)
-        _name_parts(spec)
-        spec.compile()
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"Cannot load task.kwargs.model={path}: {error}".strip()) from None
-    return spec
+def scene_of(spec: Any, substeps: int, varied: tuple[str, ...]) -> Scene:
+    """The physics does without what is only drawn."""
+    lean = spec.copy()
+    lean.discard_visual()
+    return Scene(lean, substeps, varied, drawn=spec)
 
 
-def _check_size(spec: Any, path: Any) -> None:
-    counts = {
-        "bodies": (len(spec.bodies) - 1, MAX_BODIES),
-        "joints": (len(spec.joints), MAX_JOINTS),
-    }
-    for kind, (count, most) in counts.items():
-        if count > most:
-            raise InputError(
-                f"task.kwargs.model={path} has {count:,} {kind}, and at most {most:,} are taken. "
-                "Give a file with only the robot in it."
-            )
-
-
-def _name_parts(spec: Any) -> None:
-    for kind in ("bodies", "joints", "geoms"):
-        parts = getattr(spec, kind)
-        unnamed = {f"_{kind}_{number}": x for number, x in enumerate(parts) if not x.name}
-        _require_free(spec, kind, unnamed)
-        for name, part in unnamed.items():
-            part.name = name
-
-
-def _require_free(spec: Any, kind: str, ours: Container[str]) -> None:
-    for part in getattr(spec, kind):
-        if part.name in ours:
-            raise InputError(
-                f"One of the {kind} in task.kwargs.model is named {part.name}, and the task needs "
-                "that name for a part of its own. Rename it."
-            )
-
-
-def prepare(
-    spec: Any,
-    feet: Any,
-    timestep: float,
-    pose: Any = None,
-    kinds: tuple[str, ...] = (),
-    stiffness: float | None = None,
-    damping: float | None = None,
-) -> Any:
-    """Changes `spec`, and returns it."""
-    model = spec.compile()
-    root = max(survey.free_bodies(model), key=lambda body: (model.body_rootid == body).sum())
-    qpos = survey.default_pose(model, root, pose)
-    solid = survey.solid_geoms(model, root)
-    lows = survey.lowest_points(model, qpos, solid)
-    soles = survey.find_feet(model, lows, feet)
-    motors = survey.find_motors(model, root)
-    start = model.jnt_qposadr[model.body_jntadr[root]]
-    floor = min(lows[sole[0]] for sole in soles)
-    qpos[start : start + 3] = 0, 0, qpos[start + 2] - floor
-    height, inertias = _measure(model, qpos, root)
-    posed = bool(model.nkey or pose)
-    if height <= 0 or min(lows.values()) < floor - 0.1 * height:
-        lowest = survey.listing(
-            name
-            for geom in lows
-            for name in (model.geom(geom).name, model.body(model.geom_bodyid[geom]).name)
-        )
+def legged_spec(keys: ModelKeys, timestep: float, kinds: tuple[str, ...] = ()) -> Any:
+    """An MjSpec as `Layout` describes it. `timestep` is the physics', and `kinds` the terrain's."""
+    robot = PreparedRobot(keys, timestep, revision())
+    spec, joints = robot.spec, [motor.joint for motor in robot.motors]
+    require_free(spec, "geoms", ["_ground"])
+    _add_ground(spec, kinds, robot.height)
+    _add_sensors(spec, robot.model.body(1).name, robot.feet, joints)
+    # No biped stands on passive servos, so only a pose on more legs can be tried out.
+    if not robot.is_posed and robot.num_legs > 2 and not _stands(spec.compile(), robot.height):
         raise InputError(
-            f"In the default pose, task.kwargs.feet={feet} is not what the robot stands on. "
-            f"Lowest first, its parts are: {lowest}."
-        )
-
-    names = [[model.geom(geom).name for geom in sole] for sole in soles]
-    base = model.body(root).name
-    weight_moment = model.body_subtreemass[root] * 9.81 * height
-    ours = model.body_rootid[model.jnt_bodyid] == root
-    sizes = np.diff([*model.jnt_qposadr, model.nq])
-    _keep_only(spec, model, root)
-    _require_free(spec, "geoms", ["_ground"])
-    _require_free(spec, "numerics", ["_height"])
-    for geom in solid:
-        spec.geom(model.geom(geom).name).conaffinity |= SPARE_BIT
-    _add_ground(spec, kinds, height)
-    for motor in motors:
-        effort = motor.effort if np.isfinite(motor.effort) else None
-        kp, kv = motor.stiffness, motor.damping
-        if kp is None:
-            effort = effort or weight_moment
-            kp = min(weight_moment, effort / SATURATING_ERROR)
-            kv = DAMPING_SECONDS * kp
-        kp, kv = stiffness or kp, kv if damping is None else damping
-        add_servo(spec, motor.joint, kp, kv, effort)
-        # A servo's spring is explicit, as is its damping at the limit of effort. Either would
-        # shake a light enough link apart.
-        lightest = kp * timestep**2 + kv * timestep
-        spec.joint(motor.joint).armature += max(0, lightest - inertias[motor.joint])
-    _add_sensors(spec, base, names, [motor.joint for motor in motors])
-    spec.add_key(name="default", qpos=qpos[np.repeat(ours, sizes)])
-    spec.add_numeric(name="_height", data=[height], size=1)
-    spec.stat.extent, spec.stat.center = 3.5 * height, [0, 0, height]
-    option = spec.option
-    option.timestep, option.integrator = timestep, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
-    option.solver, option.iterations, option.ls_iterations = mujoco.mjtSolver.mjSOL_NEWTON, 10, 20
-    option.impratio = max(option.impratio, 10)  # or a standing robot's feet creep apart
-    option.disableflags |= mujoco.mjtDisableBit.mjDSBL_ISLAND.value  # there is only the robot
-    option.disableflags &= ~mujoco.mjtDisableBit.mjDSBL_SENSOR.value
-    if not posed and not _stands(spec.compile(), height):
-        joints = survey.listing(motor.joint for motor in motors)
-        raise InputError(
-            "The model has no keyframe, and the robot cannot stand in the pose it is written in. "
-            "Add a <keyframe>, or give angles such as 'task.kwargs.pose={thigh:0.9,calf:-1.8}'. "
-            f"The joints: {joints}."
+            "The model has no keyframe, and the robot cannot stand in the pose that was taken in "
+            "its place. Add a <keyframe>, or give angles such as "
+            f"'task.kwargs.pose={{thigh:0.9,calf:-1.8}}'. The joints: {listing(joints)}."
         )
     return spec
-
-
-def _measure(model: Any, qpos: np.ndarray, root: int) -> tuple[float, dict[str, float]]:
-    """The height of the centre of mass, and the inertia that each joint's motor meets."""
-    data = mujoco.MjData(model)
-    data.qpos[:] = qpos
-    mujoco.mj_kinematics(model, data)
-    mujoco.mj_comPos(model, data)
-    inertias = 1 / model.dof_invweight0[model.jnt_dofadr].clip(1e-9)
-    names = [model.joint(joint).name for joint in range(model.njnt)]
-    return float(data.subtree_com[root, 2]), dict(zip(names, inertias))
-
-
-def _keep_only(spec: Any, model: Any, root: int) -> None:
-    """Remove the scenery, and all that we replace."""
-    outside = {
-        model.geom(geom).name
-        for geom in np.flatnonzero(model.body_rootid[model.geom_bodyid] != root)
-    }
-    pairs = [pair for pair in spec.pairs if {pair.geomname1, pair.geomname2} & outside]
-    for part in (*spec.keys, *spec.sensors, *spec.actuators, *pairs, *spec.lights):
-        spec.delete(part)
-    for body in range(1, model.nbody):
-        if body != root and not model.body_parentid[body]:
-            spec.delete(spec.body(model.body(body).name))
-    for part in (*(geom for geom in spec.geoms if geom.name in outside), *spec.hfields):
-        spec.delete(part)
 
 
 def _add_ground(spec: Any, kinds: tuple[str, ...], height: float) -> None:
@@ -224,7 +101,7 @@ def add_ground_sensor(spec: Any, name: str, kind: str, part: str) -> None:
 def _stands(model: Any, height: float) -> bool:
     data = mujoco.MjData(model)
     mujoco.mj_resetDataKeyframe(model, data, 0)
-    data.ctrl[:] = data.qpos[model.jnt_qposadr[model.actuator_trnid[:, 0]]]
+    data.ctrl[:] = Layout.of(model).rest_ctrl
     try:
         mujoco.mj_step(model, data, round(STAND_SECONDS / model.opt.timestep))
     except mujoco.FatalError as error:

@@ -1,4 +1,4 @@
-"""Any legged MJCF follows velocity commands."""
+"""Any legged robot follows velocity commands."""
 
 from __future__ import annotations
 
@@ -9,6 +9,9 @@ from typing_extensions import Annotated
 
 from pql_hydra.core.settings import real, whole_number
 from pql_hydra.errors import InputError
+from pql_hydra.robot_models.keys import ModelKeys
+from pql_hydra.robot_models.layout import Layout
+from pql_hydra.robot_models.notes import announce
 from pql_hydra.tasks.base import Physics, Scene
 from pql_hydra.tasks.legged import events, legged_gym_rewards, observations, rewards
 from pql_hydra.tasks.legged.commanded import CommandedTask
@@ -31,14 +34,9 @@ from pql_hydra.tasks.terms import (
 )
 
 
-class VelocityKeys(ActionKeys):
-    model: Optional[str] = None
-    feet: Any = None
-    pose: Any = None
+class VelocityKeys(ModelKeys, ActionKeys):
     max_command: Optional[List[Entry]] = None
     terrain: Any = None
-    stiffness: Optional[Annotated[float, real(0, above=True)]] = None
-    damping: Optional[Annotated[float, real(0)]] = None
     gait_period: Optional[Annotated[float, real(0.05, 10)]] = None
     control_dt: Annotated[float, real(0.001, 0.1)] = 0.02
     substeps: Annotated[int, whole_number(1, 100)] = 4
@@ -98,24 +96,14 @@ class Velocity(CommandedTask):
 
     @classmethod
     def build_scene(cls, **kwargs: Any) -> Scene:
-        from pql_hydra.tasks.legged.scene import load, prepare
+        from pql_hydra.tasks.legged.scene import legged_spec, scene_of
 
         keys = _keys(kwargs)
-        if not Path(str(keys.model)).expanduser().is_file():
-            raise InputError(
-                f"task.kwargs.model={keys.model}: there is no such file. If the robot has moved, "
-                "give that key its new path."
-            )
-        spec = prepare(
-            load(keys.model), keys.feet, keys.control_dt / keys.substeps, keys.pose,
-            kinds_of(keys.terrain), keys.stiffness, keys.damping,
-        )  # fmt: skip
+        spec = legged_spec(keys, keys.control_dt / keys.substeps, kinds_of(keys.terrain))
         changes = keys.terms or {}
         if cls.senses_foot_forces or any(map(changes.get, legged_gym_rewards.NEED_FORCES)):
             add_force_sensors(spec)
-        lean = spec.copy()
-        lean.discard_visual()
-        return Scene(lean, keys.substeps, cls.varied_fields, drawn=spec)
+        return scene_of(spec, keys.substeps, cls.varied_fields)
 
     def __init__(self, physics: Physics, **kwargs: Any) -> None:
         self.keys = keys = _keys(kwargs)
@@ -123,6 +111,10 @@ class Velocity(CommandedTask):
             physics, keys.terms, action_scale=keys.action_scale, action_limit=keys.action_limit
         )
         self.gait_period = keys.gait_period or self.gait_period
+
+    def check_new(self) -> None:
+        super().check_new()
+        announce(Layout.of(self.physics.model).notes)
 
     def default_terms(self) -> Mapping[str, Term]:
         terms = dict(self.terms)
@@ -148,7 +140,7 @@ class Velocity(CommandedTask):
 def _keys(kwargs: Mapping[str, Any]) -> VelocityKeys:
     keys = VelocityKeys.parse(dict(kwargs), prefix="task.kwargs.")
     if not keys.model:
-        raise InputError("task=Velocity needs task.kwargs.model=FILE.xml, the robot's MJCF.")
+        raise InputError("task=Velocity needs task.kwargs.model=FILE, the robot's MJCF or URDF.")
     if keys.max_command is not None and len(keys.max_command) != 3:
         raise InputError(f"task.kwargs.max_command={keys.max_command}: must be [vx,vy,yaw].")
     commands = (keys.terms or {}).get("commands")

@@ -10,7 +10,7 @@ from typing import Any
 
 import mujoco
 
-from pql_hydra.tasks.building import add_sensor, add_servo
+from pql_hydra.robot_models.building import add_sensor, add_servo
 
 SHAPE = mujoco.mjtGeom
 # Each link's place on its parent, roll in quarter turns, limits, torque, mass, and its rod's end.

@@ -10,7 +10,7 @@ from typing import Any, Sequence
 
 import mujoco
 
-from pql_hydra.tasks.building import add_sensor, add_servo
+from pql_hydra.robot_models.building import add_sensor, add_servo
 
 SHAPE = mujoco.mjtGeom
 X, Y, Z = (1, 0, 0), (0, 1, 0), (0, 0, 1)
