@@ -49,7 +49,6 @@ def mujoco_problem() -> str | None:
 
 
 class Shipped(Backend):
-    aliases: tuple[str, ...] = ()
     example_id = ""  # if it has a library of tasks, which goes by its own name
 
     @classmethod
@@ -127,7 +126,7 @@ class Mjlab(Shipped):
 
 
 class Gymnasium(Shipped):
-    name, aliases, example_id = "gym", ("mujoco",), "HalfCheetah-v5"
+    name, example_id = "gym", "HalfCheetah-v5"
     requires = {"gymnasium": 'In the pql_hydra checkout, run: pip install ".[gym]"'}
     draws, family = True, "gym"
 
@@ -298,7 +297,7 @@ def backend_of(task: TaskSettings, sim: SimSettings, device: str = "cpu") -> Bac
     if sim.name == "auto":
         return next((backend for backend in able if backend.is_preferred(device)), able[-1])
     for backend in able:
-        if sim.name.lower() in (backend.name, *backend.aliases):
+        if sim.name.lower() == backend.name:
             return backend
     allowed = ", ".join(["auto", *(backend.name for backend in able)])
     raise InputError(f"sim={sim.name} cannot run task={task.name}. Allowed: {allowed}.")

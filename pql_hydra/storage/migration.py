@@ -1,6 +1,7 @@
 """Brings what earlier releases stored up to today's format, with the behaviour that it had.
 
-Checkpoints have always said their version, and config files do from format 3 on.
+Each version has one step for a config and one for the rest of a checkpoint. A new key gets the
+value that does what runs did without it, in the newest config step.
 """
 
 from __future__ import annotations
@@ -13,20 +14,95 @@ from pql_hydra.errors import InputError
 FORMAT_VERSION = 3
 GROUPS = ("algo", "task", "sim", "topology", "logger", "eval", "checkpoint")
 
-# The keys that format 2 added, with the values that do what format 1 did. A key of one
-# algorithm alone needs no entry: the default in its Settings is the old behaviour.
-ALGO_KEYS = {
+
+def upgraded_config(values: Mapping[str, Any], unmarked: int = FORMAT_VERSION) -> dict[str, Any]:
+    """A config file's keys in today's format. Only from format 3 on does a file say its version.
+    `unmarked` is that of one that does not: today's for a file that a user passes, whose missing
+    keys then take today's defaults."""
+    version = values.get("format_version", 1 if _is_whole_format_1(values) else unmarked)
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise InputError(
+            f"format_version={version}: this pql_hydra reads 1 to {FORMAT_VERSION}. "
+            "A newer file needs a newer pql_hydra."
+        )
+    config = copy.deepcopy(dict(values))
+    if version == FORMAT_VERSION:
+        return config
+    if _has_every_group(config):  # as a run saves it
+        for step in (_config_1_to_2, _config_2_to_3)[int(version) - 1 :]:
+            step(config)
+    return {**config, "format_version": FORMAT_VERSION}
+
+
+def config_of_checkpoint(content: Mapping[str, Any]) -> dict[str, Any]:
+    """In today's format. It reads no tensor."""
+    return upgraded_config({**content["config"], "format_version": content["format_version"]})
+
+
+def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
+    """Changes nothing in one that is up to date."""
+    if "config" in content:
+        content["config"] = config_of_checkpoint(content)
+    for step in (_checkpoint_1_to_2, _checkpoint_2_to_3)[content["format_version"] - 1 :]:
+        step(content)
+    return {**content, "format_version": FORMAT_VERSION}
+
+
+def _has_every_group(values: Mapping[str, Any]) -> bool:
+    return all(isinstance(values.get(group), Mapping) for group in GROUPS)
+
+
+# Format 1 to 2
+
+ALGO_KEYS_OF_2 = {
     "optimizer": "adam",
     "activation": "relu",
     "quiet_start": False,
     "lr_halving_updates": None,
     "horizon_growth_updates": None,
 }
-TOPOLOGY_KEYS = {  # unused, as format 1 gives each count as a number
+TOPOLOGY_KEYS_OF_2 = {  # unused, as format 1 gives each count as a number
     "transitions_per_tick": 1,
     "transitions_per_update": 1.0,
     "value_updates_per_policy_update": 1.0,
 }
+
+
+def _config_1_to_2(config: dict[str, Any]) -> None:
+    config["algo"] = _algo_1_to_2(config["algo"])
+    config["topology"] = {**TOPOLOGY_KEYS_OF_2, **config["topology"]}
+    config.setdefault("hang_seconds", None)  # it had no watchdog
+    if config.get("device") == "cpu":
+        config["mixed_precision"] = False  # which format 1 ignored on a CPU
+
+
+def _checkpoint_1_to_2(content: dict[str, Any]) -> None:
+    if "algo" in content:
+        content["algo"] = _algo_1_to_2(content["algo"])
+
+
+def _algo_1_to_2(algo: Mapping[str, Any]) -> dict[str, Any]:
+    added: dict[str, Any] = dict(ALGO_KEYS_OF_2)
+    if algo.get("name") == "tqc" and not algo.get("target"):
+        added["huber_threshold"] = 1.0
+    return {**added, **algo}
+
+
+def _is_whole_format_1(values: Mapping[str, Any]) -> bool:
+    """Neither format 1 nor 2 marked its config.yaml. No slip of an editor turns the second into
+    the first, which lacks all of nine keys."""
+    return (
+        _has_every_group(values)
+        and "lr_final_scale" in values["algo"]
+        and "sync_interval" in values["topology"]
+        and "hang_seconds" not in values
+        and not ALGO_KEYS_OF_2.keys() & values["algo"].keys()
+        and not TOPOLOGY_KEYS_OF_2.keys() & values["topology"].keys()
+    )
+
+
+# Format 2 to 3
+
 # A legged task's tensors in format 2, and their owners now.
 LEGGED_STATE = {
     "_past": "servos.past",
@@ -45,108 +121,61 @@ LEGGED_CONSTANTS = (
 )
 
 
-def upgraded_config(values: Mapping[str, Any], unmarked: int = FORMAT_VERSION) -> dict[str, Any]:
-    """A config file's keys in today's format. `unmarked` is the version of one that gives none:
-    today's for a file that a user passes, whose missing keys then take today's defaults."""
-    version = values.get("format_version", 1 if _is_whole_format_1(values) else unmarked)
-    return _config_from(version, values)
-
-
-def upgraded_checkpoint(content: dict[str, Any]) -> dict[str, Any]:
-    """Changes nothing in one that is up to date."""
-    version = content["format_version"]
-    if "config" in content:
-        content["config"] = _config_from(version, content["config"])
-    for agent in (content, content.get("teacher") or {}):
-        if "spec" in agent and "layout" not in agent["spec"]:
-            _spec_2_to_3(agent["spec"])
-    for step in (_checkpoint_1_to_2, _checkpoint_2_to_3)[version - 1 :]:
-        step(content)
-    return {**content, "format_version": FORMAT_VERSION}
-
-
-def _config_from(version: Any, values: Mapping[str, Any]) -> dict[str, Any]:
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise InputError(
-            f"format_version={version}: this pql_hydra reads 1 to {FORMAT_VERSION}. "
-            "A newer file needs a newer pql_hydra."
-        )
-    config = copy.deepcopy(dict(values))
-    if version == FORMAT_VERSION:
-        return config
-    if _has_every_group(config):  # as a run saves it
-        for step in (_config_1_to_2, _config_2_to_3)[int(version) - 1 :]:
-            step(config)
-    return {**config, "format_version": FORMAT_VERSION}
-
-
-def _has_every_group(values: Mapping[str, Any]) -> bool:
-    return all(isinstance(values.get(group), Mapping) for group in GROUPS)
-
-
-def _is_whole_format_1(values: Mapping[str, Any]) -> bool:
-    """Neither format 1 nor 2 marked its config.yaml. No slip of an editor turns the second into
-    the first, which lacks all of nine keys."""
-    return (
-        _has_every_group(values)
-        and "lr_final_scale" in values["algo"]
-        and "sync_interval" in values["topology"]
-        and "hang_seconds" not in values
-        and not ALGO_KEYS.keys() & values["algo"].keys()
-        and not TOPOLOGY_KEYS.keys() & values["topology"].keys()
-    )
-
-
-def _algo_1_to_2(algo: Mapping[str, Any]) -> dict[str, Any]:
-    shipped_tqc = algo.get("name") == "tqc" and not algo.get("target")
-    return {**ALGO_KEYS, **({"huber_threshold": 1.0} if shipped_tqc else {}), **algo}
-
-
-def _config_1_to_2(config: dict[str, Any]) -> None:
-    config["algo"] = _algo_1_to_2(config["algo"])
-    config["topology"] = {**TOPOLOGY_KEYS, **config["topology"]}
-    config.setdefault("hang_seconds", None)  # it had no watchdog
-    if config.get("device") == "cpu":
-        config["mixed_precision"] = False  # which format 1 ignored on a CPU
-
-
-def _checkpoint_1_to_2(content: dict[str, Any]) -> None:
-    if "algo" in content:
-        content["algo"] = _algo_1_to_2(content["algo"])
-
-
-def _engine_of(algo: Mapping[str, Any]) -> str:
-    """Before format 3, only an algorithm's keys told."""
-    return "on_policy" if "epochs" in algo and "n_step" not in algo else "off_policy"
+def _config_2_to_3(config: dict[str, Any]) -> None:
+    _complete_format_2(config)
+    algo = config["algo"]
+    _algo_2_to_3(algo)
+    config.setdefault("cuda_graphs", True)
+    config["task"].setdefault("revision", 1)
+    config["logger"].setdefault("upload_checkpoint", False)
+    if algo.get("target") and config.get("device") == "cpu":
+        config["mixed_precision"] = False  # which format 2 ignored there, for a user's own class
 
 
 def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
     if "agent" not in content:  # one model's weights
         content.setdefault("activation", "relu")  # format 1 had no other
         content.setdefault("body", "mlp")
-    for agent in (content, content.get("teacher", {})):
+    for agent in (content, content.get("teacher") or {}):
         if "algo" in agent:
-            agent["algo"].setdefault("body", "mlp")
+            _algo_2_to_3(agent["algo"])
+        if "spec" in agent and "layout" not in agent["spec"]:
+            _spec_2_to_3(agent["spec"])
     if content.get("engine"):
-        _task_state_2_to_3(content["engine"], content.get("spec", {}).get("facts", {}))
         _engine_2_to_3(content)
+        _task_state_2_to_3(content["engine"], content.get("spec", {}).get("facts", {}))
 
 
-def _task_state_2_to_3(engine: dict[str, Any], facts: Mapping[str, Any]) -> None:
-    """A task of terms held all of its state, and its constants, as its own attributes."""
-    env = engine.get("worlds") or {}
-    while isinstance(env.get("env"), dict):  # inside any wrappers
-        env = env["env"]
-    for state in (engine.get("lasting"), env.get("task") if "physics" in env else None):
-        if not isinstance(state, dict):
-            continue
-        for name in [name for name in state if str(name).startswith("_value_of_")]:
-            state[name.replace("_value_of_", "logged.", 1)] = state.pop(name)
-        if "gait_period" in facts or {"_past", "travel", "air_time"} <= state.keys():
-            for name in LEGGED_CONSTANTS:
-                state.pop(name, None)
-            for name in LEGGED_STATE.keys() & state.keys():
-                state[LEGGED_STATE[name]] = state.pop(name)
+def _complete_format_2(config: dict[str, Any]) -> None:
+    """Format 2 gained these keys without a new number, so its earlier runs lack some."""
+    algo, task, sim = config["algo"], config["task"], config["sim"]
+    for key in ("name", "init_from", "stop_at_return"):
+        config.setdefault(key, None)
+    config.setdefault("hang_seconds", 600)
+    config["checkpoint"].setdefault("keep_every_steps", None)
+    task.setdefault("history", 1)
+    task.setdefault("randomize", True)
+    sim.setdefault("target", None)
+    if task.get("library") == "gym":
+        config["eval"].setdefault("max_episode_steps", 100_000)  # an episode may never end
+        if sim.get("name") == "mujoco" and not sim["target"]:  # before there was a sim=gym
+            sim["name"] = "gym"
+    config["eval"].setdefault("max_episode_steps", "auto")
+    if "n_step" in algo:
+        algo.setdefault("horizon_growth_updates", None)
+    shipped = None if algo.get("target") else algo.get("name")
+    if shipped in ("sac", "td3", "ddpg"):
+        algo.setdefault("critic_head", "scalar")
+        algo.setdefault("num_atoms", 51)
+        algo.setdefault("value_range", "auto")
+    if shipped in ("td3", "ddpg"):
+        algo.setdefault("saturation_penalty", 0.0)
+
+
+def _algo_2_to_3(algo: dict[str, Any]) -> None:
+    is_on_policy = "epochs" in algo and "n_step" not in algo  # only its keys told
+    algo.setdefault("engine", "on_policy" if is_on_policy else "off_policy")
+    algo.setdefault("body", "mlp")
 
 
 def _spec_2_to_3(spec: dict[str, Any]) -> None:
@@ -179,7 +208,7 @@ def _engine_2_to_3(content: dict[str, Any]) -> None:
     if episodes:
         episodes["policy_state"] = {}
         episodes.setdefault("noise", episodes["obs"].new_zeros(len(episodes["obs"]), actions))
-    if _engine_of(content["algo"]) == "on_policy":
+    if content["algo"]["engine"] == "on_policy":
         engine["counters"].setdefault("budget_used", _budget_behind_learning_rates(content))
         return
     engine["scales_fixed_alpha"] = False
@@ -214,32 +243,18 @@ def _budget_behind_learning_rates(content: Mapping[str, Any]) -> float:
     return max(0.0, min(1.0, (1 - share - 1e-6) / fall))
 
 
-def _config_2_to_3(config: dict[str, Any]) -> None:
-    """Format 2 gained keys without a new number, so its earlier runs get those here too."""
-    algo = config["algo"]
-    may_be_endless = config["task"].get("library") == "gym"
-    for key in ("name", "init_from", "stop_at_return"):
-        config.setdefault(key, None)
-    config.setdefault("hang_seconds", 600)
-    config["checkpoint"].setdefault("keep_every_steps", None)
-    config["task"].setdefault("history", 1)
-    config["task"].setdefault("randomize", True)
-    config["task"].setdefault("revision", 1)
-    config["sim"].setdefault("target", None)
-    config["eval"].setdefault("max_episode_steps", 100_000 if may_be_endless else "auto")
-    algo.setdefault("body", "mlp")
-    algo.setdefault("engine", _engine_of(algo))
-    if algo["engine"] == "off_policy":
-        algo.setdefault("horizon_growth_updates", None)
-    shipped = None if algo.get("target") else algo.get("name")
-    if shipped in ("sac", "td3", "ddpg"):
-        algo.setdefault("critic_head", "scalar")
-        algo.setdefault("num_atoms", 51)
-        algo.setdefault("value_range", "auto")
-    if shipped in ("td3", "ddpg"):
-        algo.setdefault("saturation_penalty", 0.0)
-
-    if algo.get("target") and config.get("device") == "cpu":
-        config["mixed_precision"] = False  # which format 2 ignored there, for a user's own class
-    config.setdefault("cuda_graphs", True)
-    config["logger"].setdefault("upload_checkpoint", False)
+def _task_state_2_to_3(engine: dict[str, Any], facts: Mapping[str, Any]) -> None:
+    """A task of terms held all of its state, and its constants, as its own attributes."""
+    env = engine.get("worlds") or {}
+    while isinstance(env.get("env"), dict):  # inside any wrappers
+        env = env["env"]
+    for state in (engine.get("lasting"), env.get("task") if "physics" in env else None):
+        if not isinstance(state, dict):
+            continue
+        for name in [name for name in state if str(name).startswith("_value_of_")]:
+            state[name.replace("_value_of_", "logged.", 1)] = state.pop(name)
+        if "gait_period" in facts or {"_past", "travel", "air_time"} <= state.keys():
+            for name in LEGGED_CONSTANTS:
+                state.pop(name, None)
+            for name in LEGGED_STATE.keys() & state.keys():
+                state[LEGGED_STATE[name]] = state.pop(name)

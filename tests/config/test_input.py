@@ -94,6 +94,7 @@ def test_other_spellings_give_the_clean_config(typed, clean):
         (["device=tpu"], "auto, cpu, cuda"),
         (["device=cuda:99"], "device=cuda:99: .*Allowed here: cpu"),
         (["sim=isaacgym"], "cannot run task=Pendulum"),
+        (["task=gym", "sim=mujoco"], "cannot run task=gym. Allowed: auto, gym"),
         (["task=gym"], "needs task.id"),
         (["task.target=no_such_package:Task"], "PYTHONPATH"),
         (["task.kwargs.mass=2"], "does not suit Pendulum"),

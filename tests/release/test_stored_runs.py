@@ -11,7 +11,8 @@ from support.runs import ROOT, latest, needs, resume, rows
 from pql_hydra import PPO, TQC, InputError, Student, evaluate_checkpoint
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.yaml_file import read_yaml
-from pql_hydra.storage.migration import FORMAT_VERSION
+from pql_hydra.storage.checkpoint_config import config_in
+from pql_hydra.storage.migration import FORMAT_VERSION, upgraded_config
 
 FIXTURES = ROOT / "tests/fixtures"
 AGENTS = {"velocity": TQC, "ppo": PPO, "student": Student}
@@ -58,6 +59,18 @@ def test_a_key_deleted_from_a_copied_config_gets_todays_default(version):
     values["task"].update(name="Ant", kwargs={})
     config = from_file(values)
     assert config["hang_seconds"] == 600 and config["algo"]["horizon_growth_updates"]
+
+
+@pytest.mark.parametrize("name", ["format1", "format2", "format2_ppo", "format2_student"])
+def test_a_new_run_can_read_what_it_inherits_without_the_tensors(name):
+    run = FIXTURES / name
+    assert config_in(run / "checkpoints/latest.pt") == latest(run)["config"]
+
+
+def test_an_early_gymnasium_run_gets_the_simulators_present_name():
+    values = read_yaml(FIXTURES / "format1/config.yaml")
+    values["task"].update(name="gym", library="gym", target=None, id="Pendulum-v1")
+    assert (values["sim"]["name"], upgraded_config(values)["sim"]["name"]) == ("mujoco", "gym")
 
 
 def test_a_config_from_a_later_release_is_refused():
