@@ -99,6 +99,7 @@ def show_robot(env: Any, backend: Backend, task_file: Path | None) -> None:
 
 
 def check_task(config: Config, task_file: Path | None = None) -> list[str]:
+    from pql_hydra.envs.action_bounds import check_bounds
     from pql_hydra.envs.conformance import check_env
     from pql_hydra.envs.factory import build_env
 
@@ -114,7 +115,7 @@ def check_task(config: Config, task_file: Path | None = None) -> list[str]:
             "bounds", " ".join(f"[{a:g}, {b:g}]" for a, b in zip(spec.action_low, spec.action_high))
         )
         show_robot(env, backend, task_file)
-        spec.check_bounds()
+        check_bounds(spec)
         found = check_env(env, STEPS, SECONDS)
     if found.problems:
         return found.problems

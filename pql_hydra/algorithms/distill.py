@@ -43,7 +43,7 @@ class DistillAlgorithm(OnPolicyAlgorithm):
         return (self.model.policy(obs) + self.settings.exploration * noise).clamp(-1, 1)
 
     def samples(self, rollout: Rollout) -> Samples:
-        seen = rollout.obs[..., : self.model.spec.obs_dim]
+        seen = self.model.spec.policy_obs(rollout.obs)
         return Samples(seen, rollout.label, rollout.valid[..., None].float())
 
     def policy_loss(self, batch: Samples, *draws: Tensor) -> Loss:

@@ -52,7 +52,8 @@ class Settings(BaseModel):
 
 def _number(kind: type, limits: Any, rule: str, also: tuple[Any, ...]) -> BeforeValidator:
     """pydantic's check of `limits`, with one message that gives all that is allowed."""
-    adapter: Any = TypeAdapter(Annotated[kind, limits])
+    limited: Any = Annotated[kind, limits]
+    adapter = TypeAdapter(limited)
 
     def check(value: Any) -> Any:
         if value in also:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Mapping, TypeVar
 
@@ -17,8 +15,6 @@ if TYPE_CHECKING:
     from pql_hydra.observations.structured import Leaf
 
 Rows = TypeVar("Rows", "Tensor", "ndarray")
-HUGE_ACTION_BOUND = 100.0
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -94,22 +90,3 @@ class EnvSpec:
     def describe(self) -> str:
         privileged = f" (+{self.privileged_dim} privileged)" if self.privileged_dim else ""
         return f"{self.obs_dim} observations{privileged}, {self.action_dim} actions"
-
-    def check_bounds(self) -> None:
-        """Refuse bounds that a squashed policy cannot cover, and warn of made-up ones."""
-        shown = f"low={list(self.action_low)}, high={list(self.action_high)}"
-        fix = "Set task.action_low and task.action_high to the range that the robot really uses."
-        bounds = self.action_low + self.action_high
-        if not bounds:
-            raise InputError(
-                "The task has no actions. Give its MJCF an <actuator> or, if it acts in another "
-                "way, set action_low and action_high in the task's __init__."
-            )
-        if not all(map(math.isfinite, bounds)):
-            raise InputError(f"The task's action bounds are not finite ({shown}). {fix}")
-        if any(low >= high for low, high in zip(self.action_low, self.action_high)):
-            raise InputError(f"Each low action bound must be below its high one ({shown}). {fix}")
-        if max(map(abs, bounds)) >= HUGE_ACTION_BOUND:
-            log.warning(
-                "The action bounds are huge (%s), and exploration spans them. %s", shown, fix
-            )

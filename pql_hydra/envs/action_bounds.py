@@ -7,6 +7,7 @@ and a robot would obey it.
 from __future__ import annotations
 
 import dataclasses
+import logging
 import math
 from typing import Any, NamedTuple, Sequence
 
@@ -23,6 +24,8 @@ WITHIN_LIMITS = "bounds_within_limits"
 CLIPPED_AT = "actions_clipped_at"
 ACTING_METHODS = {"step", "act", "targets", "controls"}
 ROUNDING = 1e-6  # relative, as a limit may be a float32
+HUGE_ACTION_BOUND = 100.0
+log = logging.getLogger(__name__)
 
 
 class Limits(NamedTuple):
@@ -94,6 +97,24 @@ def with_given_bounds(spec: EnvSpec, backend: Backend, limits: Limits | None) ->
     if bounds and limits is not None and not limits.exceeded_by(spec):
         return dataclasses.replace(spec, facts={**spec.facts, WITHIN_LIMITS: True})
     return spec
+
+
+def check_bounds(spec: EnvSpec) -> None:
+    """Refuse bounds that a squashed policy cannot cover, and warn of made-up ones."""
+    shown = f"low={list(spec.action_low)}, high={list(spec.action_high)}"
+    fix = "Set task.action_low and task.action_high to the range that the robot really uses."
+    bounds = spec.action_low + spec.action_high
+    if not bounds:
+        raise InputError(
+            "The task has no actions. Give its MJCF an <actuator> or, if it acts in another "
+            "way, set action_low and action_high in the task's __init__."
+        )
+    if not all(map(math.isfinite, bounds)):
+        raise InputError(f"The task's action bounds are not finite ({shown}). {fix}")
+    if any(low >= high for low, high in zip(spec.action_low, spec.action_high)):
+        raise InputError(f"Each low action bound must be below its high one ({shown}). {fix}")
+    if max(map(abs, bounds)) >= HUGE_ACTION_BOUND:
+        log.warning("The action bounds are huge (%s), and exploration spans them. %s", shown, fix)
 
 
 def require_within(limits: Limits, spec: EnvSpec) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Env
+from pql_hydra.envs.action_bounds import check_bounds
 from pql_hydra.imports import require
 
 
@@ -17,7 +18,7 @@ class RslRlEnv:
 
     def __init__(self, env: Env, seed: int = 0, reward_scale: float = 1.0) -> None:
         self._groups = require("tensordict", "bench").TensorDict
-        env.spec.check_bounds()
+        check_bounds(env.spec)
         self.env, self.reward_scale = env, reward_scale
         self.cfg: dict[str, Any] = {}
         self.num_envs, self.num_actions, self.device = env.num_envs, env.spec.action_dim, env.device

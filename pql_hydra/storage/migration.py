@@ -139,7 +139,7 @@ def _checkpoint_2_to_3(content: dict[str, Any]) -> None:
     for agent in (content, content.get("teacher") or {}):
         if "algo" in agent:
             _algo_2_to_3(agent["algo"])
-        if "spec" in agent and "layout" not in agent["spec"]:
+        if "spec" in agent:
             _spec_2_to_3(agent["spec"])
     if content.get("engine"):
         _engine_2_to_3(content)

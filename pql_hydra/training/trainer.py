@@ -16,6 +16,7 @@ from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.config.wandb_names import check_wandb_names
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env
+from pql_hydra.envs.action_bounds import check_bounds
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import ModelFiles, StoredModel
@@ -74,7 +75,7 @@ class Trainer:
         self.eval_env = build(episodes, secondary=True) if episodes else None
         first = self.eval_env or build(config.num_envs)
         spec = first.spec
-        spec.check_bounds()
+        check_bounds(spec)
         model = backend.stored_model.copy.file if backend.stored_model else backend.model_file()
         #: The robot's files as they were loaded, for the run's folder to keep.
         self.model_files = ModelFiles.of(model) if model else None

@@ -12,6 +12,7 @@ import torch
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env, Step, term_names
 from pql_hydra.core.policy_state import PolicyState
+from pql_hydra.envs.action_bounds import check_bounds
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.wrappers import innermost
 from pql_hydra.errors import InputError
@@ -52,7 +53,7 @@ class Session:
         self.random_actions, self.policy = False, "untrained"
         self._generator, self._read_at = torch.Generator().manual_seed(seed), -1
         if checkpoint is None:
-            env.spec.check_bounds()
+            check_bounds(env.spec)
         self.follow()
         self.reset()
 

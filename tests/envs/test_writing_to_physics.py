@@ -5,6 +5,7 @@ import torch
 from support.runs import needs
 
 from pql_hydra import InputError, MujocoTask, Outcome
+from pql_hydra.envs.action_bounds import check_bounds
 from pql_hydra.envs.task_env import TaskEnv
 
 pytestmark = needs("mujoco")
@@ -71,4 +72,4 @@ def test_a_write_to_the_model_raises(write):
 
 def test_a_model_with_no_actuator_is_named():
     with pytest.raises(InputError, match="<actuator>"):
-        slider(motors="").spec.check_bounds()
+        check_bounds(slider(motors="").spec)
