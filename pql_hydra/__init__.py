@@ -19,6 +19,7 @@ __version__ = "0.2.0"
 _EXPORTS = {
     "algorithms.categorical": ("HeadSettings", "categorical_loss"),
     "algorithms.registry": ("get_algorithm_spec",),
+    "algorithms.sac": ("SACAlgorithm", "SACSettings"),
     "algorithms.tqc": ("tqc_loss",),
     "api": (
         "PPO",
@@ -45,6 +46,7 @@ _EXPORTS = {
     "core.env": ("Env", "Step"),
     "core.model": ("Model", "track"),
     "core.parts": ("Part",),
+    "core.settings": ("one_of", "real", "whole_number"),
     "core.spec": ("EnvSpec",),
     "envs.backend": ("Backend",),
     "envs.rsl_rl": ("RslRlEnv",),
@@ -69,6 +71,8 @@ if TYPE_CHECKING:
     from pql_hydra.algorithms.categorical import HeadSettings as HeadSettings
     from pql_hydra.algorithms.categorical import categorical_loss as categorical_loss
     from pql_hydra.algorithms.registry import get_algorithm_spec as get_algorithm_spec
+    from pql_hydra.algorithms.sac import SACAlgorithm as SACAlgorithm
+    from pql_hydra.algorithms.sac import SACSettings as SACSettings
     from pql_hydra.algorithms.tqc import tqc_loss as tqc_loss
     from pql_hydra.api import PPO as PPO
     from pql_hydra.api import SAC as SAC
@@ -94,6 +98,9 @@ if TYPE_CHECKING:
     from pql_hydra.core.model import Model as Model
     from pql_hydra.core.model import track as track
     from pql_hydra.core.parts import Part as Part
+    from pql_hydra.core.settings import one_of as one_of
+    from pql_hydra.core.settings import real as real
+    from pql_hydra.core.settings import whole_number as whole_number
     from pql_hydra.core.spec import EnvSpec as EnvSpec
     from pql_hydra.envs.backend import Backend as Backend
     from pql_hydra.envs.rsl_rl import RslRlEnv as RslRlEnv

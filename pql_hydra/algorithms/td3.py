@@ -1,6 +1,7 @@
-"""TD3 (Fujimoto et al. 2018), exploring with the spread of noise levels of Li et al. 2023.
+"""TD3 (Fujimoto et al. 2018), exploring with the range of noise levels of Li et al. 2023.
 
-The policy's delay is the topology's ratio of value updates to policy updates.
+The policy's delay is the topology's ratio of value updates to policy updates. To use this file
+as a template, import the same names from `pql_hydra` itself.
 """
 
 from __future__ import annotations
@@ -16,10 +17,10 @@ from pql_hydra.algorithms.categorical import HeadSettings, categorical_loss
 from pql_hydra.core.algorithm import Algorithm, Loss, frozen_copy, saturation
 from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.model import track
-from pql_hydra.core.parts import POLICY, VALUE, Part
+from pql_hydra.core.parts import Part
 from pql_hydra.core.settings import one_of, real
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.networks.actor_critic import MLPTD3Model, Policy, is_categorical
+from pql_hydra.networks.actor_critic import MLPTD3Model, Policy
 
 
 class TD3Settings(HeadSettings):
@@ -43,11 +44,11 @@ class TD3Settings(HeadSettings):
 
 class TD3Algorithm(Algorithm):
     Settings = TD3Settings
-    parts = {"target_policy": Part(POLICY, (VALUE,), "policy_weights")}
+    parts = {"target_policy": Part("policy_learner", ("value_learner",), "policy_weights")}
 
     def __init__(self, model: MLPTD3Model, settings: Any = None) -> None:
         super().__init__(model, settings)
-        self._categorical = is_categorical(self.settings)
+        self._categorical = self.settings.critic_head == "categorical"
         self.target_policy = frozen_copy(model.policy)
 
     @classmethod
@@ -56,7 +57,7 @@ class TD3Algorithm(Algorithm):
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
         low, high = self.settings.exploration_min, self.settings.exploration_max
-        # Midpoints of equal shares of the range, so that a lone world gets the middle.
+        # Midpoints of equal shares of the range, so that a lone environment gets the middle.
         share = (torch.arange(len(obs), device=obs.device) + 0.5) / len(obs)
         sigma = low + (high - low) * share
         return (self.model.policy(obs) + sigma[:, None] * noise).clamp(-1, 1)
