@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, Mapping, Sequence, TypeVar, Union
 
+from pql_hydra.cli.hydra_access import escaped
+from pql_hydra.cli.overrides import key_of, leaves, literal
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.inheritance import read_config_file
-from pql_hydra.config.overrides import key_of, leaves, literal
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
-from pql_hydra.config.yaml_file import escaped
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import StoredModel
 from pql_hydra.errors import InputError, suggest

@@ -18,9 +18,9 @@ from pathlib import Path
 from typing import Any
 
 from pql_hydra.cli.command import FAILED, run_command
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.hardware import core_count, free_memory
-from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.task_file import check_task_path, write_task

@@ -23,8 +23,8 @@ from typing_extensions import Annotated
 
 from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
 from pql_hydra.cli.command import run_command
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Seed
 from pql_hydra.core.settings import Settings, whole_number

@@ -13,9 +13,9 @@ from pql_hydra.cli.arguments import read_command_line, undashed
 from pql_hydra.cli.command import run_command
 from pql_hydra.cli.completion import shell_completion
 from pql_hydra.cli.hydra_access import Hydra, completions, get_args_parser, hydra_errors
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import Composer, Request
 from pql_hydra.config.inheritance import read_config_file
-from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import dump_yaml
 from pql_hydra.errors import InputError

@@ -10,8 +10,9 @@ import copy
 import functools
 import os
 import pickle
+import re
 from pathlib import Path
-from typing import Any, Callable, Hashable, Iterator, List, Sequence, TypeVar
+from typing import Any, Callable, Hashable, Iterator, List, Mapping, Sequence, TypeVar
 
 import yaml
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
@@ -21,6 +22,7 @@ from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path, get_args_parser
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.default_element import ResultDefault as ConfigFile
+from hydra.core.hydra_config import HydraConfig
 from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser, create_functions
 from hydra.core.override_parser.types import Override
@@ -206,3 +208,23 @@ def hydra_errors() -> Iterator[None]:
 def plain(cfg: DictConfig) -> dict[str, Any]:
     values: Any = OmegaConf.to_container(cfg, resolve=True, throw_on_missing=True)
     return values
+
+
+def escaped(value: Any) -> Any:
+    """So that OmegaConf reads any `${...}` in it as text."""
+    if isinstance(value, Mapping):
+        return {key: escaped(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [escaped(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+@contextlib.contextmanager
+def as_current(cfg: DictConfig) -> Iterator[None]:
+    """Inside, `${hydra:...}` reads `cfg`."""
+    holder: Any = HydraConfig.instance()
+    before, holder.cfg = holder.cfg, cfg
+    try:
+        yield
+    finally:
+        holder.cfg = before

@@ -13,12 +13,18 @@ from hydra.core.utils import setup_globals
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from pql_hydra.cli.hydra_access import create_config_search_path, hydra_errors, plain
-from pql_hydra.config import overrides as typed
+from pql_hydra.cli.hydra_access import (
+    as_current,
+    create_config_search_path,
+    escaped,
+    hydra_errors,
+    plain,
+)
+from pql_hydra.cli.overrides import key_of, tidy
+from pql_hydra.config.config_file import from_mapping
 from pql_hydra.config.inheritance import with_inherited
-from pql_hydra.config.loader import Loader, as_current
+from pql_hydra.config.loader import Loader
 from pql_hydra.config.resolve import resolve
-from pql_hydra.config.yaml_file import escaped
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 from pql_hydra.storage.migration import upgraded_config
@@ -60,10 +66,10 @@ class Composer:
         """Overrides from a config file's `values`, then the user's `arguments`."""
         with hydra_errors():
             options = self.loader.options(arguments)
-        given = [typed.tidy(argument, options) for argument in arguments]
+        given = [tidy(argument, options) for argument in arguments]
         values = with_inherited(upgraded_config(values or {}), given)
-        from_file = typed.from_mapping(values, options, given)
-        from_file = [typed.tidy(override, options) for override in from_file]
+        from_file = from_mapping(values, options, given)
+        from_file = [tidy(override, options) for override in from_file]
         with hydra_errors():
             return self.loader.with_groups_added(from_file + given)
 
@@ -72,7 +78,7 @@ class Composer:
             return self.loader.load_configuration("config", list(overrides), mode)
 
     def request(self, overrides: Sequence[str]) -> Request:
-        given = {typed.key_of(item): item.partition("=")[2].strip("'") for item in overrides}
+        given = {key_of(item): item.partition("=")[2].strip("'") for item in overrides}
         cfg = self.compose(overrides)
         with hydra_errors(), as_current(cfg):
             text = repr(OmegaConf.to_container(cfg))

@@ -6,10 +6,9 @@ import os
 from pathlib import Path
 from typing import Any, Mapping, Sequence
 
-from hydra.core.override_parser.overrides_parser import OverridesParser
-
-from pql_hydra.config.overrides import key_of, leaves
-from pql_hydra.config.yaml_file import escaped, read_yaml
+from pql_hydra.cli.hydra_access import escaped, parsed
+from pql_hydra.cli.overrides import key_of, leaves
+from pql_hydra.config.yaml_file import read_yaml
 from pql_hydra.core.settings import flatten
 from pql_hydra.envs.stored_model import StoredModel
 from pql_hydra.errors import InputError
@@ -45,10 +44,10 @@ def with_inherited(values: Mapping[str, Any], typed: Sequence[str]) -> dict[str,
     choices = {key: [given[key]] for key in SOURCES if given.get(key)}
     for override in typed:
         if (key := key_of(override)) in (*SOURCES, "algo", "task", "resume"):
-            parsed = OverridesParser.create().parse_override(override)
-            given[key] = "" if parsed.is_sweep_override() else parsed.value()
-            if key in SOURCES and parsed.is_discrete_sweep():
-                choices[key] = [getattr(x, "text", x) for x in parsed.sweep_iterator()]
+            read = parsed(override)
+            given[key] = "" if read.is_sweep_override() else read.value()
+            if key in SOURCES and read.is_discrete_sweep():
+                choices[key] = [getattr(x, "text", x) for x in read.sweep_iterator()]
             else:
                 choices[key] = [given[key]] if given[key] else []
     source = next((key for key in SOURCES if choices.get(key)), None)

@@ -6,9 +6,8 @@ from __future__ import annotations
 import contextlib
 import functools
 import itertools
-from typing import Any, Collection, Iterator, Sequence
+from typing import Any, Collection, Sequence
 
-from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
@@ -17,13 +16,14 @@ from omegaconf.errors import OmegaConfBaseException
 from pql_hydra.cli.hydra_access import (
     BasicSweeper,
     ConfigLoader,
+    as_current,
     hydra_errors,
     override_parser,
     plain,
     record_command,
 )
+from pql_hydra.cli.overrides import GROUPS, OPEN_PREFIXES, is_choice, key_of, keys_set_by
 from pql_hydra.config.layers import ALGO_FILES, DEFAULT_FILES, Layers, merge_layers
-from pql_hydra.config.overrides import GROUPS, OPEN_PREFIXES, is_choice, key_of, keys_set_by
 from pql_hydra.config.own_algorithm import OwnAlgorithm
 from pql_hydra.config.presets import fill_in
 from pql_hydra.config.resolve import hardware_preset, prepare_simulator
@@ -180,14 +180,3 @@ def _one_option(override: str, options: Sequence[str]) -> str:
     """The option that it picks, or one that stands in for those of a sweep."""
     first = override.partition("=")[2].split(",")[0]
     return first if first in options else options[0]
-
-
-@contextlib.contextmanager
-def as_current(cfg: DictConfig) -> Iterator[None]:
-    """Inside, `${hydra:...}` reads `cfg`."""
-    holder: Any = HydraConfig.instance()
-    before, holder.cfg = holder.cfg, cfg
-    try:
-        yield
-    finally:
-        holder.cfg = before

@@ -9,8 +9,8 @@ from omegaconf import DictConfig
 from pydantic_core import to_jsonable_python
 
 from pql_hydra.algorithms.registry import get_algorithm_spec, shipped_base, spec_of
+from pql_hydra.cli.hydra_access import escaped
 from pql_hydra.config.layers import ALGO_FILES
-from pql_hydra.config.yaml_file import escaped
 from pql_hydra.errors import InputError
 
 #: Whose file gives its values to a class that derives from no shipped algorithm.

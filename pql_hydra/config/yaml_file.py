@@ -12,7 +12,7 @@ import yaml
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from pql_hydra.cli.hydra_access import hydra_errors, plain
+from pql_hydra.cli.hydra_access import escaped, hydra_errors, plain
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 
@@ -113,11 +113,3 @@ def read_saved_config(path: Path) -> dict[str, Any]:
     check_references(values := read_yaml(path))
     with hydra_errors():
         return plain(OmegaConf.create(values))
-
-
-def escaped(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {key: escaped(item) for key, item in value.items()}
-    if isinstance(value, (list, tuple)):
-        return [escaped(item) for item in value]
-    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value

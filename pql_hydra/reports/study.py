@@ -10,7 +10,7 @@ from typing import Any, Dict, Iterable, List, Sequence
 
 import numpy as np
 
-from pql_hydra.config.overrides import key_of
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError

@@ -7,9 +7,8 @@ from typing import Any, Mapping, Sequence
 
 from omegaconf import OmegaConf
 
-from pql_hydra.cli.hydra_access import hydra_errors, parsed, plain
-from pql_hydra.config.overrides import key_of, leaves, literal, readable
-from pql_hydra.config.yaml_file import escaped
+from pql_hydra.cli.hydra_access import escaped, hydra_errors, parsed, plain
+from pql_hydra.cli.overrides import key_of, leaves, literal, readable
 from pql_hydra.errors import InputError
 
 

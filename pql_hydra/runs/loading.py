@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from pql_hydra.algorithms.registry import spec_of
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.hardware import core_count
-from pql_hydra.config.overrides import key_of
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import Shipped, backend_of

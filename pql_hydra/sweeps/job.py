@@ -18,8 +18,8 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.cli.command import BAD_INPUT
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import CFG_DIR, job_values
-from pql_hydra.config.overrides import key_of
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.imports import child_environment

@@ -15,8 +15,8 @@ from typing import Any, Iterable, Iterator, Sequence
 from filelock import FileLock
 from omegaconf import OmegaConf
 
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.overrides import key_of
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 from pql_hydra.runs.folder import RunFolder, read_json, write_json

@@ -14,12 +14,10 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, ListConfig, OmegaConf
 
 from pql_hydra.cli.command import BAD_INPUT, FAILED
-from pql_hydra.cli.hydra_access import Hydra, hydra_errors
+from pql_hydra.cli.hydra_access import Hydra, as_current, escaped, hydra_errors
+from pql_hydra.cli.overrides import key_of, literal
 from pql_hydra.config.composer import Composer, job_values
-from pql_hydra.config.loader import as_current
-from pql_hydra.config.overrides import key_of, literal
 from pql_hydra.config.resolve import check_anywhere
-from pql_hydra.config.yaml_file import escaped
 from pql_hydra.errors import InputError
 from pql_hydra.runs.folder import read_json
 from pql_hydra.sweeps.dispatch import Dispatcher

@@ -10,7 +10,7 @@ import tempfile
 from pathlib import Path
 from typing import Callable, Iterator, NamedTuple, Sequence
 
-from pql_hydra.config.overrides import key_of
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.imports import child_environment
 from pql_hydra.training.modes import EAGER, MODES, Trial, run_trial
 

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from support.runs import ROOT, config_of
 
 from pql_hydra import InputError
+from pql_hydra.cli.overrides import literal
 from pql_hydra.config.composer import CFG_DIR, Composer
-from pql_hydra.config.overrides import literal
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import read_yaml
 from pql_hydra.core.settings import flatten

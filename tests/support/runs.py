@@ -10,8 +10,8 @@ import pytest
 import torch
 
 from pql_hydra import train as train_command
+from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.overrides import key_of
 from pql_hydra.config.resolve import resolve
 from pql_hydra.imports import child_environment, installed
 from pql_hydra.storage.checkpoint import read_checkpoint

@@ -12,7 +12,7 @@ from support.robots import HEXAPOD_FILE, WALKER
 from support.runs import ROOT, needs, python, small, summary
 
 from pql_hydra import evaluate_checkpoint, export
-from pql_hydra.config.overrides import key_of
+from pql_hydra.cli.overrides import key_of
 
 pytestmark = needs("mujoco", "mjviser", "tensorboard", "onnxruntime", "matplotlib")
 # Runs a script in which importing either fails.

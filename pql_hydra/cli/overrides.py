@@ -9,8 +9,7 @@ from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
-from pql_hydra.cli.hydra_access import parsed
-from pql_hydra.config.yaml_file import escaped
+from pql_hydra.cli.hydra_access import escaped, parsed
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.errors.hints import other_task_hint
@@ -109,51 +108,6 @@ def readable(override: str) -> str:
         return f"{head}=" + ",".join(literal(escaped(str(part))) for part in parts)
     exists = is_path and Path(value).expanduser().exists()  # then ${...} is part of its name
     return f"{head}={literal(escaped(value) if exists else value)}"
-
-
-def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[str]) -> list[str]:
-    """The overrides that a config file stands for, less those that `typed` replaces."""
-    flat: dict[str, Any] = {}
-    for key, value in leaves(values):
-        if key in flat:
-            raise InputError(f"The config file sets {key} twice.")
-        flat[key] = value
-    typed_keys = {key_of(override) for override in typed}
-    picks, added = [], []
-    for group in GROUPS:
-        for key in (group, f"{group}.name"):
-            if key in flat and flat[key] in (None, ""):
-                raise InputError(
-                    f"{key} is empty in the config file. {suggest('', options(group))}"
-                )
-        name = flat.pop(group, None) if group in flat else flat.pop(f"{group}.name", None)
-        if name is None:
-            continue
-        known = str(name).lower() in (option.lower() for option in options(group))
-        own_keys = [
-            f"{group}.target",
-            f"{group}.library",
-        ]
-        if group == "task":
-            own_keys.append("sim.target")
-        if group in typed_keys:
-            if f"{group}={name}".lower() not in (override.lower() for override in typed):
-                for key in ("target", "engine", "library", "id"):  # which say what the option is
-                    flat.pop(f"{group}.{key}", None)
-        elif not known and any(map(flat.get, own_keys)):
-            # The user's own option, spelled out in full, as in a run's saved config.
-            picks += [f"~{group}", f"++{group}.name={literal(name)}"]
-            added.append(f"{group}.")
-        else:
-            picks.append(f"{group}={name}")
-            if group != "task" and flat.get(f"{group}.target"):  # whose class may add keys
-                added.append(f"{group}.")
-    settings = [
-        f"{'++' if key.startswith(tuple(added)) else ''}{key}={literal(value)}"
-        for key, value in flat.items()
-        if key not in typed_keys
-    ]
-    return picks + settings
 
 
 def _option(group: str, name: str, options: Options) -> str:
