@@ -13,10 +13,10 @@ from typing import Any, Callable, Mapping, Sequence
 import torch
 
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.hardware import core_count
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runtime.hardware import core_count
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.training.trainer import Trainer
 

@@ -24,10 +24,10 @@ from benchmarks.common import (
     rates,
     with_threads,
 )
-from pql_hydra.config.hardware import core_count
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runtime.hardware import core_count
 from pql_hydra.training.trainer import Trainer
 
 HEADLINE = ["algo=tqc", "task=Ant", "device=cpu", "num_envs=4096"]

@@ -23,8 +23,8 @@ from benchmarks.common import (
     rates,
     with_threads,
 )
-from pql_hydra.config.hardware import core_count
 from pql_hydra.runtime.executors import ThreadExecutor
+from pql_hydra.runtime.hardware import core_count
 from pql_hydra.training.trainer import Trainer
 
 HIDDEN, PER_TICK = [256, 256], 4

@@ -14,11 +14,11 @@ from typing import Any, Optional
 
 from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
 from pql_hydra.cli.command import run_command
-from pql_hydra.config.wandb_names import check_project
 from pql_hydra.core.settings import Settings
 from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.imports import require
 from pql_hydra.training.wandb_client import import_wandb, logged_in, own_mode
+from pql_hydra.training.wandb_names import check_project
 
 SHARES = [f"time/{role}_share" for role in ("actor", "replay", "value_learner", "policy_learner")]
 # section: (title, x axis, metrics) for each panel

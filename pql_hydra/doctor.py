@@ -20,7 +20,6 @@ from typing import Any
 from pql_hydra.cli.command import FAILED, run_command
 from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import Composer
-from pql_hydra.config.hardware import core_count, free_memory
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.task_file import check_task_path, write_task
@@ -30,6 +29,7 @@ from pql_hydra.errors import InputError, known_failures
 from pql_hydra.imports import installed
 from pql_hydra.robot_models.layout import is_prepared
 from pql_hydra.runs.folder import versions
+from pql_hydra.runtime.hardware import core_count, free_memory
 from pql_hydra.training import mode_report
 from pql_hydra.training.mode_comparison import compare_modes, run_in_child
 

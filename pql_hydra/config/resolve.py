@@ -9,12 +9,12 @@ from typing import Any, Mapping
 from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.algorithms.registry import spec_of
-from pql_hydra.config.hardware import core_count, has_cuda, resolve_device
 from pql_hydra.config.schema import Config, OnPolicyConfig, OpenSimSettings
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.errors import InputError
 from pql_hydra.imports import require
+from pql_hydra.runtime.hardware import core_count, has_cuda, resolve_device
 from pql_hydra.runtime.schedule import Placement, with_counts
 
 ROLE_DEVICES = ("actor_device", "value_device", "policy_device")

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Mapping, Sequence
 
 from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.cli.overrides import key_of
-from pql_hydra.config.hardware import core_count
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import Shipped, backend_of
@@ -17,6 +16,7 @@ from pql_hydra.runs.action_scale import keep_action_scale
 from pql_hydra.runs.conditions import changed_task
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.recovery import alternative, read_saved
+from pql_hydra.runtime.hardware import core_count
 
 if TYPE_CHECKING:
     from pql_hydra.core.agent import Agent

@@ -11,8 +11,8 @@ from hydra.core.utils import JobReturn, JobStatus, filter_overrides, run_job
 from hydra.plugins.launcher import Launcher
 from omegaconf import open_dict
 
-from pql_hydra.config.hardware import core_count
 from pql_hydra.errors import InputError, TrainingError
+from pql_hydra.runtime.hardware import core_count
 from pql_hydra.sweeps.job import Job
 from pql_hydra.sweeps.ledger import Entry
 

@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 from torch import nn
 
-from pql_hydra.config.hardware import has_bfloat16
 from pql_hydra.config.schema import Config
 from pql_hydra.core.algorithm import Algorithm
 from pql_hydra.core.env import Env
 from pql_hydra.networks.own_body import modules_outside_own_bodies
 from pql_hydra.runtime.compiler import can_compile
+from pql_hydra.runtime.hardware import has_bfloat16
 
 
 class FastPaths(NamedTuple):

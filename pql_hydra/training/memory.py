@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from pql_hydra.buffers.ring import replay_bytes, row_width
-from pql_hydra.config.hardware import free_memory
 from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.errors import InputError
 from pql_hydra.networks.bodies import body_size
+from pql_hydra.runtime.hardware import free_memory
 
 SHARE = 0.8  # of free memory
 

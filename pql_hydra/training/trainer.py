@@ -13,7 +13,6 @@ import torch
 from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.buffers.ring import replay_bytes
 from pql_hydra.config.schema import Config, OnPolicyConfig
-from pql_hydra.config.wandb_names import check_wandb_names
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env
 from pql_hydra.envs.action_bounds import check_bounds
@@ -34,6 +33,7 @@ from pql_hydra.training.fine_tuning import lineage, take_weights
 from pql_hydra.training.memory import require_room
 from pql_hydra.training.teacher import Taught, teacher_from
 from pql_hydra.training.timers import Progress
+from pql_hydra.training.wandb_names import check_wandb_names
 
 
 class Trainer:

@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Callable, Mapping
 
 from pql_hydra.config.schema import Config
-from pql_hydra.config.wandb_names import MAX_TAG_LENGTH, check_wandb_names, user_tags
 from pql_hydra.core.agent import Agent
 from pql_hydra.runs.folder import RunFolder, read_json
 from pql_hydra.training.hooks import Hook, Row
@@ -25,6 +24,7 @@ from pql_hydra.training.wandb_client import (
     private_settings,
     resumes_offline,
 )
+from pql_hydra.training.wandb_names import MAX_TAG_LENGTH, check_wandb_names, user_tags
 
 log = logging.getLogger(__name__)
 TIMEOUT = 30.0  # seconds to wait for the service, at the start and at the end

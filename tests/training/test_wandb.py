@@ -13,9 +13,9 @@ from support.wandb_files import wandb_runs
 from support.wandb_server import wandb_server
 
 from pql_hydra import InputError, dashboard
-from pql_hydra.config.wandb_names import check_wandb_names
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.training import wandb_client, wandb_sink
+from pql_hydra.training.wandb_names import check_wandb_names
 
 
 @pytest.fixture

@@ -18,12 +18,9 @@ CGROUP = Path("/sys/fs/cgroup")
 
 def core_count() -> int:
     """The cores that this process may use, within its affinity and its container's quota."""
-    cores = (
-        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    )
-    with contextlib.suppress(OSError, ValueError):
-        quota, period = (CGROUP / "cpu.max").read_text().split()
-        cores = min(cores, math.ceil(int(quota) / int(period)))
+    import joblib  # here, as it imports NumPy
+
+    cores = joblib.cpu_count()
     with contextlib.suppress(KeyError, ValueError):
         cores = min(cores, math.ceil(float(os.environ["PQL_HYDRA_CORES"])))
     return max(1, cores)
