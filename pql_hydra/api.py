@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Callable, ClassVar, Mapping, Sequence, TypeVar, Union
 
 from pql_hydra.cli.hydra_access import escaped
-from pql_hydra.cli.overrides import key_of, leaves, literal
+from pql_hydra.cli.overrides import is_chosen_by_a_file, key_of, leaves, literal
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.resolve import resolve
@@ -64,8 +64,8 @@ class ManagedAgent:
         arguments, from_file = _arguments(task, keys, overrides, from_file)
         picked = [key for key, _ in leaves(from_file)] + [key_of(item) for item in arguments]
         composer = Composer(config_dir)
-        is_picked = {"algo", "algo.name"} & set(picked) or composer.loader.is_chosen_by_a_file(
-            "algo", composer.overrides(arguments, from_file)
+        is_picked = {"algo", "algo.name"} & set(picked) or is_chosen_by_a_file(
+            composer.loader, "algo", composer.overrides(arguments, from_file)
         )
         default = [] if is_picked else [f"algo={self.algo_names[0]}"]
         arguments = composer.overrides([*default, *arguments], from_file)

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
+import itertools
 import re
 from pathlib import Path
 from typing import Any, Callable, Iterable, Iterator, Mapping, Sequence
 
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
+from hydra.types import RunMode
 
-from pql_hydra.cli.hydra_access import escaped, parsed
+from pql_hydra.cli.hydra_access import ConfigLoader, escaped, hydra_errors, parsed
 from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.errors.hints import other_task_hint
@@ -108,6 +111,46 @@ def readable(override: str) -> str:
         return f"{head}=" + ",".join(literal(escaped(str(part))) for part in parts)
     exists = is_path and Path(value).expanduser().exists()  # then ${...} is part of its name
     return f"{head}={literal(escaped(value) if exists else value)}"
+
+
+def with_groups_added(loader: ConfigLoader, overrides: Sequence[str]) -> list[str]:
+    """Puts a + before each group that no defaults list names, such as `experiment`."""
+    choices, options = choices_among(loader, overrides), loader.options(overrides)
+    unsure = [x for x in choices if x[0] not in "+~" and key_of(x) not in GROUPS]
+    unsure = [x for x in unsure if options(key_of(x)) and not x.startswith("hydra")]
+    if not unsure:
+        return list(overrides)
+    # One group's file may name another, so Hydra is asked which of the spellings it takes.
+    tried = {x: f"{key_of(x)}={_one_option(x, options(key_of(x)))}" for x in unsure}
+    for count in range(len(unsure)):
+        for added in itertools.combinations(unsure, count):
+            trial = [f"+{tried[x]}" if x in added else tried.get(x, x) for x in choices]
+            with contextlib.suppress(HydraException):
+                loader.compute_defaults_list("config", trial, RunMode.MULTIRUN)
+                return [f"+{x}" if x in added else x for x in overrides]
+    return [f"+{x}" if x in unsure else x for x in overrides]
+
+
+def is_chosen_by_a_file(loader: ConfigLoader, group: str, overrides: Sequence[str]) -> bool:
+    """Whether a file that `overrides` choose has `override /GROUP` in its defaults."""
+    others = [x for x in choices_among(loader, overrides) if key_of(x) != group]
+    if all(key_of(x) in GROUPS for x in others):
+        return False
+    with hydra_errors():
+        found = loader.compute_defaults_list("config", others, RunMode.MULTIRUN)
+    return group in found.overrides.override_choices
+
+
+def choices_among(loader: ConfigLoader, overrides: Sequence[str]) -> list[str]:
+    """The overrides that decide which files are read."""
+    options = loader.options(overrides)
+    return [x for x in overrides if is_choice(x, options) or key_of(x) == "hydra.searchpath"]
+
+
+def _one_option(override: str, options: Sequence[str]) -> str:
+    """The option that it picks, or one that stands in for those of a sweep."""
+    first = override.partition("=")[2].split(",")[0]
+    return first if first in options else options[0]
 
 
 def _option(group: str, name: str, options: Options) -> str:

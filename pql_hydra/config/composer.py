@@ -20,7 +20,7 @@ from pql_hydra.cli.hydra_access import (
     hydra_errors,
     plain,
 )
-from pql_hydra.cli.overrides import key_of, tidy
+from pql_hydra.cli.overrides import key_of, tidy, with_groups_added
 from pql_hydra.config.config_file import from_mapping
 from pql_hydra.config.inheritance import with_inherited
 from pql_hydra.config.loader import Loader
@@ -71,7 +71,7 @@ class Composer:
         from_file = from_mapping(values, options, given)
         from_file = [tidy(override, options) for override in from_file]
         with hydra_errors():
-            return self.loader.with_groups_added(from_file + given)
+            return with_groups_added(self.loader, from_file + given)
 
     def compose(self, overrides: Sequence[str], mode: RunMode = RunMode.RUN) -> DictConfig:
         with hydra_errors():

@@ -5,10 +5,8 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 from typing import Any, Collection, Sequence
 
-from hydra.errors import HydraException
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
@@ -17,12 +15,16 @@ from pql_hydra.cli.hydra_access import (
     BasicSweeper,
     ConfigLoader,
     as_current,
-    hydra_errors,
     override_parser,
     plain,
     record_command,
 )
-from pql_hydra.cli.overrides import GROUPS, OPEN_PREFIXES, is_choice, key_of, keys_set_by
+from pql_hydra.cli.overrides import (
+    OPEN_PREFIXES,
+    choices_among,
+    key_of,
+    keys_set_by,
+)
 from pql_hydra.config.layers import ALGO_FILES, DEFAULT_FILES, Layers, merge_layers
 from pql_hydra.config.own_algorithm import OwnAlgorithm
 from pql_hydra.config.presets import fill_in
@@ -85,7 +87,7 @@ class Loader(ConfigLoader):
         self, overrides: Sequence[str], base: str | None = None
     ) -> tuple[Layers, list[str]]:
         """One run's files and overrides, before presets, and the keys that no file has."""
-        choices = self._choices(overrides)
+        choices = choices_among(self, overrides)
         merge = functools.partial(merge_layers, self, choices, base)
         # Files on a `hydra.searchpath` are not watched for changes.
         is_watched = "hydra.searchpath" not in map(key_of, choices)
@@ -107,39 +109,8 @@ class Loader(ConfigLoader):
     def sweep_config(self, overrides: Sequence[str]) -> DictConfig:
         """A sweep's own config, which leaves out what only its jobs have."""
         hydras = [x for x in overrides if key_of(x).startswith("hydra")]
-        choices = self._choices(overrides)
+        choices = choices_among(self, overrides)
         return self.compose([x for x in overrides if x in choices or x in hydras], RunMode.MULTIRUN)
-
-    def with_groups_added(self, overrides: Sequence[str]) -> list[str]:
-        """Puts a + before each group that no defaults list names, such as `experiment`."""
-        choices, options = self._choices(overrides), self.options(overrides)
-        unsure = [x for x in choices if x[0] not in "+~" and key_of(x) not in GROUPS]
-        unsure = [x for x in unsure if options(key_of(x)) and not x.startswith("hydra")]
-        if not unsure:
-            return list(overrides)
-        # One group's file may name another, so Hydra is asked which of the spellings it takes.
-        tried = {x: f"{key_of(x)}={_one_option(x, options(key_of(x)))}" for x in unsure}
-        for count in range(len(unsure)):
-            for added in itertools.combinations(unsure, count):
-                trial = [f"+{tried[x]}" if x in added else tried.get(x, x) for x in choices]
-                with contextlib.suppress(HydraException):
-                    self.compute_defaults_list("config", trial, RunMode.MULTIRUN)
-                    return [f"+{x}" if x in added else x for x in overrides]
-        return [f"+{x}" if x in unsure else x for x in overrides]
-
-    def is_chosen_by_a_file(self, group: str, overrides: Sequence[str]) -> bool:
-        """Whether a file that `overrides` choose has `override /GROUP` in its defaults."""
-        others = [x for x in self._choices(overrides) if key_of(x) != group]
-        if all(key_of(x) in GROUPS for x in others):
-            return False
-        with hydra_errors():
-            found = self.compute_defaults_list("config", others, RunMode.MULTIRUN)
-        return group in found.overrides.override_choices
-
-    def _choices(self, overrides: Sequence[str]) -> list[str]:
-        """The overrides that decide which files are read."""
-        options = self.options(overrides)
-        return [x for x in overrides if is_choice(x, options) or key_of(x) == "hydra.searchpath"]
 
     def jobs(self, overrides: Sequence[str], sweep: DictConfig) -> list[list[str]]:
         """The overrides of each job, less any range that a sweeper will search."""
@@ -174,9 +145,3 @@ def _refuse_unknown(cfg: DictConfig, unknown: Sequence[str], overrides: Sequence
         if f"{group}.name" in known:
             hint = f"{group}={cfg[group].name} has no {leaf}. {hint}"
         raise InputError(f"Unknown key {key}. {hint}")
-
-
-def _one_option(override: str, options: Sequence[str]) -> str:
-    """The option that it picks, or one that stands in for those of a sweep."""
-    first = override.partition("=")[2].split(",")[0]
-    return first if first in options else options[0]
