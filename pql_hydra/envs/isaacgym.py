@@ -26,6 +26,20 @@ from pql_hydra.envs.settings import TaskSettings
 SAME_STEP_RESET = ("AnymalTerrain",)
 
 
+class ResumedGym:
+    """Isaac Gym's API, with its count of frames going on from where the run stopped. Scheduled
+    randomisation and Trifinger's reaching reward go by that count."""
+
+    def __init__(self, gym: Any, earlier_frames: int) -> None:
+        self._gym, self._earlier_frames = gym, earlier_frames
+
+    def get_frame_count(self, sim: Any) -> int:
+        return self._earlier_frames + self._gym.get_frame_count(sim)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._gym, name)
+
+
 class IsaacGymEnv(Env):
     def __init__(
         self, task: TaskSettings, num_envs: int, device: str, evaluating: bool = False
@@ -113,6 +127,8 @@ class IsaacGymEnv(Env):
     def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
         self.task.set_env_state(state.get("task"))
         self._saved_levels = state.get("terrain_levels", [])
+        frames = steps // self.num_envs * self.task.control_freq_inv
+        self.task.gym = ResumedGym(self.task.gym, frames)
 
     @contextlib.contextmanager
     def _on_saved_levels(self) -> Iterator[None]:

@@ -279,3 +279,11 @@ def test_a_resume_keeps_the_curricula_and_they_go_on(build):
     assert torch.equal(after.env.task.env_origins, before.env_origins)
     evaluate(rest, after, 0)
     assert (after.env.task.terrain_levels > before.terrain_levels).all()
+
+
+def test_schedules_that_count_frames_go_on_after_a_resume(build):
+    env = build("Ant")
+    env.load_lasting_state(env.lasting_state(), 50 * env.num_envs)
+    env.reset(0)  # which takes a step, of two frames
+    task = env.env.task
+    assert task.gym.get_frame_count(task.sim) == 102

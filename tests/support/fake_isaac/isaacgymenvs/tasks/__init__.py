@@ -20,8 +20,18 @@ if "FAKE_GYMTORCH_LOCK" in os.environ:  # a first build, which is slow
         baton.release()
 
 
+class Gym:
+    frames = 0
+
+    def simulate(self, sim):
+        self.frames += 1
+
+    def get_frame_count(self, sim):
+        return self.frames
+
+
 class ResetsAfterPhysics:
-    simulators = 0
+    simulators, control_freq_inv, sim = 0, 2, None
 
     def __init__(
         self,
@@ -38,7 +48,7 @@ class ResetsAfterPhysics:
             os.abort()
         assert isinstance(cfg, dict) and headless and rl_device == sim_device
         assert cfg["sim"]["use_gpu_pipeline"] == sim_device.startswith("cuda")
-        self.cfg, env = cfg, cfg["env"]
+        self.cfg, env, self.gym = cfg, cfg["env"], Gym()
         self.drawn_at_start = torch.rand(()).item()
         count, self.max_episode_length = env["numEnvs"], env["episodeLength"]
         self.num_obs, self.num_actions = 3, 2
@@ -64,6 +74,8 @@ class ResetsAfterPhysics:
 
     def step(self, actions):
         assert actions.shape == (len(self.world), 2) and actions.abs().max() <= 1
+        for _ in range(self.control_freq_inv):
+            self.gym.simulate(self.sim)
         self.advance()
         self.extras["time_outs"] = (self.progress_buf >= self.max_episode_length - 1) & (
             self.reset_buf != 0
