@@ -5,7 +5,7 @@ import statistics
 import pytest
 import torch
 from support.point_mass import POINT_MASS
-from support.runs import summary, train, trainer_of
+from support.runs import differing, summary, train, trained_weights, trainer_of
 from torch.distributions import Normal, kl_divergence
 
 KEYS = ["algo=ppo", POINT_MASS, "num_envs=128", "eval.episodes=128", "algo.gamma=0.8"]
@@ -53,3 +53,15 @@ def test_without_a_target_the_learning_rate_ignores_the_kl():
         3, "algo.actor_lr=0.001", "algo.target_kl=null"
     )
     assert learning_rates == pytest.approx([0.001] * 3)
+
+
+def test_inductors_code_gives_the_eager_rollouts_and_weights(caplog):
+    """With Adam, which compiles sooner. test_fast_paths.py runs SOAP through Inductor."""
+    keys = "algo=ppo", "algo.optimizer=adam", "mixed_precision=false"
+    compiled, eager = trainer_of(*keys, "compile=true"), trainer_of(*keys)
+    start = trained_weights(eager, 0)
+    found, expected = trained_weights(compiled, 4), trained_weights(eager, 4)
+    assert "eagerly" not in caplog.text and "Compiling failed" not in caplog.text
+    assert any(".policy." in name for name in differing(start, expected))
+    torch.testing.assert_close(found, expected, atol=2e-5, rtol=1e-3)
+    torch.testing.assert_close(compiled.engine.rollout, eager.engine.rollout, atol=1e-4, rtol=1e-3)
