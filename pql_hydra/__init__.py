@@ -57,7 +57,7 @@ _EXPORTS = {
     "observations.layout": ("ObservationGroup", "ObservationLayout"),
     "optimizers.adam": ("Adam",),
     "tasks.base": ("MujocoTask", "Outcome", "Scene", "Task"),
-    "tasks.legged.task": ("LeggedTask",),
+    "tasks.legged.model_task": ("LeggedModelTask",),
     "tasks.legged.velocity": ("Velocity",),
     "tasks.robot.robot": ("Robot",),
     "tasks.robot.task": ("RobotTask",),
@@ -120,7 +120,7 @@ if TYPE_CHECKING:
     from pql_hydra.tasks.base import Outcome as Outcome
     from pql_hydra.tasks.base import Scene as Scene
     from pql_hydra.tasks.base import Task as Task
-    from pql_hydra.tasks.legged.task import LeggedTask as LeggedTask
+    from pql_hydra.tasks.legged.model_task import LeggedModelTask as LeggedModelTask
     from pql_hydra.tasks.legged.velocity import Velocity as Velocity
     from pql_hydra.tasks.robot.robot import Robot as Robot
     from pql_hydra.tasks.robot.task import RobotTask as RobotTask

@@ -40,7 +40,7 @@ DROPS_CONTACTS = int(_FLAG.HFIELD | _FLAG.EPA_HORIZON)
 
 
 @wp.kernel
-def _slow_down(
+def _slow_down(  # type: ignore[no-untyped-def]
     angle_at: wp.array(dtype=int),  # type: ignore[valid-type]
     speed_at: wp.array(dtype=int),  # type: ignore[valid-type]
     limits: wp.array(dtype=float),  # type: ignore[valid-type]
@@ -49,7 +49,7 @@ def _slow_down(
     qvel: wp.array2d(dtype=float),  # type: ignore[valid-type]
 ):
     """The substep has already moved each joint at its new speed, so that is taken back too."""
-    world, joint = wp.tid()
+    world, joint = wp.tid()  # type: ignore[misc]
     speed = qvel[world, speed_at[joint]]
     allowed = wp.clamp(speed, -limits[joint], limits[joint])
     qvel[world, speed_at[joint]] = allowed

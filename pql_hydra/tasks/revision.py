@@ -5,7 +5,8 @@ Code that changes what a shipped task does by default asks `revision()` while th
 that it reaches through a user's subclass, whatever that takes.
 
 1. Release 0.1.0.
-2. A legged robot's file is taken with its wheels, linkages and actuators' dynamics.
+2. A legged robot's file is taken with its wheels, linkages and actuators' dynamics, and an
+   observation's `scale` applies to its noise too.
 """
 
 from __future__ import annotations

@@ -1,13 +1,16 @@
 """A lab's own controller, set up by keys."""
 
 import math
+import re
+from pathlib import Path
 
 import pytest
 import torch
+from support.robot_files import BIPED, urdf
 from support.robots import idle, robot, velocity
-from support.runs import needs, train
+from support.runs import ROOT, needs, train
 
-from pql_hydra import InputError
+from pql_hydra import InputError, LeggedModelTask, Reward, Velocity, make_env
 from pql_hydra.runs.clipping import saved_limits
 from pql_hydra.runs.loading import load_saved
 
@@ -65,6 +68,35 @@ def test_a_heading_command_turns_the_short_way_within_its_range():
     env.physics.qpos[:, 3:7] = torch.tensor([math.cos(1.5), 0, 0, math.sin(1.5)])  # 3 rad
     seen = idle(env, 1).obs[:, env.spec.groups["policy"]["command"]]
     assert seen[:, 2].tolist() == pytest.approx([math.pi - 3, -0.5, -1, 0], abs=0.01)
+
+
+def test_the_documented_controller():
+    text = re.search("```yaml\n(.*?)```", (ROOT / "docs/legged.md").read_text(), re.DOTALL)[1]
+    Path("cfg/task").mkdir(parents=True)
+    Path("cfg/task/Ours.yaml").write_text(text)
+    urdf("robot.urdf", legs=BIPED)
+    env = make_env("Ours", 2, overrides=["device=cpu"], config_dir="cfg")
+    facts = env.spec.facts
+    assert facts["joint_names"][:3] == ["right_hip", "right_knee", "right_ankle"]
+    assert facts["stiffness"][:3] == [80, 120, 30] and env.spec.action_high[0] == 4
+    assert idle(env, 2).info["dof_acc"].max() < 0
+
+
+class Squat(LeggedModelTask):
+    class Keys(LeggedModelTask.Keys):
+        depth: float = 0.1
+
+    terms = {
+        **{name: Velocity.terms[name] for name in ("joint_angles", "fell", "masses", "delay")},
+        "low": Reward(lambda task: (task.clearance + task.keys.depth).abs(), -1.0),
+    }
+
+
+def test_another_task_takes_the_same_robot_and_keys(monkeypatch):
+    monkeypatch.syspath_prepend(Path(__file__).parent)
+    env = velocity(*keys("joints=knee", "depth=1"), "task.target=test_controller:Squat")
+    assert env.spec.action_dim == 4
+    assert idle(env, 1).reward.tolist() == pytest.approx([-1] * 4, abs=0.05)
 
 
 @pytest.mark.parametrize(

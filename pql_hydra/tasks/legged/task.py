@@ -40,7 +40,6 @@ class LeggedTask(RobotTask):
     varied_fields: ClassVar[tuple[str, ...]] = ()
     terms: ClassVar[Mapping[str, Term]] = {}
     shared_states: ClassVar[tuple[type[TermState], ...]] = (FeetTimers,)
-    senses_foot_forces: ClassVar[bool] = False  # for `foot_forces`
 
     orientation = attribute_of(_base, "orientation")
     velocity = attribute_of(_base, "velocity")

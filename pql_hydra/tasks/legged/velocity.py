@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-from pathlib import Path
-from typing import Any, ClassVar, Dict, List, Mapping, Optional
+from typing import Any, ClassVar, List, Mapping, Optional
 
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import real, whole_number
+from pql_hydra.core.settings import real
 from pql_hydra.errors import InputError
-from pql_hydra.robot_models.keys import ModelKeys
-from pql_hydra.robot_models.layout import Layout
-from pql_hydra.robot_models.notes import announce
-from pql_hydra.tasks.base import Physics, Scene
+from pql_hydra.tasks.base import Physics
 from pql_hydra.tasks.legged import events, legged_gym_rewards, observations, rewards
 from pql_hydra.tasks.legged.commanded import CommandedTask
 from pql_hydra.tasks.legged.commands import Entry, VelocityCommand, ranges_of
+from pql_hydra.tasks.legged.model_task import LeggedKeys, LeggedModelTask
 from pql_hydra.tasks.legged.terrain import kinds_of
 from pql_hydra.tasks.legged.terrain_level import TerrainLevel
 from pql_hydra.tasks.robot import events as robot_events
 from pql_hydra.tasks.robot import observations as joints
-from pql_hydra.tasks.robot.feet import add_force_sensors
-from pql_hydra.tasks.robot.task import ActionKeys
 from pql_hydra.tasks.term_task import OWN_STATE
 from pql_hydra.tasks.terms import (
     Curriculum,
@@ -34,19 +29,16 @@ from pql_hydra.tasks.terms import (
 )
 
 
-class VelocityKeys(ModelKeys, ActionKeys):
+class VelocityKeys(LeggedKeys):
     max_command: Optional[List[Entry]] = None
     terrain: Any = None
     gait_period: Optional[Annotated[float, real(0.05, 10)]] = None
-    control_dt: Annotated[float, real(0.001, 0.1)] = 0.02
-    substeps: Annotated[int, whole_number(1, 100)] = 4
-    terms: Optional[Dict[str, Any]] = None
 
 
-class Velocity(CommandedTask):
+class Velocity(LeggedModelTask, CommandedTask):
+    Keys = VelocityKeys
     pure_methods = ("targets", "update_states", "outcome", "observe", "privileged")
     state_names = OWN_STATE
-    varied_fields, model_key = robot_events.VARIED, "model"
     terms: ClassVar[Mapping[str, Term]] = {
         "velocity": Observation(observations.velocity, noise=0.1),
         "spin": Observation(observations.spin, noise=0.2),
@@ -91,30 +83,28 @@ class Velocity(CommandedTask):
     optional_terms = legged_gym_rewards.TERMS
 
     @classmethod
-    def located_kwargs(cls, kwargs: dict[str, Any]) -> dict[str, Any]:
-        return {**kwargs, "model": str(Path(str(_keys(kwargs).model)).expanduser().resolve())}
+    def parsed_keys(cls, kwargs: Mapping[str, Any]) -> VelocityKeys:
+        keys = super().parsed_keys(kwargs)
+        if keys.max_command is not None and len(keys.max_command) != 3:
+            raise InputError(f"task.kwargs.max_command={keys.max_command}: must be [vx,vy,yaw].")
+        commands = (keys.terms or {}).get("commands")
+        if keys.max_command and isinstance(commands, dict) and "largest" in commands:
+            raise InputError("task.kwargs.max_command is terms.commands.largest: give only one.")
+        kinds_of(keys.terrain)
+        return keys
 
     @classmethod
-    def build_scene(cls, **kwargs: Any) -> Scene:
-        from pql_hydra.tasks.legged.scene import legged_spec, scene_of
+    def terrain_kinds(cls, keys: VelocityKeys) -> tuple[str, ...]:
+        return kinds_of(keys.terrain)
 
-        keys = _keys(kwargs)
-        spec = legged_spec(keys, keys.control_dt / keys.substeps, kinds_of(keys.terrain))
+    @classmethod
+    def needs_foot_forces(cls, keys: VelocityKeys) -> bool:
         changes = keys.terms or {}
-        if cls.senses_foot_forces or any(map(changes.get, legged_gym_rewards.NEED_FORCES)):
-            add_force_sensors(spec)
-        return scene_of(spec, keys.substeps, cls.varied_fields)
+        return cls.senses_foot_forces or any(map(changes.get, legged_gym_rewards.NEED_FORCES))
 
     def __init__(self, physics: Physics, **kwargs: Any) -> None:
-        self.keys = keys = _keys(kwargs)
-        super().__init__(
-            physics, keys.terms, action_scale=keys.action_scale, action_limit=keys.action_limit
-        )
-        self.gait_period = keys.gait_period or self.gait_period
-
-    def check_new(self) -> None:
-        super().check_new()
-        announce(Layout.of(self.physics.model).notes)
+        super().__init__(physics, **kwargs)
+        self.gait_period = self.keys.gait_period or self.gait_period
 
     def default_terms(self) -> Mapping[str, Term]:
         terms = dict(self.terms)
@@ -135,16 +125,3 @@ class Velocity(CommandedTask):
             "command_ranges": ranges,
             "heading_gain": self.states[VelocityCommand.name].heading_gain,
         }
-
-
-def _keys(kwargs: Mapping[str, Any]) -> VelocityKeys:
-    keys = VelocityKeys.parse(dict(kwargs), prefix="task.kwargs.")
-    if not keys.model:
-        raise InputError("task=Velocity needs task.kwargs.model=FILE, the robot's MJCF or URDF.")
-    if keys.max_command is not None and len(keys.max_command) != 3:
-        raise InputError(f"task.kwargs.max_command={keys.max_command}: must be [vx,vy,yaw].")
-    commands = (keys.terms or {}).get("commands")
-    if keys.max_command and isinstance(commands, dict) and "largest" in commands:
-        raise InputError("task.kwargs.max_command is terms.commands.largest: give only one.")
-    kinds_of(keys.terrain)
-    return keys
