@@ -36,7 +36,8 @@ DAMAGE = {
 
 @pytest.fixture(scope="module")
 def original(tmp_path_factory):
-    return train(tmp_path_factory.mktemp("original") / "run", "log_every_seconds=0")
+    folder = tmp_path_factory.mktemp("original") / "run"
+    return train(folder, "log_every_seconds=0", "eval.max_episode_steps=10")
 
 
 @pytest.fixture

@@ -29,7 +29,7 @@ from pql_hydra.runs.folder import RunFolder
 )
 def test_with_replay_n_plus_resume_plus_n_equals_2n(algo, task):
     keys = [f"algo={algo}", f"task={task}", "checkpoint.replay=true", "topology.sync_interval=3"]
-    keys += ["algo.n_step=3", "algo.lr_decay_updates=200"]
+    keys += ["algo.n_step=3", "algo.lr_decay_updates=200", "eval.max_episode_steps=200"]
     whole = latest(train("whole", *keys, "max_steps=1120"))
     halves = latest(resume(train("halves", *keys, "max_steps=560"), "max_steps=1120"))
     assert not differing(whole["agent"], halves["agent"])

@@ -72,7 +72,8 @@ def test_a_video_shows_the_robot_in_the_middle_without_a_display(monkeypatch):
     from PIL import Image, ImageSequence
 
     monkeypatch.delenv("DISPLAY", raising=False)
-    evaluate_checkpoint(train("run", "task=Ant"), episodes=1, video="ant.gif")
+    run = train("run", "task=Ant", "eval.episodes=0")
+    evaluate_checkpoint(run, episodes=1, max_episode_steps=10, video="ant.gif")
     frames = [
         np.asarray(frame.convert("RGB"), int)
         for frame in ImageSequence.Iterator(Image.open("ant.gif"))
