@@ -24,21 +24,21 @@ HOVER = TABLE + 0.16
 class Stacker:
     """Sees only the task's observations, and goes through one phase after another."""
 
-    def __init__(self, worlds: int) -> None:
-        self.phase, self.waited = (torch.zeros(worlds, dtype=torch.int64) for _ in range(2))
+    def __init__(self, num_envs: int) -> None:
+        self.phase, self.waited = (torch.zeros(num_envs, dtype=torch.int64) for _ in range(2))
 
     def __call__(self, obs: Tensor) -> Tensor:
-        turn, small, between, hand, facing = obs[:, :17].split([4, 3, 3, 3, 4], 1)
+        quaternion, small, between, hand, facing = obs[:, :17].split([4, 3, 3, 3, 4], 1)
         large, held = small + between, hand - small
 
-        def over(place: Tensor, height: float) -> Tensor:
-            return torch.cat([place[:, :2], torch.full_like(place[:, :1], height)], 1)
+        def over(position: Tensor, height: float) -> Tensor:
+            return torch.cat([position[:, :2], torch.full_like(position[:, :1], height)], 1)
 
         on_top = over(large, TABLE + LARGE + SMALL / 2 + 0.004) + held
         goals = [over(small, TABLE + 0.1), small, small, over(hand, HOVER)]
         goals += [over(large + held, HOVER), on_top, hand, over(hand, HOVER)]
         error = torch.stack(goals)[self.phase, torch.arange(len(obs))] - hand
-        yaw = 2 * torch.atan2(turn[:, 2], turn[:, 3])
+        yaw = 2 * torch.atan2(quaternion[:, 2], quaternion[:, 3])
         yaw = (yaw + math.pi / 4) % (math.pi / 2) - math.pi / 4
         wanted = rotations.product(rotations.about(2, yaw), torch.tensor([0.0, 1, 0, 0]))
         twist = rotations.product(wanted, rotations.inverse(facing.roll(1, 1)))

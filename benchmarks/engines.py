@@ -12,7 +12,7 @@ import torch
 from benchmarks.common import HEXAPOD, print_table
 from pql_hydra import make_env
 
-WORLDS, STEPS = 8, 60
+NUM_ENVS, STEPS = 8, 60
 CASES = {
     "Anymal": ["Anymal"],
     "Velocity": ["Velocity", *HEXAPOD],
@@ -24,14 +24,14 @@ CASES = {
 def compare(task: str, *keys: str) -> list[str]:
     """Warp takes each step from MuJoCo's state, as contacts would soon part any two engines."""
     pair: Any = [
-        make_env(task, WORLDS, overrides=[*keys, f"sim={sim}", "device=cpu"])
+        make_env(task, NUM_ENVS, overrides=[*keys, f"sim={sim}", "device=cpu"])
         for sim in ("mujoco", "warp")
     ]
     generator, errors, bad = torch.Generator().manual_seed(0), [], 0
     for _ in range(STEPS):
         for name in ("qpos", "qvel"):
             getattr(pair[1].physics, name).copy_(getattr(pair[0].physics, name))
-        action = torch.rand(WORLDS, pair[0].spec.action_dim, generator=generator) - 0.5
+        action = torch.rand(NUM_ENVS, pair[0].spec.action_dim, generator=generator) - 0.5
         ours, warp = (env.step(action) for env in pair)
         errors.append((ours.next_obs - warp.next_obs).abs().amax(1))
         bad += int(warp.bad.sum())

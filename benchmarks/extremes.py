@@ -19,7 +19,7 @@ from pql_hydra.envs.registry import backend_of
 from pql_hydra.tasks.locomotion import Locomotion
 
 TASKS = ("Ant", "Humanoid", "Anymal", "Velocity", "ShadowHand", "AllegroHand", "FrankaCubeStack")
-HOLDS = (1, 2, 3, 4, 6, 8, 12, 20, 50)  # steps for which a world keeps its action
+HOLDS = (1, 2, 3, 4, 6, 8, 12, 20, 50)  # steps for which an environment keeps its action
 # No motor throws a torso this fast (m/s) or turns a joint this fast (rad/s).
 MAX_SPEED, MAX_JOINT_SPEED = 20.0, 150.0
 
@@ -45,9 +45,9 @@ def reward_range(task: Any) -> tuple[float, float]:
 
 
 def stress(env: Any, steps: int) -> Stress:
-    """A third of the worlds draw uniform actions, a third draw ±1, and a third flip their signs."""
-    generator, world = torch.Generator().manual_seed(0), torch.arange(env.num_envs)[:, None]
-    hold, kind = torch.tensor(HOLDS)[world // 3 % len(HOLDS)], world % 3
+    """A third of the environments draw uniform actions, a third draw ±1, and a third flip signs."""
+    generator, env_id = torch.Generator().manual_seed(0), torch.arange(env.num_envs)[:, None]
+    hold, kind = torch.tensor(HOLDS)[env_id // 3 % len(HOLDS)], env_id % 3
     (low, high), found = reward_range(env.task), Stress()
     action = torch.randn(env.num_envs, env.spec.action_dim, generator=generator).sign()
     model = env.physics.model

@@ -38,8 +38,13 @@ from pql_hydra.training.trainer import Trainer
 
 PEER = "sb3-contrib"
 SMALL = [
-    *("num_envs=32", "algo.batch_size=64", "algo.warmup_steps=128", "eval.episodes=2"),
-    *("topology.replay_capacity=4096", "algo.actor_hidden=[32,32]", "algo.critic_hidden=[32,32]"),
+    "num_envs=32",
+    "algo.batch_size=64",
+    "algo.warmup_steps=128",
+    "eval.episodes=2",
+    "topology.replay_capacity=4096",
+    "algo.actor_hidden=[32,32]",
+    "algo.critic_hidden=[32,32]",
 ]
 FULL_UPDATES = [
     "topology.actor_steps_per_tick=1",
@@ -51,14 +56,14 @@ FULL_UPDATES = [
 def ticks(trainer: Trainer, with_actor: bool) -> Callable[[], float]:
     """A job of one tick, with or without the actor's work."""
     engine = engine_of(trainer)
-    whole = engine.executor.tick
+    full_tick = engine.executor.tick
 
     def without_actor(work: Jobs, exchange: Jobs, in_turn: bool = False) -> None:
         # Left out by name, as a captured role is replayed whatever its job is.
-        whole({role: job for role, job in work.items() if role != ACTOR}, exchange, in_turn)
+        full_tick({role: job for role, job in work.items() if role != ACTOR}, exchange, in_turn)
 
     def run() -> float:
-        vars(engine.executor)["tick"] = whole if with_actor else without_actor
+        vars(engine.executor)["tick"] = full_tick if with_actor else without_actor
         engine.tick()
         del vars(engine.executor)["tick"]
         return 1
@@ -67,7 +72,7 @@ def ticks(trainer: Trainer, with_actor: bool) -> Callable[[], float]:
 
 
 def refreshes(trainer: Trainer) -> Callable[[], float]:
-    """A job that turns SOAP's bases once for both learners, one after the other as in a tick."""
+    """A job that refreshes SOAP's bases for both learners, one after the other as in a tick."""
 
     def run() -> float:
         for learner in engine_of(trainer).learners.values():

@@ -22,10 +22,19 @@ from pql_hydra.storage.checkpoint import read_checkpoint
 
 TRAIN = [sys.executable, "-m", "pql_hydra.train"]
 KEYS = [
-    *("task=Pendulum", "logger=none", "compile=false", "device=cpu", "algo.batch_size=32"),
-    *("topology.value_updates_per_tick=2", "topology.policy_updates_per_tick=1", "eval.episodes=2"),
-    *("checkpoint.replay=true", "checkpoint.every_seconds=0.05", "log_every_seconds=0"),
-    *("num_envs=256", "algo.lr_decay_updates=10000"),  # the budget changes; the rates must not
+    "task=Pendulum",
+    "logger=none",
+    "compile=false",
+    "device=cpu",
+    "algo.batch_size=32",
+    "topology.value_updates_per_tick=2",
+    "topology.policy_updates_per_tick=1",
+    "eval.episodes=2",
+    "checkpoint.replay=true",
+    "checkpoint.every_seconds=0.05",
+    "log_every_seconds=0",
+    "num_envs=256",
+    "algo.lr_decay_updates=10000",  # the budget changes; the learning rates must not
     "topology.actor_steps_per_tick=1",
 ]
 
@@ -74,16 +83,16 @@ def main() -> None:
     args = parser.parse_args()
     rng = random.Random(args.seed)
     with tempfile.TemporaryDirectory() as scratch:
-        killed, whole = Path(scratch, "killed"), Path(scratch, "whole")
+        killed, unbroken = Path(scratch, "killed"), Path(scratch, "unbroken")
         during_saves = sum(kill_once(killed, number, rng) for number in range(args.kills))
         reached = read_checkpoint(killed / "checkpoints/latest.pt")["engine"]["counters"][
             "env_steps"
         ]
         budget = f"max_steps={reached + 2560}"
-        for keys in ([f"resume={killed}"], [*KEYS, f"hydra.run.dir={whole}"]):
+        for keys in ([f"resume={killed}"], [*KEYS, f"hydra.run.dir={unbroken}"]):
             subprocess.run([*TRAIN, *keys, budget], stdout=subprocess.DEVNULL, check=True)
         weights = [
-            read_checkpoint(run / "checkpoints/latest.pt")["agent"] for run in (killed, whole)
+            read_checkpoint(run / "checkpoints/latest.pt")["agent"] for run in (killed, unbroken)
         ]
         torch.testing.assert_close(weights[0], weights[1], atol=0, rtol=0)
         steps = [
@@ -91,7 +100,7 @@ def main() -> None:
                 json.loads(line)["env_steps"]
                 for line in (run / "metrics.jsonl").read_text().splitlines()
             ]
-            for run in (killed, whole)
+            for run in (killed, unbroken)
         ]
         if steps[0] != steps[1]:
             sys.exit("The killed run's metrics have missing or repeated rows.")

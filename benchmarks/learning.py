@@ -44,20 +44,38 @@ PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "sb3": (
         sb3_tqc,
         {
-            "num_envs": 1024, "threads": 2, "reward_scale": 0.1, "hidden": [128, 128], "n_steps": 3,
-            "batch_size": 256, "gradient_steps": 4, "learning_rate": 1e-3, "tau": 0.1,
-            "buffer_size": 250_000, "learning_starts": 16_384, "ent_coef": "auto_0.003",
+            "num_envs": 1024,
+            "threads": 2,
+            "reward_scale": 0.1,
+            "hidden": [128, 128],
+            "n_steps": 3,
+            "batch_size": 256,
+            "gradient_steps": 4,
+            "learning_rate": 1e-3,
+            "tau": 0.1,
+            "buffer_size": 250_000,
+            "learning_starts": 16_384,
+            "ent_coef": "auto_0.003",
         },
     ),
     "rsl_rl": (
         rsl_ppo,
         {
-            "num_envs": 512, "threads": 1, "reward_scale": 0.01, "hidden": [64, 64],
-            "horizon": 16, "minibatches": 2, "kl": 0.03, "init_std": 0.5, "bfloat16": False,
-            "compile": None, "gamma": 0.99, "entropy": 0.0,
+            "num_envs": 512,
+            "threads": 1,
+            "reward_scale": 0.01,
+            "hidden": [64, 64],
+            "horizon": 16,
+            "minibatches": 2,
+            "kl": 0.03,
+            "init_std": 0.5,
+            "bfloat16": False,
+            "compile": None,
+            "gamma": 0.99,
+            "entropy": 0.0,
         },
     ),
-}  # fmt: skip
+}
 FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
     ("rsl_rl", "Humanoid"): {"num_envs": 256, "horizon": 32, "minibatches": 4},
     ("rsl_rl", "Velocity"): {
@@ -125,8 +143,8 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
     else:
         config = config_of(f"algo={name}", *keys, *args.keys)
         training = ours(config)
-    worlds: Any = build_env(backend_of(config.task, config.sim), 64, "cpu", secondary=True)
-    worlds.compile(COMPILER)
+    eval_env: Any = build_env(backend_of(config.task, config.sim), 64, "cpu", secondary=True)
+    eval_env.compile(COMPILER)
     clock = 0.0
     with training as (advance, policy, compiling):
         curve = Curve(name, args.task, seed, compiling)
@@ -140,7 +158,7 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
                 compiling = advance(clock)
                 clock += time.perf_counter() - start - compiling
                 curve.compile_seconds += compiling
-            result = evaluate(policy(), worlds, seed)
+            result = evaluate(policy(), eval_env, seed)
             score = result["mean_tracking_error" if curve.is_error else "return_mean"]
             falls = result["terminated_share"]
             curve.points.append((round(clock, 1), round(score, 3), round(falls, 3)))

@@ -38,9 +38,9 @@ class Sb3Env(VecEnv):
         step = self.env.step(self.actions).map(lambda value: value.cpu().numpy())
         done = step.terminated | step.truncated | step.bad
         infos: list[dict[str, Any]] = [{} for _ in range(self.num_envs)]
-        for world in np.flatnonzero(done):
-            infos[world]["terminal_observation"] = step.next_obs[world]
-            infos[world]["TimeLimit.truncated"] = bool(step.truncated[world])
+        for index in np.flatnonzero(done):
+            infos[index]["terminal_observation"] = step.next_obs[index]
+            infos[index]["TimeLimit.truncated"] = bool(step.truncated[index])
         return step.obs, self.reward_scale * step.reward, done, infos
 
     def get_attr(self, *args: Any, **kwargs: Any) -> list[None]:
@@ -55,9 +55,14 @@ def sb3_updates(
     """A job of one full update (value, then policy) by the peer's own `train`."""
     extra = {"policy_delay": 1} if algo == "td3" else {}
     peer = SB3[algo](
-        "MlpPolicy", Sb3Env(env, 0), buffer_size=100_000, learning_starts=10**9, device=device,
-        policy_kwargs={"net_arch": hidden, "optimizer_kwargs": {"fused": True}}, **extra,
-    )  # fmt: skip
+        "MlpPolicy",
+        Sb3Env(env, 0),
+        buffer_size=100_000,
+        learning_starts=10**9,
+        device=device,
+        policy_kwargs={"net_arch": hidden, "optimizer_kwargs": {"fused": True}},
+        **extra,
+    )
     peer.learn(20_000)  # which only fills its replay
     peer.set_logger(Logger(None, []))
 
@@ -71,16 +76,16 @@ def sb3_updates(
 def sb3_tqc(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[], None], Policy]:
     """A function that trains a little more, and the deterministic policy."""
     settings = dict(settings)
-    worlds = VecNormalize(
+    wrapped = VecNormalize(
         Sb3Env(env, seed, settings.pop("reward_scale")), norm_reward=False, clip_obs=5
     )
     network = {"net_arch": settings.pop("hidden"), "optimizer_kwargs": {"fused": True}}
-    peer = TQC("MlpPolicy", worlds, seed=seed, device="cpu", policy_kwargs=network, **settings)
+    peer = TQC("MlpPolicy", wrapped, seed=seed, device="cpu", policy_kwargs=network, **settings)
     peer.set_logger(Logger(None, []))
 
     def policy(obs: Tensor) -> Tensor:
         return torch.from_numpy(
-            peer.predict(worlds.normalize_obs(obs.numpy()), deterministic=True)[0]
+            peer.predict(wrapped.normalize_obs(obs.numpy()), deterministic=True)[0]
         )
 
     return lambda: peer.learn(env.num_envs, reset_num_timesteps=False), policy
@@ -90,7 +95,7 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
     """As `sb3_tqc`. All but `settings` is as in IsaacGymEnvs' PPO config for Ant."""
     from rsl_rl.runners import OnPolicyRunner
 
-    worlds = RslRlEnv(env, seed, settings["reward_scale"])
+    wrapped = RslRlEnv(env, seed, settings["reward_scale"])
     torch.manual_seed(seed)
     network = {
         "class_name": "MLPModel",
@@ -99,14 +104,22 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
     }
     noise = {"class_name": "GaussianDistribution", "init_std": settings["init_std"]}
     algorithm = {
-        "class_name": "PPO", "num_learning_epochs": 4, "num_mini_batches": settings["minibatches"],
-        "gamma": settings["gamma"], "entropy_coef": settings["entropy"],
-        "lam": 0.95, "clip_param": 0.2, "learning_rate": 3e-4,
-        "schedule": "adaptive", "desired_kl": settings["kl"], "rnd_cfg": None, "symmetry_cfg": None,
+        "class_name": "PPO",
+        "num_learning_epochs": 4,
+        "num_mini_batches": settings["minibatches"],
+        "gamma": settings["gamma"],
+        "entropy_coef": settings["entropy"],
+        "lam": 0.95,
+        "clip_param": 0.2,
+        "learning_rate": 3e-4,
+        "schedule": "adaptive",
+        "desired_kl": settings["kl"],
+        "rnd_cfg": None,
+        "symmetry_cfg": None,
         "use_mixed_precision": settings["bfloat16"],
-    }  # fmt: skip
+    }
     runner = OnPolicyRunner(
-        worlds,
+        wrapped,
         {
             "num_steps_per_env": settings["horizon"],
             "torch_compile_mode": settings["compile"],
@@ -119,6 +132,6 @@ def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
     )
 
     def policy(obs: Tensor) -> Tensor:
-        return worlds.to_task_units(runner.get_inference_policy()(worlds.grouped(obs)))
+        return wrapped.to_task_units(runner.get_inference_policy()(wrapped.grouped(obs)))
 
     return lambda: runner.learn(1), policy

@@ -1,4 +1,4 @@
-"""The headline command's speed: topologies, the cost of the task code, worlds and start-up.
+"""The headline command's speed: topologies, the cost of the task code, num_envs and start-up.
 
 python -m benchmarks.throughput
 """
@@ -104,7 +104,7 @@ def start_up(_seconds: float) -> None:
     print_table(["Launch to first update, with a warm compile cache"], [[f"{times[1]:.1f} s"]])
 
 
-def worlds(seconds: float) -> None:
+def scaling(seconds: float) -> None:
     """Updates for each transition stay equal by themselves, and replay is held so."""
     jobs, peaks = {}, {}
     for factor in (1, 10):
@@ -113,7 +113,7 @@ def worlds(seconds: float) -> None:
         jobs[keys[0]] = ticking(*keys)
     found = rates(jobs, seconds)
     print_table(
-        ["Worlds", "Microseconds a transition", "Peak memory"],
+        ["Environments", "Microseconds a transition", "Peak memory"],
         [
             [name, f"{1e6 / rate:.1f}", f"{peaks[name] / 1e6:,.0f} MB"]
             for name, rate in found.items()
@@ -122,7 +122,7 @@ def worlds(seconds: float) -> None:
 
 
 def main() -> None:
-    tables = {table.__name__: table for table in (topologies, task_code, start_up, worlds)}
+    tables = {table.__name__: table for table in (topologies, task_code, start_up, scaling)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables), help=", ".join(tables))
     parser.add_argument("--seconds", type=float, default=10.0, help="for each measurement")

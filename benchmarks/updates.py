@@ -50,18 +50,25 @@ def update_flops(
 def ours(algo: str, batch: int, threads: int) -> tuple[Trainer, Callable[[], float], float]:
     """With one thread each the two learners run at once; with more, in turn."""
     keys = [
-        *(f"algo={algo}", "task=Ant", "device=cpu", "num_envs=512", f"threads={threads}"),
-        *(f"algo.actor_hidden={HIDDEN}", f"algo.critic_hidden={HIDDEN}", "algo.layer_norm=false"),
-        *("algo.optimizer=adam", "algo.activation=relu", "mixed_precision=false"),
-        *(f"algo.batch_size={batch}", "algo.warmup_steps=20000", "topology.replay_capacity=100000"),
+        f"algo={algo}",
+        "task=Ant",
+        "device=cpu",
+        "num_envs=512",
+        f"threads={threads}",
+        f"algo.actor_hidden={HIDDEN}",
+        f"algo.critic_hidden={HIDDEN}",
+        "algo.layer_norm=false",
+        "algo.optimizer=adam",
+        "algo.activation=relu",
+        "mixed_precision=false",
+        f"algo.batch_size={batch}",
+        "algo.warmup_steps=20000",
+        "topology.replay_capacity=100000",
         *(f"topology.{half}_updates_per_tick={PER_TICK}" for half in ("value", "policy")),
         "topology.actor_steps_per_tick=1",
-        *(
-            ["algo.num_quantiles=25", "algo.top_quantiles_to_drop_per_net=2"]
-            if algo == "tqc"
-            else []
-        ),
     ]
+    if algo == "tqc":
+        keys += ["algo.num_quantiles=25", "algo.top_quantiles_to_drop_per_net=2"]
     trainer = Trainer(config_of(*keys))
     engine = engine_of(trainer)
     while not engine.needs_preparing:

@@ -161,7 +161,7 @@ class ManagedAgent:
                 self.summary = train_in(folder, trainer, time.perf_counter() - started, calls)
             except BaseException as error:
                 if isinstance(error, Exception) or trainer.engine.in_simulator:
-                    self.close()  # the worlds may be half stepped, so the next call builds others
+                    self.close()  # the environments may be mid-step, so the next call builds others
                 raise
         return self
 
@@ -264,9 +264,9 @@ def make_env(
     overrides: Overrides = (),
     config_dir: str | Path | None = None,
 ) -> Env:
-    """Any task as batched worlds, already reset with `seed`, for a loop of your own."""
+    """Any task as batched environments, already reset with `seed`, for a loop of your own."""
     keys = {"num_envs": num_envs, "seed": seed}
-    if "algo" not in map(key_of, overrides):  # no replay is made, so any number of worlds fits
+    if "algo" not in map(key_of, overrides):  # no replay is made, so any num_envs fits
         keys["topology.replay_capacity"] = 10**10
     composer = Composer(config_dir)
     config = resolve(

@@ -1,7 +1,7 @@
 """python -m pql_hydra.evaluate checkpoint=PATH [KEY=VALUE ...]
 
 checkpoint  A checkpoint, or a run folder for its latest one
-episodes    How many deterministic episodes, one in each world (64)
+episodes    How many deterministic episodes, one in each environment (64)
 seed        Of the starting states (0)
 device      auto, cpu or cuda:N (auto)
 sim         Another simulator than the one it was trained on (auto)
@@ -64,7 +64,7 @@ def evaluate_checkpoint(
     max_episode_steps: int | None = None,
     overrides: Sequence[str] | Mapping[str, Any] = (),
 ) -> dict[str, Any]:
-    """Deterministic episodes, one in each of `episodes` worlds. The result has `return_mean`,
+    """Deterministic episodes, each in its own environment. The result has `return_mean`,
     `return_std` and `episodes`, but no return if every episode exploded. `video` names an .mp4 or
     .gif to record one more episode to. `overrides` change `task.kwargs.*` or `task.randomize`."""
     given = {"episodes": episodes, "seed": seed, "device": device, "sim": sim}
@@ -83,7 +83,7 @@ def evaluate_checkpoint(
         if Path(video).suffix.lower() not in (".mp4", ".gif"):
             raise InputError(f"video={video}: must end in .mp4 or .gif.")
         if not backend.draws:
-            raise InputError(f"video={video}: the run's simulator draws nothing to film.")
+            raise InputError(f"video={video}: the run's simulator draws nothing to record.")
         require("imageio_ffmpeg", "video")
     with known_failures():
         env = build_env(backend, keys.episodes, device, secondary=True, seed=keys.seed)
@@ -119,11 +119,11 @@ def _evaluated(arguments: Sequence[str]) -> dict[str, Any]:
 
 def sweep(arguments: list[str]) -> None:
     """Every combination of the values given, as a table and then as one line of JSON."""
-    out = next((x[4:] for x in arguments if x.startswith("out=")), None)
+    out = next((x.partition("=")[2] for x in arguments if x.startswith("out=")), None)
     if out is not None and Path(out).suffix.lower() != ".csv":
         raise InputError(f"out={out}: must end in .csv.")
     if any(x.startswith("video=") for x in arguments):
-        raise InputError("video= films one condition, so it does not go with -m.")
+        raise InputError("video= records one condition, so it does not go with -m.")
     options = [choices(x) for x in arguments if not x.startswith("out=")]
     if (count := math.prod(map(len, options))) > MAX_CONDITIONS:
         raise InputError(f"That makes {count:,} conditions, and the limit is {MAX_CONDITIONS:,}.")

@@ -91,8 +91,10 @@ def main(arguments: list[str]) -> None:
     args.format = [name.strip().lower() for name in args.format.split(",")]
     for name in set(args.format) - {*FORMATS}:
         raise InputError(f"--format {name} is not known. {suggest(name, FORMATS)}")
-    for module in ("matplotlib", "scipy", *["pylatexenc"] * ("tex" in args.format)):
-        require(module, "report")
+    require("matplotlib", "report")
+    require("scipy", "report")
+    if "tex" in args.format:
+        require("pylatexenc", "report")
     absent: list[str] = []
     runs = find_runs(args.folders, absent, args.metric)
     logged = {key for run in runs for key in run.logged}

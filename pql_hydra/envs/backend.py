@@ -25,7 +25,7 @@ class Backend:
     default_stream: ClassVar[bool] = False  # it cannot be told which CUDA stream to use
     draws: ClassVar[bool] = False
     family: ClassVar[str] = ""  # a run can move between the simulators of one family
-    evaluating = False  # whether the worlds that `make` is asked for are for evaluation or video
+    evaluating = False  # whether `make` is asked for environments for evaluation or video
     cuda_graphs = True  # whether the simulator may capture graphs of its own
     stored_model: StoredModel | None = None  # a run's copy of `model_file`, to use in its place
     model_is_chosen = False  # the user has named a model file in place of a saved run's
@@ -35,15 +35,15 @@ class Backend:
         self.sim: Any = self.Settings.parse(sim.model_dump(), prefix="sim.")
 
     def make(self, num_envs: int, device: str) -> Env:
-        """The worlds. They may be on another device than the one asked for."""
+        """The environments. They may be on another device than the one asked for."""
         raise NotImplementedError
 
     def make_drawn(self) -> Env:
-        """One world, for video."""
+        """One environment, for video."""
         return self.make(1, "cpu")
 
     def handover(self) -> bytes:
-        """A pickled function that gives the filming process what only this one has, if anything."""
+        """A pickled function that gives the video process what only this one has, if anything."""
         return b""
 
     def check(self, device: str) -> None:

@@ -18,6 +18,8 @@ from pql_hydra.envs.explosions import ExplosionRecord, exploded, step_columns
 from pql_hydra.envs.global_random import GlobalRandom
 from pql_hydra.errors import InputError
 
+STEP_FLAGS = ("terminated", "truncated", "valid", "bad")
+
 
 class FiniteActions:
     """Copies actions. One that is not finite becomes the nearest to zero that is allowed."""
@@ -48,24 +50,24 @@ class Boundary(Env):
         self.drops_time_outs = env.drops_time_outs
         self._finite = FiniteActions(env.spec, env.num_envs, self.device)
         self._random, self._answered = GlobalRandom(), True
-        # The worlds whose last observation was replaced by zeros. Their next step is bad.
-        self._blind = torch.zeros(env.num_envs, dtype=torch.bool, device=self.device)
+        # The environments whose last observation was replaced by zeros. Their next step is bad.
+        self._zeroed_obs = torch.zeros(env.num_envs, dtype=torch.bool, device=self.device)
         self._record = ExplosionRecord(step_columns(env.spec, True), value_limit, self.device)
         self._flags: set[str] | None = None
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
-        return self._shown(self._call(self.env.reset, seed, stagger, seed=seed))
+        return self._zero_if_unusable(self._call(self.env.reset, seed, stagger, seed=seed))
 
     def step(self, action: Tensor) -> Step:
         raw = self._call(self.env.step, self._finite(action))
         next_obs = self._copy("next_obs", raw.next_obs, self.spec.critic_dim)
         reward = self._copy("reward", raw.reward)
         terminated, truncated, valid, bad = (
-            self._copy(name, getattr(raw, name)) != 0 for name in Step._fields[3:7]
+            self._copy(name, getattr(raw, name)) != 0 for name in STEP_FLAGS
         )
         broken = self._exploded(next_obs, reward)
         self._note(broken, obs=next_obs, reward=reward)
-        bad |= valid & (broken | self._blind)
+        bad |= valid & (broken | self._zeroed_obs)
         valid &= ~bad
         terminated &= valid
         truncated &= (~bad if self.drops_time_outs else valid) & ~terminated
@@ -73,7 +75,16 @@ class Boundary(Env):
         if self._flags is None:
             self._flags = {name for name, x in raw.info.items() if is_boolean(x)}
         next_obs, reward = zero_where(broken, next_obs), zero_where(broken | bad, reward)
-        return Step(self._shown(raw.obs), next_obs, reward, terminated, truncated, valid, bad, info)
+        return Step(
+            self._zero_if_unusable(raw.obs),
+            next_obs,
+            reward,
+            terminated,
+            truncated,
+            valid,
+            bad,
+            info,
+        )
 
     def render(self) -> Any:
         return self._call(self.env.render)
@@ -92,12 +103,12 @@ class Boundary(Env):
 
     def state_dict(self) -> dict[str, Any] | None:
         state = self.env.state_dict()
-        ours = {"blind": self._blind, "random": self._random.state_dict()}
+        ours = {"blind": self._zeroed_obs, "random": self._random.state_dict()}
         return None if state is None else {"env": state, **ours}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.env.load_state_dict(state["env"])
-        self._blind.copy_(state["blind"])
+        self._zeroed_obs.copy_(state["blind"])
         self._random.load_state_dict(state["random"])
 
     def lasting_state(self) -> dict[str, Any]:
@@ -125,18 +136,18 @@ class Boundary(Env):
         self._answered = True
         return result
 
-    def _shown(self, obs: Any) -> Tensor:
+    def _zero_if_unusable(self, obs: Any) -> Tensor:
         obs = self._copy("obs", obs, self.spec.critic_dim)
-        self._blind = self._exploded(obs)
-        self._note(self._blind, obs=obs)
-        return zero_where(self._blind, obs)
+        self._zeroed_obs = self._exploded(obs)
+        self._note(self._zeroed_obs, obs=obs)
+        return zero_where(self._zeroed_obs, obs)
 
     def _exploded(self, obs: Tensor, *others: Tensor) -> Tensor:
         spec = self.spec
         return exploded(self.limit, spec.policy_obs(obs), spec.privileged_obs(obs), *others)
 
     def _note(self, mask: Tensor, **values: Tensor) -> None:
-        # On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream.
+        # On a CPU, reading the mask is free and saves work. On a GPU it would stall the stream.
         if self.device.type != "cpu" or mask.any():
             self._record.note(mask, **values)
 
@@ -145,7 +156,9 @@ class Boundary(Env):
         try:
             tensor = value if isinstance(value, Tensor) else torch.from_numpy(np.array(value))
         except (TypeError, ValueError):
-            raise InputError(f"{source}: {name} must be numbers, one row for each world.") from None
+            raise InputError(
+                f"{source}: {name} must be numbers, a row for each environment."
+            ) from None
         if tensor.shape[:1] != shape[:1] or tensor.numel() != math.prod(shape):
             raise InputError(f"{source}: {name} has shape {[*tensor.shape]}, not {[*shape]}.")
         return tensor.detach().to(self.device, torch.float32, copy=True).reshape(shape)

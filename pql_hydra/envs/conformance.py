@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import torch
 
 from pql_hydra.core.env import Env, Step
+from pql_hydra.envs.boundary import STEP_FLAGS
 
 
 @dataclass
@@ -60,7 +61,7 @@ def _problems(env: Env, step: Step) -> list[str]:
     problems = []
     for name, value in [*zip(Step._fields, step[:-1]), *step.info.items()]:
         shape = rows if name in ("obs", "next_obs") else column
-        is_flag = name in Step._fields[3:7] and value is getattr(step, name)
+        is_flag = name in STEP_FLAGS and value is getattr(step, name)
         dtype = torch.bool if is_flag else torch.float32
         if (value.shape, value.dtype, value.device.type) != (shape, dtype, env.device.type):
             problems.append(f"{name} is {value.dtype} {[*value.shape]}, not {dtype} {[*shape]}")
@@ -76,7 +77,7 @@ def _problems(env: Env, step: Step) -> list[str]:
             step.terminated if env.drops_time_outs else ended
         )
         & ~step.valid,
-        "an exploded world is marked valid": step.bad & step.valid,
+        "an exploded environment is marked valid": step.bad & step.valid,
         "obs and next_obs differ within an episode": (step.obs != step.next_obs).any(1) & going_on,
     }
     return [problem for problem, broken in rules.items() if broken.any()]

@@ -1,4 +1,4 @@
-"""Builds a backend's worlds: in the right process, on the right device, with the user's bounds."""
+"""Builds a backend's environments in the right process and on the right device, with any bounds."""
 
 from __future__ import annotations
 
@@ -27,8 +27,8 @@ def build_env(
     seed: int = 0,
     new: bool = False,
 ) -> Env:
-    """`secondary` worlds are for evaluation, and leave this process free for a simulator that
-    needs one to itself. `seed` is for what a simulator draws while it is built. `new` says
+    """`secondary` environments are for evaluation, and leave this process free for a simulator
+    that needs one to itself. `seed` is for what a simulator draws while it is built. `new` says
     that the task's keys are not a stored run's, so those that would not do what they say are
     refused."""
     backend = copy.copy(backend)
@@ -41,21 +41,21 @@ def build_env(
     else:
         env = guarded(backend, functools.partial(backend.make, num_envs, device), seed)
         _made_here.add(type(backend))
-    _settle(env, backend, new)
+    _apply_bounds(env, backend, new)
     env.device = torch.device(env.device)
     env = env if env.device == torch.device(device) else OnDevice(env, torch.device(device))
     return with_history(env, backend)
 
 
 def drawn_env(backend: Backend, seed: int, new: bool = False) -> Env:
-    """One world on the CPU, to look at."""
+    """One environment on the CPU, to look at."""
     backend.evaluating = True
     env = guarded(backend, backend.make_drawn, seed)
-    _settle(env, backend, new)
+    _apply_bounds(env, backend, new)
     return with_history(env, backend)
 
 
-def _settle(env: Env, backend: Backend, new: bool) -> None:
+def _apply_bounds(env: Env, backend: Backend, new: bool) -> None:
     """Gives `env` the user's bounds. One that is refused is closed."""
     try:
         # Another process's environment has a twin in this one, which is checked.

@@ -55,7 +55,7 @@ class Spaces:
         """Always a new array."""
         try:
             parts = [(self.space[key], obs[key]) for key in self.keys] or [(self.space, obs)]
-            with np.errstate(over="ignore"):  # which gives infinity, and so a bad world
+            with np.errstate(over="ignore"):  # which gives infinity, and so an exploded environment
                 row = np.concatenate([_flat(*part) for part in parts]).astype(np.float32)
             return row.reshape(self.spec.critic_dim)
         except (LookupError, TypeError, ValueError) as error:
@@ -86,7 +86,7 @@ def _shape(space: Any) -> tuple[int, ...]:
 
 
 def _flat(space: Any, value: Any) -> np.ndarray:
-    # `flatten` would cast to a Box's own type, which hides a NaN among whole numbers.
+    # `flatten` would cast to a Box's own type, which hides a NaN among integers.
     return np.ravel(value) if isinstance(space, spaces.Box) else spaces.flatten(space, value)
 
 

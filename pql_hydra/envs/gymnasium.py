@@ -17,7 +17,7 @@ from gymnasium.vector.utils import iterate
 from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env, Step
 from pql_hydra.envs.gym_info import InfoKeys
 from pql_hydra.envs.gym_spaces import Spaces
-from pql_hydra.envs.gym_world import make_world
+from pql_hydra.envs.gym_wrapper import make_flat_env
 from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.errors import InputError, TrainingError
 
@@ -32,12 +32,12 @@ class GymEnv(Env):
         registered = find_spec(str(task.id))
         with self._worker_errors():
             self.vector = vector = _make_vector(registered, task, num_envs)
-        self._has_worlds = registered.entry_point is not None
-        if not self._has_worlds:
+        self._is_wrapped = registered.entry_point is not None
+        if not self._is_wrapped:
             self.spaces = Spaces(task, vector.single_observation_space, vector.single_action_space)
             self.spec, limit = self.spaces.spec, registered.max_episode_steps
             self.max_episode_steps = task.kwargs.get("max_episode_steps", limit)
-        else:  # each World has flattened its own
+        else:  # each FlatEnv has flattened its own
             flat = task.model_copy(update={"privileged_keys": []})
             self.spaces = Spaces(flat, vector.single_observation_space, vector.single_action_space)
             self.spec = vector.get_attr("sizes")[0]
@@ -50,8 +50,9 @@ class GymEnv(Env):
         self._steps, self._checked_info = 0, False
 
     def reset(self, seed: int, stagger: bool = False) -> Any:
-        # Gymnasium seeds world i with seed + i, so neighbouring seeds would share their worlds.
-        first = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 9) << 8
+        # Gymnasium seeds environment i with seed + i, so neighbouring seeds would share episodes.
+        hashed = int(np.random.SeedSequence(seed).generate_state(1)[0])
+        first = hashed // 512 * 256  # a multiple of 256, below 2**31
         self._ended[:] = False
         with self._worker_errors():
             return self._rows(self.vector.reset(seed=first)[0])
@@ -69,8 +70,8 @@ class GymEnv(Env):
         if self.mode == AutoresetMode.NEXT_STEP:  # which ignores the action after an end
             self._ended = ended
         elif self.mode == AutoresetMode.SAME_STEP:  # `obs` is already the next episode's
-            for world in np.flatnonzero(ended):
-                next_obs[world] = self.spaces.row(info["final_obs"][world])
+            for index in np.flatnonzero(ended):
+                next_obs[index] = self.spaces.row(info["final_obs"][index])
         elif ended.any():
             obs = self._rows(self.vector.reset(options={"reset_mask": ended.copy()})[0])
         self._check_info_keys(ended)
@@ -103,12 +104,12 @@ class GymEnv(Env):
         except (EOFError, ConnectionError):
             if self.task.vectorize != "async":
                 raise
-            for world, process in enumerate(getattr(vars(self).get("vector"), "processes", ())):
+            for index, process in enumerate(getattr(vars(self).get("vector"), "processes", ())):
                 process.join(1 / self.num_envs)
                 if status := process.exitcode:
                     how = f"was killed by signal {-status}" if status < 0 else f"exited ({status})"
-                    raise TrainingError(f"The process of world {world} {how}.") from None
-            raise TrainingError(f"A process of {self.task.id}'s worlds has ended.") from None
+                    raise TrainingError(f"The process of environment {index} {how}.") from None
+            raise TrainingError(f"A process of {self.task.id}'s environments has ended.") from None
         self._answered = True
 
     def _rows(self, batch: Any) -> np.ndarray:
@@ -117,14 +118,14 @@ class GymEnv(Env):
         return np.stack([self.spaces.row(x) for x in iterate(self.vector.observation_space, batch)])
 
     def _from_each(self, name: str) -> set[Any]:
-        """The union of a set that each World keeps."""
-        if not self._has_worlds:
+        """The union of a set that each FlatEnv keeps."""
+        if not self._is_wrapped:
             return set()
         with self._worker_errors():
             return set().union(*self.vector.get_attr(name))
 
     def _check_info_keys(self, ended: np.ndarray) -> None:
-        """Once, after a whole episode, as some keys come only at its end."""
+        """Once, after a complete episode, as some keys come only at its end."""
         self._steps += 1
         is_endless = not self.max_episode_steps and self._steps >= STEPS_WITH_NO_LIMIT
         if not self._checked_info and (ended.any() or is_endless):
@@ -155,16 +156,18 @@ def _make_vector(spec: Any, task: TaskSettings, num_envs: int) -> Any:
     mode = AutoresetMode.SAME_STEP if task.autoreset == "same_step" else AutoresetMode.NEXT_STEP
     if task.vectorize == "async" and num_envs > MAX_PROCESSES:
         raise InputError(
-            f"task.vectorize=async starts a process for each world, so num_envs and "
+            f"task.vectorize=async starts a process for each environment, so num_envs and "
             f"eval.episodes must be at most {MAX_PROCESSES:,}, not {num_envs:,}."
         )
     try:
         if spec.entry_point is None:
             return gymnasium.make_vec(spec, num_envs, "vector_entry_point", **task.kwargs)
         seeds = np.random.randint(2**31, size=num_envs).tolist()
-        worlds = [functools.partial(make_world, spec, task, os.getpid(), seed) for seed in seeds]
+        constructors = [
+            functools.partial(make_flat_env, spec, task, os.getpid(), seed) for seed in seeds
+        ]
         vector = AsyncVectorEnv if task.vectorize == "async" else SyncVectorEnv
-        return vector(worlds, autoreset_mode=mode)
+        return vector(constructors, autoreset_mode=mode)
     except (gymnasium.error.Error, ModuleNotFoundError) as error:
         raise InputError(f"task.id={task.id}: {error}") from None
     except TypeError as error:

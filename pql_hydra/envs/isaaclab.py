@@ -15,7 +15,7 @@ from torch import Tensor
 
 from pql_hydra.core.env import Step
 from pql_hydra.envs.isaac_sim import launching
-from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings, seed_cuda
+from pql_hydra.envs.lab_env import LabEnv, apply_settings, seed_cuda
 from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.imports import import_for
@@ -24,7 +24,7 @@ from pql_hydra.imports import import_for
 SELECTORS = ("physics", "renderer", "presets")
 
 
-class IsaacLabEnv(ManagedWorlds):
+class IsaacLabEnv(LabEnv):
     policy_group = "policy"
     _awaiting_reset: Tensor  # the environments that exploded in the last step
 
@@ -45,26 +45,26 @@ class IsaacLabEnv(ManagedWorlds):
         if has_final_obs:
             cfg.compute_final_obs = True
         seed_cuda(device)
-        worlds = importlib.import_module("gymnasium").make(name, cfg=cfg).unwrapped
-        super().__init__(worlds, task.value_limit, evaluating)
+        lab = importlib.import_module("gymnasium").make(name, cfg=cfg).unwrapped
+        super().__init__(lab, task.value_limit, evaluating)
         # Evaluation bootstraps from nothing, and its returns need every step's reward.
         self.drops_time_outs = not evaluating and (not has_final_obs or self._has_history())
 
     def joint_limits(self, term: Any) -> tuple[Sequence[str], Tensor]:
-        limits = self.worlds.scene[term.cfg.asset_name].data.joint_pos_limits
+        limits = self.lab.scene[term.cfg.asset_name].data.joint_pos_limits
         return term._joint_names, getattr(limits, "torch", limits)[0, term._joint_ids]
 
     def step(self, action: Tensor) -> Step:
-        groups, reward, terminated, truncated, extras = self.worlds.step(action)
+        groups, reward, terminated, truncated, extras = self.lab.step(action)
         obs, ended = self.rows(groups), terminated | truncated
-        if self.worlds.cfg.is_finite_horizon:
+        if self.lab.cfg.is_finite_horizon:
             terminated, truncated = ended, torch.zeros_like(ended)
         last, valid = obs, terminated | ~truncated | (not self.drops_time_outs)
         if "final_obs" in extras:  # whose other rows are stale
             last = torch.where(ended[:, None], self.rows(extras["final_obs"]), obs)
         bad = self.exploded(last, reward)
         # Its time limit resets an exploded environment in the next step, which is bad too.
-        self.worlds.episode_length_buf.masked_fill_(bad & ~ended, self.max_episode_steps)
+        self.lab.episode_length_buf.masked_fill_(bad & ~ended, self.max_episode_steps)
         bad, self._awaiting_reset = bad | self._awaiting_reset, bad & ~ended
         return Step(obs, last, reward, terminated, truncated, valid, bad, self.reward_terms())
 
@@ -74,7 +74,7 @@ class IsaacLabEnv(ManagedWorlds):
 
     def _has_history(self) -> bool:
         """`final_obs` is computed without adding to a term's history, so that is one step old."""
-        manager = getattr(self.worlds, "observation_manager", None)
+        manager = getattr(self.lab, "observation_manager", None)
         if manager is None:
             return False
         terms = [term for group in self._groups for term in manager._group_obs_term_cfgs[group]]

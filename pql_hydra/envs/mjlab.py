@@ -11,13 +11,13 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Step
-from pql_hydra.envs.managed_worlds import ManagedWorlds, apply_settings, seed_cuda
+from pql_hydra.envs.lab_env import LabEnv, apply_settings, seed_cuda
 from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.imports import import_for
 
 
-class MjlabEnv(ManagedWorlds):
+class MjlabEnv(LabEnv):
     """Resets the environments itself, as mjlab's own reset would hide their last observations."""
 
     policy_group = "actor"
@@ -38,11 +38,11 @@ class MjlabEnv(ManagedWorlds):
                 command.sampling_mode = "uniform"
         seed_cuda(device)
         with contextlib.redirect_stdout(io.StringIO()):  # pages of tables
-            worlds = importlib.import_module("mjlab.envs").ManagerBasedRlEnv(cfg, device)
-            super().__init__(worlds, task.value_limit, evaluating)
+            lab = importlib.import_module("mjlab.envs").ManagerBasedRlEnv(cfg, device)
+            super().__init__(lab, task.value_limit, evaluating)
 
     def joint_limits(self, term: Any) -> tuple[Sequence[str], Tensor]:
-        robot = self.worlds.scene[term.cfg.entity_name]
+        robot = self.lab.scene[term.cfg.entity_name]
         return term.target_names, robot.data.joint_pos_limits[0, term.target_ids]
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
@@ -50,13 +50,13 @@ class MjlabEnv(ManagedWorlds):
             return super().reset(seed, stagger)
 
     def step(self, action: Tensor) -> Step:
-        groups, *outcome, _ = self.worlds.step(action)
+        groups, *outcome, _ = self.lab.step(action)
         reward, terminated, truncated = (x.clone() for x in outcome)
         obs = last = self.rows(groups)
         bad, terms = self.exploded(last, reward), self.reward_terms()
         ended = terminated | truncated | bad
         if len(ids := ended.nonzero()[:, 0]):
-            obs = torch.where(ended[:, None], self.rows(self.worlds.reset(env_ids=ids)[0]), last)
-        if self.worlds.cfg.is_finite_horizon:
+            obs = torch.where(ended[:, None], self.rows(self.lab.reset(env_ids=ids)[0]), last)
+        if self.lab.cfg.is_finite_horizon:
             terminated |= truncated
         return Step(obs, last, reward, terminated, truncated, ~bad, bad, terms)

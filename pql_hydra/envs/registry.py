@@ -191,8 +191,9 @@ class Mujoco(Shipped):
                 f"task.id={task.id} does not apply to task={task.name}. "
                 "Add task=gym for a Gymnasium id, or task=isaacgym."
             )
+        positional = ("physics",) if self.has_physics else ("num_envs", "device")
         try:
-            inspect.signature(self.task_class).bind(*[None] * (2 - self.has_physics), **task.kwargs)
+            inspect.signature(self.task_class).bind(*positional, **task.kwargs)
         except TypeError as error:
             name = self.task_class.__name__
             raise InputError(f"task.kwargs={task.kwargs} does not suit {name}: {error}.") from None
@@ -270,9 +271,15 @@ class Warp(Mujoco):
     def physics(self, scene: Any, num_envs: int, device: Any) -> Any:
         from pql_hydra.physics.warp import WarpPhysics
 
-        room = self.sim.max_contacts, self.sim.max_constraints
         return WarpPhysics(
-            scene.model, num_envs, scene.substeps, device, *room, scene.varied, self.cuda_graphs
+            scene.model,
+            num_envs,
+            scene.substeps,
+            device,
+            self.sim.max_contacts,
+            self.sim.max_constraints,
+            scene.varied,
+            self.cuda_graphs,
         )
 
     def describe(self) -> str:

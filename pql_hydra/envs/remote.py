@@ -37,7 +37,7 @@ class RemoteEnv(Env):
         theirs.close()
         self._stop = weakref.finalize(self, _stop, self._process)
         self._answered = False  # whether the last call had its reply
-        self._lasting: dict[str, Any] = {}
+        self._last_known_state: dict[str, Any] = {}
         try:
             vars(self).update(self._call(backend, num_envs, device, seed))
         except BaseException:
@@ -69,11 +69,11 @@ class RemoteEnv(Env):
         self._call("load_state_dict", state)
 
     def lasting_state(self) -> dict[str, Any]:
-        self._lasting = self._ask("lasting_state", otherwise=self._lasting)
-        return self._lasting
+        self._last_known_state = self._ask("lasting_state", otherwise=self._last_known_state)
+        return self._last_known_state
 
     def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
-        self._lasting = state
+        self._last_known_state = state
         self._call("load_lasting_state", state, steps)
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import math
 from typing import Any, Callable, ContextManager, Iterator, Mapping
 
 import torch
@@ -70,7 +71,7 @@ class TaskEnv(Env):
         if stagger:
             self.age.random_(self.task.max_episode_steps, generator=self.task.generator)
         with self._own_random():
-            return self._shown(self._observe())
+            return self._zero_if_unusable(self._observe())
 
     def compile(self, compiler: Callable[[Callable[..., Any]], Callable[..., Any]]) -> None:
         for name in self._pure_methods:
@@ -80,7 +81,7 @@ class TaskEnv(Env):
     def step(self, action: Tensor) -> Step:
         restore_if_capture_fails(self, self.task, *self.task.state_owners().values())
         self._steps += 1
-        if self.physics is not None and not self._steps & (self._steps - 1):  # 1, 2, 4 and so on
+        if self.physics is not None and math.log2(self._steps).is_integer():  # 1, 2, 4 and so on
             self.physics.check_model()
             self._constants.check()
         with self._state_in_place(), self._own_random():
@@ -89,14 +90,14 @@ class TaskEnv(Env):
     def _own_random(self, seed: int | None = None) -> ContextManager[None]:
         return contextlib.nullcontext() if self._pure_methods else self._random.in_use(seed)
 
-    def _shown(self, obs: Tensor) -> Tensor:
-        """A world that starts with an unusable observation shows zeros. Its next step is bad."""
-        blind = self._exploded(obs)
-        if not self._may_be_any(blind):
+    def _zero_if_unusable(self, obs: Tensor) -> Tensor:
+        """An unusable first observation becomes zeros, and that environment's next step is bad."""
+        unusable = self._exploded(obs)
+        if not self._may_be_any(unusable):
             return obs
-        self._record.note(blind, obs=obs)
-        self.age.masked_fill_(blind, -1)
-        return zero_where(blind, obs)
+        self._record.note(unusable, obs=obs)
+        self.age.masked_fill_(unusable, -1)
+        return zero_where(unusable, obs)
 
     def _exploded(self, obs: Tensor, *others: Tensor) -> Tensor:
         """Where there is no physics to look at, the policy's observations stand for its state."""
@@ -106,7 +107,7 @@ class TaskEnv(Env):
         return exploded(self.value_limit, spec.policy_obs(obs), spec.privileged_obs(obs), *others)
 
     def _may_be_any(self, mask: Tensor) -> bool:
-        """On a CPU, looking costs nothing and saves work. On a GPU it would stall the stream."""
+        """On a CPU, reading the mask is free and saves work. On a GPU it would stall the stream."""
         return self.device.type != "cpu" or bool(self.capturable_with) or bool(mask.any())
 
     @contextlib.contextmanager
@@ -141,7 +142,7 @@ class TaskEnv(Env):
         elif self._pure_methods:  # others may draw noise, so they observe twice on every device
             return step
         obs = torch.where(ended[:, None], self._observe(), step.next_obs)
-        return step._replace(obs=self._shown(obs))
+        return step._replace(obs=self._zero_if_unusable(obs))
 
     def _judge(
         self, obs: Tensor, reward: Tensor, terminated: Tensor, info: dict[str, Tensor]

@@ -73,7 +73,7 @@ class Frames:
         return frames.flatten(1)
 
 
-class Remembering(Wrapper):
+class WrapperWithFrames(Wrapper):
     """Its `frames` are part of the environments' state."""
 
     frames: Frames
@@ -87,7 +87,7 @@ class Remembering(Wrapper):
         self.frames.held.copy_(state["frames"])
 
 
-class History(Remembering):
+class History(WrapperWithFrames):
     """The policy's columns of the last `count` steps, then the newest privileged ones."""
 
     def __init__(self, env: Env, count: int) -> None:

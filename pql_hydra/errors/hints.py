@@ -97,7 +97,7 @@ def key_hint(key: str, known: Collection[str]) -> str:
         return _did_you_mean(inside or same)
     if hint := other_name_hint(key, known):
         return hint
-    # Whole keys would be alike for their group's name alone.
+    # Full dotted keys would be alike for their group's name alone.
     leaves = difflib.get_close_matches(leaf, set(map(_leaf, known)), cutoff=0.7)
     near = [name for close in leaves for name in sorted(known) if _leaf(name) == close]
     group = key.rpartition(".")[0]

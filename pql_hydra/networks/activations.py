@@ -22,10 +22,10 @@ class Activation(nn.Module):
 def activate(x: Tensor, name: str) -> Tensor:
     if name == "silu" or not torch.compiler.is_dynamo_compiling():
         return getattr(torch.nn.functional, name)(x)
-    return Rectify.apply(x) if name == "relu" else Elu.apply(x)
+    return Relu.apply(x) if name == "relu" else Elu.apply(x)
 
 
-class Rectify(torch.autograd.Function):
+class Relu(torch.autograd.Function):
     """ReLU. For the built-in one the compiler saves a mask of bytes, which a CPU reads slowly."""
 
     @staticmethod

@@ -55,10 +55,22 @@ class Adam(nn.Module):
         if torch.compiler.is_dynamo_compiling():
             return self._plain_step(params, grads, lr, state)
         return adamw(
-            list(params), grads, state[0::3], state[1::3], [], state[2::3],
-            fused=True, capturable=lr.is_cuda, amsgrad=False, maximize=False,
-            beta1=BETA1, beta2=BETA2, eps=EPSILON, lr=lr, weight_decay=self.weight_decay,
-        )  # fmt: skip
+            list(params),
+            grads,
+            state[0::3],
+            state[1::3],
+            [],
+            state[2::3],
+            fused=True,
+            capturable=lr.is_cuda,
+            amsgrad=False,
+            maximize=False,
+            beta1=BETA1,
+            beta2=BETA2,
+            eps=EPSILON,
+            lr=lr,
+            weight_decay=self.weight_decay,
+        )
 
     def _plain_step(
         self, params: Sequence[Tensor], grads: Sequence[Tensor], lr: Tensor, state: list[Tensor]
@@ -67,10 +79,12 @@ class Adam(nn.Module):
         for count in state[2::3]:
             count += 1
         steps = state[2].double()
-        seen, seen_square = (1 - torch.exp(steps * math.log(beta)) for beta in (BETA1, BETA2))
-        rate, correction = (lr / seen).float(), seen_square.rsqrt().float()
+        bias_correction1, bias_correction2 = (
+            1 - torch.exp(steps * math.log(beta)) for beta in (BETA1, BETA2)
+        )
+        step_size, correction = (lr / bias_correction1).float(), bias_correction2.rsqrt().float()
         for param, grad, mean, square in zip(params, grads, state[0::3], state[1::3]):
             mean += (1 - BETA1) * (grad - mean)
             square += (1 - BETA2) * (grad * grad - square)
             param *= 1 - lr * self.weight_decay
-            param -= rate * mean / (square.sqrt() * correction + EPSILON)
+            param -= step_size * mean / (square.sqrt() * correction + EPSILON)

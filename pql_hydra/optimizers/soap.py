@@ -55,8 +55,10 @@ class Soap(Adam):
     def _move(self, params: Sequence[Tensor], grads: list[Tensor]) -> None:
         (steps,) = self._state(0, "step")  # one count serves all
         steps += 1
-        seen, seen_square = (1 - torch.exp(steps * math.log(beta)) for beta in (BETA1, BETA2))
-        rate = self.lr * seen_square.sqrt() / seen
+        bias_correction1, bias_correction2 = (
+            1 - torch.exp(steps * math.log(beta)) for beta in (BETA1, BETA2)
+        )
+        step_size = self.lr * bias_correction2.sqrt() / bias_correction1
         for index, (param, grad) in enumerate(zip(params, grads)):
             mean, square = self._state(index, "mean", "square")
             if index in self.rotated:
@@ -70,7 +72,7 @@ class Soap(Adam):
             direction = mean / (square.sqrt() + EPSILON)
             if index in self.rotated:
                 direction = left @ direction @ right.mT
-            param -= rate * direction
+            param -= step_size * direction
             param *= 1 - self.lr * self.weight_decay
 
     @torch.no_grad()
@@ -84,7 +86,7 @@ class Soap(Adam):
 
 
 def _follow(basis: Tensor, covariance: Tensor, mean: Tensor, square: Tensor) -> None:
-    """Turn `basis` towards the eigenvectors, largest first, and the moments' rows with it."""
+    """Rotate `basis` towards the eigenvectors, largest first, and the moments' rows with it."""
     product = covariance @ basis
     order = (basis * product).sum(-2).argsort(dim=-1, descending=True, stable=True)
     product = product.gather(-1, order[..., None, :].expand_as(product))

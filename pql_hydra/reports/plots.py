@@ -21,7 +21,7 @@ STYLES = ("-", "--", ":", "-.")
 MARKERS = "osD^vP*"
 # Labels are the user's text, in which $ starts no formula. Publishers refuse Type 3 fonts.
 STYLE: Any = {"text.parse_math": False, "pdf.fonttype": 42}
-BAND_ROOM = 0.5  # how far bands may stretch the vertical axis, as a share of the data's range
+BAND_MARGIN = 0.5  # how far bands may stretch the vertical axis, as a share of the data's range
 
 
 def learning_curves(
@@ -112,9 +112,9 @@ def _caption(label: str, runs: list[Run]) -> str:
 def _limit_height(plot: Any, groups: Groups) -> None:
     """A wide band runs off the figure, and does not flatten the curves."""
     values = np.concatenate([run.values for runs in groups.values() for run in runs])
-    if len(values) and (room := BAND_ROOM * np.ptp(values)) > 0:
+    if len(values) and (margin := BAND_MARGIN * np.ptp(values)) > 0:
         low, high = plot.get_ylim()
-        plot.set_ylim(max(low, values.min() - room), min(high, values.max() + room))
+        plot.set_ylim(max(low, values.min() - margin), min(high, values.max() + margin))
 
 
 def _draw_legend(plot: Any, entries: dict[str, Any]) -> None:

@@ -49,11 +49,9 @@ def require_fit(
 ) -> None:
     """Raises InputError, naming the difference, unless the policy in the checkpoint `content`
     fits `env`, which `backend` made."""
-    theirs, robot, now = (
-        EnvSpec.from_dict(content["spec"]),
-        content.get("robot", {}),
-        robot_of(env, backend),
-    )
+    theirs = EnvSpec.from_dict(content["spec"])
+    robot = content.get("robot", {})
+    now = robot_of(env, backend)
     if backend.stored_model and backend.stored_model.copy.are_unchanged():
         robot = {}  # the same files, whatever a newer MuJoCo makes of them
     elif backend.model_is_chosen or use != "run":
@@ -72,7 +70,7 @@ def require_fit(
                 chosen.discard("action_scale")  # the task was asked for the saved one
             names = [name for name in names if name not in chosen]
         joints = theirs.facts.get("joint_names", ())
-        problems = [_told(name, saved[name], ours[name], joints) for name in names]
+        problems = [_describe_difference(name, saved[name], ours[name], joints) for name in names]
     if problems:
         more = f" In all, {len(problems)} things differ." if len(problems) > 2 else ""
         raise InputError(
@@ -180,7 +178,7 @@ def _changed_by_keys(
     return set(_differing(put_back, ours)) - with_another_cause
 
 
-def _told(name: str, old: Any, new: Any, joints: Any) -> str:
+def _describe_difference(name: str, old: Any, new: Any, joints: Any) -> str:
     by_joint = name in (*MEANING, *SERVOS[:3]) and isinstance(old, list) and len(old) == len(joints)
     if by_joint:
         index = next(i for i, pair in enumerate(zip(old, new)) if not _close(name, *pair))

@@ -18,7 +18,7 @@ def read_lines(path: Path) -> list[tuple[bytes, dict[str, Any] | None]]:
     lines = path.read_bytes().splitlines() if path.exists() else []
     rows = [_row(line) for line in lines]
     if damaged := [number for number, row in enumerate(rows, 1) if row is None]:
-        others = f" and {len(damaged) - 1} more" * (len(damaged) > 1)
+        others = f" and {len(damaged) - 1} more" if len(damaged) > 1 else ""
         log.warning("%s: skipped line %d%s, as blank or damaged.", path, damaged[0], others)
     return list(zip(lines, rows))
 

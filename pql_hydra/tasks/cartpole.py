@@ -24,7 +24,7 @@ class Cartpole(Task):
 
     def __init__(self, num_envs: int, device: torch.device) -> None:
         super().__init__(num_envs, device)
-        self.state = torch.zeros(num_envs, 4, device=device)  # x, its rate, angle, its rate
+        self.state = torch.zeros(num_envs, 4, device=device)  # x, its speed, angle, its speed
         self.start_range = torch.tensor([0.1, 0.25, 0.1, 0.25], device=device)
 
     def reset(self, mask: Tensor) -> None:
@@ -32,23 +32,23 @@ class Cartpole(Task):
         self.state = torch.where(mask[:, None], start, self.state)
 
     def step(self, action: Tensor) -> Outcome:
-        x, speed, angle, spin = self.state.unbind(1)
+        x, speed, angle, pole_speed = self.state.unbind(1)
         force = MAX_FORCE * action[:, 0].clamp(-1, 1)
         mass, moment = CART_MASS + POLE_MASS, POLE_MASS * POLE_CENTRE
         for _ in range(SUBSTEPS):
-            # The cart slides along y and the pole turns about +x, so a positive angle leans to -y.
+            # The cart slides along y and the pole rotates about +x: a positive angle leans to -y.
             coupling = -moment * angle.cos()
-            push = force - moment * angle.sin() * spin.square()
+            push = force - moment * angle.sin() * pole_speed.square()
             torque = moment * GRAVITY * angle.sin()
             step = SUBSTEP / (mass * POLE_INERTIA - coupling.square())
             speed = speed + step * (POLE_INERTIA * push - coupling * torque)
-            spin = spin + step * (mass * torque - coupling * push)
+            pole_speed = pole_speed + step * (mass * torque - coupling * push)
             speed = speed.clamp(-MAX_CART_SPEED, MAX_CART_SPEED)
-            spin = spin.clamp(-MAX_POLE_SPEED, MAX_POLE_SPEED)
-            x, angle = x + SUBSTEP * speed, angle + SUBSTEP * spin
-        self.state = torch.stack([x, speed, angle, spin], 1)
+            pole_speed = pole_speed.clamp(-MAX_POLE_SPEED, MAX_POLE_SPEED)
+            x, angle = x + SUBSTEP * speed, angle + SUBSTEP * pole_speed
+        self.state = torch.stack([x, speed, angle, pole_speed], 1)
         failed = (x.abs() > 3) | (angle.abs() > math.pi / 2)
-        reward = 1 - angle.square() - 0.01 * speed.abs() - 0.005 * spin.abs()
+        reward = 1 - angle.square() - 0.01 * speed.abs() - 0.005 * pole_speed.abs()
         return Outcome(reward.masked_fill(failed, -2.0), failed)
 
     def observe(self) -> Tensor:

@@ -14,9 +14,9 @@ from pql_hydra.tasks.base import MujocoTask, Outcome, Physics
 ASSETS = Path(__file__).parent / "assets"
 TARGET_X = 1000.0
 # rad/s about each of the torso's axes, and far above any gait's. Gyroscopic forces are integrated
-# explicitly, which pumps energy into a faster spin.
+# explicitly, which pumps energy into a faster rotation.
 # The `implicit` integrator cures that too, but takes half as long again.
-MAX_SPIN = 15.0
+MAX_ANGULAR_SPEED = 15.0
 
 
 class Locomotion(MujocoTask):
@@ -29,7 +29,7 @@ class Locomotion(MujocoTask):
     action_cost: ClassVar[float]
     fall_height: ClassVar[float]
     fall_reward: ClassVar[float]
-    spin_scale: ClassVar[float]
+    angular_velocity_scale: ClassVar[float]
     joint_speed_scale: ClassVar[float]
     sensor_scale: ClassVar[float]
 
@@ -55,7 +55,7 @@ class Locomotion(MujocoTask):
     def step(self, action: Tensor) -> Outcome:
         self.action = action.clamp(-1, 1)
         before = self.physics.qpos[:, :2].clone()
-        self.physics.limit_speed(slice(3, 6), MAX_SPIN)
+        self.physics.limit_speed(slice(3, 6), MAX_ANGULAR_SPEED)
         self.physics.step(self.action)
         return self.outcome(before)
 
@@ -92,7 +92,7 @@ class Locomotion(MujocoTask):
         qpos, qvel = self.physics.qpos, self.physics.qvel
         w, x, y, z = qpos[:, 3:7].T.contiguous()
         to_target = self.target - qpos[:, :2]
-        # MuJoCo gives a free body's velocity in the world's frame and its spin in its own.
+        # A free body's linear velocity is in the world frame, and its angular one in its own.
         axis, world_velocity = qpos[:, 4:7], qvel[:, :3]
         twist = 2 * torch.linalg.cross(world_velocity, axis)
         velocity = world_velocity + w[:, None] * twist + torch.linalg.cross(twist, axis)
@@ -103,7 +103,7 @@ class Locomotion(MujocoTask):
         columns = [
             qpos[:, 2:3],
             velocity,
-            self.spin_scale * qvel[:, 3:6],
+            self.angular_velocity_scale * qvel[:, 3:6],
             torch.stack([yaw, roll, bearing, *_up_and_heading(w, x, y, z, to_target)], 1),
             self.joint_positions(),
             self.joint_speed_scale * qvel[:, 6:],
@@ -126,7 +126,7 @@ class Ant(Locomotion):
     pure_methods = ("outcome", "observe")
     alive_reward, action_cost = 0.5, 0.005
     fall_height, fall_reward = 0.31, -2.0
-    spin_scale, joint_speed_scale, sensor_scale = 1.0, 0.2, 0.1
+    angular_velocity_scale, joint_speed_scale, sensor_scale = 1.0, 0.2, 0.1
 
     def limit_cost(self, positions: Tensor) -> Tensor:
         return 0.1 * (positions > 0.99).sum(1)
@@ -137,7 +137,7 @@ class Humanoid(Locomotion):
     pure_methods = ("outcome", "observe")
     alive_reward, action_cost = 2.0, 0.01
     fall_height, fall_reward = 0.8, -1.0
-    spin_scale, joint_speed_scale, sensor_scale = 0.25, 0.1, 0.01
+    angular_velocity_scale, joint_speed_scale, sensor_scale = 0.25, 0.1, 0.01
 
     def limit_cost(self, positions: Tensor) -> Tensor:
         # MuJoCo's limits are soft, so a joint can pass its range. PhysX's cannot.

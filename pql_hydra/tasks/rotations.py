@@ -25,7 +25,7 @@ def rotated(quat: Tensor, vector: Tensor) -> Tensor:
 
 
 def about(axis: int, angle: Tensor) -> Tensor:
-    """A turn by each `angle` about x, y or z."""
+    """A rotation by each `angle` about x, y or z."""
     parts = [(angle / 2).cos(), *[torch.zeros_like(angle)] * 3]
     parts[1 + axis] = (angle / 2).sin()
     return torch.stack(parts, -1)

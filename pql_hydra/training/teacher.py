@@ -1,4 +1,4 @@
-"""Worlds whose observations end with a trained policy's action, for a student to copy."""
+"""Environments whose observations end with a trained policy's action, for a student to copy."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from pql_hydra.core.env import Env, Step
 from pql_hydra.core.policy_state import PolicyState
-from pql_hydra.envs.wrappers import Frames, Remembering, innermost
+from pql_hydra.envs.wrappers import Frames, WrapperWithFrames, innermost
 from pql_hydra.errors import InputError
 from pql_hydra.runs.loading import agent_of
 from pql_hydra.tasks.term_task import TermTask
@@ -26,7 +26,7 @@ def teacher_from(content: Mapping[str, Any], source: str) -> dict[str, Any]:
     return {**copy.deepcopy(kept), "without_optimizers": True}
 
 
-class Taught(Remembering):
+class Taught(WrapperWithFrames):
     """The teacher gets its own observations, by the names of their terms, and its own history."""
 
     def __init__(self, env: Env, content: Mapping[str, Any], source: str) -> None:

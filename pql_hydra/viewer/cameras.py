@@ -96,7 +96,7 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
     body = followed_body(model)
     on_terrain = bool(model.nhfield)
 
-    def shoot() -> np.ndarray:
+    def render() -> np.ndarray:
         pose(model, data, task)
         camera.lookat[:] = model.stat.center if body is None else data.subtree_com[body]
         if not on_terrain:
@@ -113,11 +113,11 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
             mujoco.mjv_connector(geom, arrow, model.stat.extent / 90, *ends)
         return renderer.render()
 
-    return shoot
+    return render
 
 
 def sketch_camera(task: Any, width: int, height: int) -> Camera:
-    def shoot() -> np.ndarray:
+    def render() -> np.ndarray:
         try:
             bars = np.array(task.sketch()).reshape(-1, 2, 2)
         except NotImplementedError:
@@ -127,7 +127,7 @@ def sketch_camera(task: Any, width: int, height: int) -> Camera:
             ImageDraw.Draw(image).line(bar.ravel().tolist(), (217, 115, 51), width // 50)
         return np.asarray(image)
 
-    return shoot
+    return render
 
 
 def choose_gl_backend() -> bool:

@@ -29,7 +29,7 @@ def frames(
     checkpoint: str, seed: int, suffix: str, overrides: Sequence[str] = ()
 ) -> tuple[Iterator[Image.Image], float]:
     """The pictures of one episode, and how many of them make a second."""
-    width, height, rate, seconds = FORMATS[suffix]
+    width, height, fps, seconds = FORMATS[suffix]
     has_gl = installed("mujoco") and choose_gl_backend()
     agent, content = load_saved(checkpoint)
     from pql_hydra.core.policy_state import PolicyState
@@ -42,19 +42,19 @@ def frames(
     backend = saved_backend(content, Path(checkpoint), overrides)
     env = drawn_env(backend, seed)
     env.set_run_steps(steps_of(content))
-    shoot, dt = env.render, env.dt
-    if isinstance(world := innermost(env), TaskEnv):
-        if world.physics is not None and not has_gl:
+    render, dt = env.render, env.dt
+    if isinstance(inner := innermost(env), TaskEnv):
+        if inner.physics is not None and not has_gl:
             raise InputError("there is no OpenGL. On Debian or Ubuntu: apt install libosmesa6")
-        camera = sketch_camera if world.physics is None else mujoco_camera
-        shoot = camera(world.task, width, height)
-    stride = max(1, round(1 / (rate * dt)))
+        camera = sketch_camera if inner.physics is None else mujoco_camera
+        render = camera(inner.task, width, height)
+    stride = max(1, round(1 / (fps * dt)))
 
     def episode() -> Iterator[Image.Image]:
         obs, policy_state = env.reset(seed), PolicyState(agent, env.num_envs)
         for index in range(round(seconds / dt)):
             if index % stride == 0:
-                yield Image.fromarray(shoot())
+                yield Image.fromarray(render())
             step = policy_state.step(agent, env, obs)
             if step.terminated or step.truncated or step.bad:
                 return
@@ -66,7 +66,7 @@ def frames(
 def main(arguments: list[str]) -> None:
     checkpoint, out, seed = arguments[0], Path(arguments[1]).resolve(), int(arguments[2])
     suffix = out.suffix.lower()
-    pictures, rate = frames(checkpoint, seed, suffix, arguments[3:])
+    pictures, fps = frames(checkpoint, seed, suffix, arguments[3:])
     first = next(pictures)
     with replacing(out) as partial:
         if suffix == ".gif":
@@ -74,9 +74,9 @@ def main(arguments: list[str]) -> None:
             samples = np.concatenate([np.asarray(x) for x in every[:: 1 + len(every) // 8]])
             palette = Image.fromarray(samples).quantize(48)
             head, *rest = (x.quantize(palette=palette, dither=Image.Dither.NONE) for x in every)
-            head.save(partial, save_all=True, append_images=rest, duration=1000 / rate, loop=0)
+            head.save(partial, save_all=True, append_images=rest, duration=1000 / fps, loop=0)
             return
-        writer = imageio_ffmpeg.write_frames(partial, first.size, fps=rate)
+        writer = imageio_ffmpeg.write_frames(partial, first.size, fps=fps)
         with contextlib.closing(writer):
             for data in chain([None, first.tobytes()], (x.tobytes() for x in pictures)):
                 writer.send(data)

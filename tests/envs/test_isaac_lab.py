@@ -82,7 +82,7 @@ def test_the_exit_status_survives_kit():
 
 def test_physics_and_presets_can_be_chosen(monkeypatch):
     keys = ["task.kwargs.physics=newton_mjwarp", "task.kwargs.presets=[rgb,inference]"]
-    cfg = worlds(monkeypatch, 3, *keys).env.worlds.cfg
+    cfg = worlds(monkeypatch, 3, *keys).env.lab.cfg
     assert cfg.selected == ["physics=newton_mjwarp", "presets=rgb,inference"]
     with pytest.raises(InputError, match="physics=newtn: No such presets"):
         worlds(monkeypatch, 3, "task.kwargs.physics=newtn")
@@ -109,7 +109,7 @@ def test_every_evaluation_has_the_first_stage_of_the_curricula(monkeypatch):
     env.set_run_steps(10**6)
     evaluate(rest, env, 0)
     env.reset(0)
-    lab = env.env.worlds
+    lab = env.env.lab
     assert lab.curriculum_manager.stage == lab.common_step_counter == 0
     assert not lab.scene.terrain.terrain_levels.any()
 
@@ -120,7 +120,7 @@ def test_a_resume_keeps_the_curricula_and_they_go_on(monkeypatch):
         before.step(torch.zeros(2, 2))
     after.load_lasting_state(before.lasting_state(), 18)
     after.reset(0)
-    lab = after.env.worlds
+    lab = after.env.lab
     assert lab.scene.terrain.terrain_levels.tolist() == [1, 3]
     assert lab.scene.terrain.env_origins[:, 0].tolist() == [8, 24]
     assert lab.curriculum_manager.stage == 2

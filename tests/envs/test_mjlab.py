@@ -31,7 +31,7 @@ def rough_go1(evaluating):
 
 
 def conditions(env):
-    lab = env.env.worlds
+    lab = env.env.lab
     speeds = lab.command_manager.get_term("twist").cfg.ranges.lin_vel_x
     return lab.scene.terrain.terrain_levels.tolist(), lab.scene.env_origins.tolist(), speeds
 
@@ -39,7 +39,7 @@ def conditions(env):
 def test_every_evaluation_starts_alike():
     env = rough_go1(evaluating=True)
     first, start = env.reset(0), conditions(env)
-    env.env.worlds.common_step_counter = 10**6  # as after many evaluations
+    env.env.lab.common_step_counter = 10**6  # as after many evaluations
     for _ in range(6):
         env.step(torch.zeros(8, 12))
     again = env.reset(0)
@@ -53,7 +53,7 @@ def test_a_resume_keeps_the_curricula():
     env.reset(0)
     assert env.lasting_state() == {"steps": 10**6, "terrain_levels": levels}
     assert conditions(env)[2] == (-2, 3)
-    scene = env.env.worlds.scene
+    scene = env.env.lab.scene
     assert (scene["robot"].data.root_link_pos_w - scene.env_origins).abs().max() < 1
 
 

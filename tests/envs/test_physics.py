@@ -79,7 +79,7 @@ def test_no_world_explodes_under_extreme_actions(task, steps):
 
 
 def test_without_the_limit_on_its_spin_the_ant_does_explode(monkeypatch):
-    monkeypatch.setattr("pql_hydra.tasks.locomotion.MAX_SPIN", float("inf"))
+    monkeypatch.setattr("pql_hydra.tasks.locomotion.MAX_ANGULAR_SPEED", float("inf"))
     found = stress(env_of("mujoco", worlds=270), 150)
     assert found.exploded and found.impossible_rewards
 

@@ -59,8 +59,8 @@ def saved_steps():
     ("keys", "message"),
     [
         (["exits"], r"called sys\.exit\(0\)"),
-        (["exits", "task.vectorize=async"], r"process of world \d exited \(0\)|has ended"),
-        (["dies", "task.vectorize=async"], r"process of world \d was killed by signal 9"),
+        (["exits", "task.vectorize=async"], r"process of environment \d exited \(0\)|has ended"),
+        (["dies", "task.vectorize=async"], r"process of environment \d was killed by signal 9"),
         (["hangs", "hang_seconds=1"], "has not answered for hang_seconds=1"),
         (["hangs", "hang_seconds=1", "task.vectorize=async"], "has not answered"),
     ],

@@ -17,8 +17,8 @@ from pql_hydra.tasks.terms import Observation, Reward, Term, Termination
 TABLE, SMALL, LARGE = 1.025, 0.05, 0.07  # the table's height, and the cubes' sides
 REST = (0, 0.1963, 0, -2.618, 0, 2.9416, 0.7854, 0.035, 0.035)
 APART = (SMALL + LARGE) * math.sqrt(2)  # at least, at the start
-TRIES = 16  # places drawn for the small cube, of which at most 36% are too near
-MAX_SPIN = 64.0  # rad/s, of a cube: Isaac Gym's default limit
+TRIES = 16  # positions drawn for the small cube, of which at most 36% are too near
+MAX_ANGULAR_SPEED = 64.0  # rad/s, of a cube: Isaac Gym's default limit
 
 
 def small_cube(task: FrankaCubeStack) -> Tensor:
@@ -100,14 +100,15 @@ class FrankaCubeStack(TermTask):
 
     @property
     def grip(self) -> Tensor:
-        """[N, 13]: the place, turn, velocity and spin of the point between the fingertips."""
+        """[N, 13]: the position, quaternion, and linear and angular velocity of the point between
+        the fingertips."""
         return self.physics.sensordata[:, self.columns["grip"]]
 
     def act(self, action: Tensor) -> None:
         for columns, limit in ((slice(0, 4), 2.175), (slice(4, 7), 2.61)):
             self.physics.limit_speed(columns, limit)
         for columns in (slice(12, 15), slice(18, 21)):
-            self.physics.limit_speed(columns, MAX_SPIN)
+            self.physics.limit_speed(columns, MAX_ANGULAR_SPEED)
         self.physics.step(self.controls(action))
 
     def controls(self, action: Tensor) -> Tensor:

@@ -13,7 +13,7 @@ import mujoco
 from pql_hydra.robot_models.building import add_sensor, add_servo
 
 SHAPE = mujoco.mjtGeom
-# Each link's place on its parent, roll in quarter turns, limits, torque, mass, and its rod's end.
+# Each link's position on its parent, roll in quarter turns, limits, torque, mass and rod's end.
 LINKS = (
     ((0, 0, 0.333), 0, (-2.8973, 2.8973), 87, 4.97, (0, 0, -0.15)),
     ((0, 0, 0), -1, (-1.7628, 1.7628), 87, 0.65, (0, -0.16, 0)),
@@ -76,9 +76,13 @@ def panda(table: float, small: float, large: float) -> Any:
 
     hand = [math.cos(math.pi / 8), 0, 0, -math.sin(math.pi / 8)]
     body.add_geom(
-        type=SHAPE.mjGEOM_BOX, pos=[0, 0, FLANGE + 0.03], quat=hand, size=[0.03, 0.1, 0.034],
-        mass=0.73, **ROBOT,
-    )  # fmt: skip
+        type=SHAPE.mjGEOM_BOX,
+        pos=[0, 0, FLANGE + 0.03],
+        quat=hand,
+        size=[0.03, 0.1, 0.034],
+        mass=0.73,
+        **ROBOT,
+    )
     body.add_site(name="flange", pos=[0, 0, FLANGE], group=4)
     body.add_site(name="grip", pos=[0, 0, FLANGE + GRIP], quat=hand, group=4)
     add_sensor(spec, "flange", "framepos", "site", "flange")
@@ -88,13 +92,21 @@ def panda(table: float, small: float, large: float) -> Any:
         finger = body.add_body(name=name, pos=[0, 0, FLANGE + 0.0584], quat=hand, gravcomp=1)
         # Its 20 N against this damping is the real finger's 0.2 m/s.
         finger.add_joint(
-            name=name, type=mujoco.mjtJoint.mjJNT_SLIDE, axis=[0, side, 0], range=[0, 0.04],
-            damping=100, armature=1,
-        )  # fmt: skip
+            name=name,
+            type=mujoco.mjtJoint.mjJNT_SLIDE,
+            axis=[0, side, 0],
+            range=[0, 0.04],
+            damping=100,
+            armature=1,
+        )
         finger.add_geom(
-            type=SHAPE.mjGEOM_BOX, pos=[0, 0.007 * side, 0.028], size=[0.01, 0.007, 0.026],
-            mass=0.015, rgba=[0.2, 0.2, 0.22, 1], **ROBOT,
-        )  # fmt: skip
+            type=SHAPE.mjGEOM_BOX,
+            pos=[0, 0.007 * side, 0.028],
+            size=[0.01, 0.007, 0.026],
+            mass=0.015,
+            rgba=[0.2, 0.2, 0.22, 1],
+            **ROBOT,
+        )
         finger.add_site(name=name, pos=[0, 0.0015 * side, 0.0441], group=4)
         add_servo(spec, name, 5000, 0, 20)
         add_sensor(spec, f"tip_{name}", "framepos", "site", name)

@@ -98,17 +98,22 @@ def shadow() -> Any:
             add_servo(spec, "LFJ4", 1, 0, 0.9)
         body, along = _link(body, f"{finger}J3", pos, Y, (-0.349, 0.349), 0.008), 0.0
         for joint, length, radius, mass in (
-            (2, 0.045, 0.01, 0.014), (1, 0.025, 0.00805, 0.012), (0, 0.024, 0.00705, 0.01)
-        ):  # fmt: skip
+            (2, 0.045, 0.01, 0.014),
+            (1, 0.025, 0.00805, 0.012),
+            (0, 0.024, 0.00705, 0.01),
+        ):
             body = _link(body, f"{finger}J{joint}", (0, 0, along), X, (0, QUARTER), mass)
             _rod(body, Z, 0, along := length, radius, INNER if joint == 2 else OUTER)
         tips.append(body)
         for joint, effort in ((3, 0.9), (2, 0.9), (1, 0.7245)):
             add_servo(spec, f"{finger}J{joint}", 1, 0, effort)
         spec.add_equality(
-            type=mujoco.mjtEq.mjEQ_JOINT, name1=f"{finger}J0", name2=f"{finger}J1",
-            data=[0, 1, *[0] * 10], solref=[1 / 60, 1],
-        )  # fmt: skip
+            type=mujoco.mjtEq.mjEQ_JOINT,
+            name1=f"{finger}J0",
+            name2=f"{finger}J1",
+            data=[0, 1, *[0] * 10],
+            solref=[1 / 60, 1],
+        )
 
     base = _link(palm, "THJ4", (0.034, -0.009, 0.029), (0, 0, -1), (-1.047, 1.047), 0.01)
     base.quat = [math.cos(math.pi / 8), 0, math.sin(math.pi / 8), 0]
@@ -133,7 +138,7 @@ def shadow() -> Any:
     return spec
 
 
-def _turned(body: Any, angles: Sequence[float]) -> Any:
+def _rotated(body: Any, angles: Sequence[float]) -> Any:
     """By fixed-axis roll, pitch and yaw."""
     body.alt.type, body.alt.euler = mujoco.mjtOrientation.mjORIENTATION_EULER, angles
     return body
@@ -141,11 +146,11 @@ def _turned(body: Any, angles: Sequence[float]) -> Any:
 
 def allegro() -> Any:
     spec = _stage("allegro", 0.065, 400, [0, -0.2, 0.56])
-    mount = _turned(spec.worldbody.add_body(pos=[0, 0, 0.5]), [0.47 * math.pi, math.pi, 0])
-    flange = _turned(mount.add_body(), [0, 0, math.pi / 4])
+    mount = _rotated(spec.worldbody.add_body(pos=[0, 0, 0.5]), [0.47 * math.pi, math.pi, 0])
+    flange = _rotated(mount.add_body(), [0, 0, math.pi / 4])
     # Its x axis runs along the fingers, and its palm faces its z, which is nearly up.
     palm = flange.add_body(name="palm", pos=[-0.0082, -0.0206, 0.0809])
-    _turned(palm, [0, -QUARTER, math.pi / 4])
+    _rotated(palm, [0, -QUARTER, math.pi / 4])
     _slab(palm, (-0.008, 0.009, -0.014), (0.05, 0.0565, 0.014))
 
     bend, radius = (-0.279, 1.728), 0.0125
@@ -155,9 +160,9 @@ def allegro() -> Any:
         ("ring", (0.0514, 0.0539, -0.0113), 0.0873),
     ):
         base = _link(palm, f"{finger}_0", pos, Z, (-0.558, 0.558), 0.012)
-        _turned(base, [math.pi, -QUARTER, splay])
+        _rotated(base, [math.pi, -QUARTER, splay])
         proximal = _link(base, f"{finger}_1", ORIGIN, Z, bend, 0.065)
-        _turned(proximal, [math.pi, -QUARTER, QUARTER])
+        _rotated(proximal, [math.pi, -QUARTER, QUARTER])
         middle = _link(proximal, f"{finger}_2", (0.054, 0, 0), Z, bend, 0.0355)
         distal = _link(middle, f"{finger}_3", (0.0384, 0, 0), Z, bend, 0.031)
         _rod(proximal, X, 0, 0.054, radius, INNER)
@@ -165,11 +170,11 @@ def allegro() -> Any:
         _rod(distal, X, 0, 0.052, 0.01, OUTER)
 
     base = _link(palm, "thumb_0", (-0.0368, -0.0081, -0.0295), Z, (0.279, 1.571), 0.018)
-    _turned(base, [-QUARTER, -QUARTER, 1.483])
+    _rotated(base, [-QUARTER, -QUARTER, 1.483])
     proximal = _link(base, "thumb_1", (0.005, 0, 0), Z, (-0.332, 1.152), 0.012)
-    _turned(proximal, [QUARTER, 0, 0])
+    _rotated(proximal, [QUARTER, 0, 0])
     middle = _link(proximal, "thumb_2", (0, 0, 0.0554), Z, bend, 0.038)
-    _turned(middle, [math.pi, -QUARTER, 0])
+    _rotated(middle, [math.pi, -QUARTER, 0])
     distal = _link(middle, "thumb_3", (0.0514, 0, 0), Z, (-0.279, 1.763), 0.06)
     _rod(proximal, Z, 0.01, 0.05, radius, INNER)
     _rod(middle, X, 0, 0.0514, radius, OUTER)

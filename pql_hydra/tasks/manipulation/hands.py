@@ -1,4 +1,4 @@
-"""Isaac Gym's ShadowHand and AllegroHand: turn a cube in the hand to one goal after another."""
+"""Isaac Gym's ShadowHand and AllegroHand: rotate a cube in the hand to one goal after another."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from pql_hydra.tasks.term_task import TermTask
 from pql_hydra.tasks.terms import Event, Metric, Observation, Reward, Term, Termination
 
 SPEED_SCALE, FORCE_SCALE = 0.2, 10.0
-MAX_SPIN = 64.0  # rad/s, of the cube: Isaac Gym's default limit
+MAX_ANGULAR_SPEED = 64.0  # rad/s, of the cube: Isaac Gym's default limit
 Distance = Annotated[float, Field(gt=0, le=10, description="in metres")]
 
 
@@ -35,13 +35,15 @@ def joint_torques(task: Hand) -> Tensor:
 
 def cube(task: Hand) -> Tensor:
     qpos, qvel = task.physics.qpos, task.physics.qvel
-    spin = SPEED_SCALE * rotations.rotated(qpos[:, 3:7], qvel[:, 3:6])
-    return torch.cat([qpos[:, :3], rotations.w_last(qpos[:, 3:7]), qvel[:, :3], spin], 1)
+    angular_velocity = SPEED_SCALE * rotations.rotated(qpos[:, 3:7], qvel[:, 3:6])
+    return torch.cat(
+        [qpos[:, :3], rotations.w_last(qpos[:, 3:7]), qvel[:, :3], angular_velocity], 1
+    )
 
 
 def goal(task: Hand) -> Tensor:
-    turns = map(rotations.w_last, (task.goal, task.turn_from_goal))
-    return torch.cat([task.goal_position.expand(task.num_envs, 3), *turns], 1)
+    quaternions = map(rotations.w_last, (task.goal, task.rotation_from_goal))
+    return torch.cat([task.goal_position.expand(task.num_envs, 3), *quaternions], 1)
 
 
 def fingertips(task: Hand) -> Tensor:
@@ -62,7 +64,7 @@ def distance(task: Hand) -> Tensor:
 
 
 def angle(task: Hand) -> Tensor:
-    return 2 * task.turn_from_goal[:, 1:].norm(dim=1).clamp(max=1).asin()
+    return 2 * task.rotation_from_goal[:, 1:].norm(dim=1).clamp(max=1).asin()
 
 
 def closeness(task: Hand) -> Tensor:
@@ -138,28 +140,28 @@ class Hand(TermTask):
         self.columns = {name: self.sensor_columns(name) for name in names}
 
     @property
-    def turn_from_goal(self) -> Tensor:
+    def rotation_from_goal(self) -> Tensor:
         return rotations.product(self.physics.qpos[:, 3:7], rotations.inverse(self.goal))
 
     def act(self, action: Tensor) -> None:
         self.action = action.clamp(-1, 1)
-        self.physics.limit_speed(slice(3, 6), MAX_SPIN)
+        self.physics.limit_speed(slice(3, 6), MAX_ANGULAR_SPEED)
         self.physics.step(self.middle + self.reach * self.action)
 
     def start_state(self) -> tuple[Tensor, Tensor]:
         angles = 0.2 * self.low.lerp(self.high, self.uniform(0, 1, len(self.low)))
         position = self.start_position + self.uniform(-0.01, 0.01, 3)
-        qpos = torch.cat([position, self._any_turn(), angles.clamp(self.low, self.high)], 1)
+        qpos = torch.cat([position, self._random_rotation(), angles.clamp(self.low, self.high)], 1)
         return qpos, torch.zeros_like(self.physics.qvel)
 
     def new_goal(self, mask: Tensor) -> None:
-        self.goal = torch.where(mask[:, None], self._any_turn(), self.goal)
+        self.goal = torch.where(mask[:, None], self._random_rotation(), self.goal)
         self.physics.mocap_quat[:, 0] = self.goal  # for video
 
     def observe(self) -> dict[str, Tensor]:
         return {name: value.clamp(-5, 5) for name, value in super().observe().items()}
 
-    def _any_turn(self) -> Tensor:
+    def _random_rotation(self) -> Tensor:
         x, y = self.uniform(-math.pi, math.pi, 2).unbind(1)
         return rotations.product(rotations.about(0, x), rotations.about(1, y))
 

@@ -26,7 +26,7 @@ def inverted(matrix: Tensor) -> Tensor:
 
 
 class Arm:
-    """Link i turns on hinge i, about its own z axis and through its own origin."""
+    """Link i rotates on hinge i, about its own z axis and through its own origin."""
 
     def __init__(self, model: Any, joints: int, tensor: Callable[[Any], Tensor]) -> None:
         links = model.jnt_bodyid[:joints]
@@ -41,13 +41,15 @@ class Arm:
         self.moves = torch.ones_like(self.armature).tril()[..., None]  # [link, hinge]
         self.z = tensor([0.0, 0.0, 1.0])
 
-    def dynamics(self, origins: Tensor, turns: Tensor, point: Tensor) -> tuple[Tensor, Tensor]:
+    def dynamics(
+        self, origins: Tensor, quaternions: Tensor, point: Tensor
+    ) -> tuple[Tensor, Tensor]:
         """The mass matrix, and the [N, 6, hinges] Jacobian of `point` on the last link."""
-        axes = rotations.rotated(turns, self.z)
-        centres = origins + rotations.rotated(turns, self.centres)
+        axes = rotations.rotated(quaternions, self.z)
+        centres = origins + rotations.rotated(quaternions, self.centres)
         levers = centres[:, :, None] - origins[:, None]
         linear = self.moves * torch.linalg.cross(axes[:, None].expand_as(levers), levers)
-        frames = rotations.inverse(rotations.product(turns, self.principal))
+        frames = rotations.inverse(rotations.product(quaternions, self.principal))
         angular = self.moves * rotations.rotated(frames[:, :, None], axes[:, None])
         weighted = [
             linear * self.masses.sqrt()[:, None, None],
@@ -66,6 +68,5 @@ def torques(
     hand_mass = inverted(jacobian @ inverted(mass) @ jacobian.mT + REGULARISER * eye)
     wanted = STIFFNESS * move - 2 * math.sqrt(STIFFNESS) * twist
     posture = (POSTURE_STIFFNESS * to_rest - 2 * math.sqrt(POSTURE_STIFFNESS) * speeds)[..., None]
-    return (mass @ posture + jacobian.mT @ (hand_mass @ (wanted[..., None] - jacobian @ posture)))[
-        ..., 0
-    ]
+    wrench = hand_mass @ (wanted[..., None] - jacobian @ posture)
+    return (mass @ posture + jacobian.mT @ wrench)[..., 0]

@@ -19,16 +19,16 @@ from pql_hydra.envs.settings import TaskSettings
 FIRST_RESETS = 10  # tries for a usable first observation
 
 
-class World(gymnasium.Wrapper):
+class FlatEnv(gymnasium.Wrapper):
     """Gives new flat rows, plain numbers, and only the entries of `info` that are logged.
 
-    An episode that explodes is ended, so that the world is reset. Its values are passed on as
-    they are, for the boundary to find.
+    An episode that explodes is ended, so that the environment is reset. Its values are passed on
+    as they are, for the boundary to find.
     """
 
-    def __init__(self, env: Any, task: TaskSettings, alone: bool) -> None:
+    def __init__(self, env: Any, task: TaskSettings, has_own_process: bool) -> None:
         super().__init__(env)
-        self.task, self.alone = task, alone
+        self.task, self.has_own_process = task, has_own_process
         self.spaces = Spaces(task, env.observation_space, env.action_space)
         self.sizes, self.time_limit = self.spaces.spec, getattr(env.spec, "max_episode_steps", None)
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (self.sizes.critic_dim,))
@@ -41,7 +41,7 @@ class World(gymnasium.Wrapper):
             gymnasium.Env.reset(self.unwrapped, seed=seed)
             self.env.observation_space.seed(seed + 2**32)
             self.env.action_space.seed(seed + 2**33)
-            if self.alone:
+            if self.has_own_process:
                 seed_globals(seed)
         row = self.spaces.row(self.env.reset(seed=seed, options=options)[0])
         for _ in range(0 if seed is None else FIRST_RESETS):
@@ -78,18 +78,18 @@ class World(gymnasium.Wrapper):
         return abs(reward) <= largest and bool(spec.policy_obs(magnitudes).max(initial=0) <= limit)
 
 
-def make_world(spec: Any, task: TaskSettings, trainer_pid: int, seed: int) -> World:
-    alone = os.getpid() != trainer_pid
-    if alone:
-        os.setsid()  # Ctrl-C is for the trainer, which needs its worlds until it has saved
+def make_flat_env(spec: Any, task: TaskSettings, trainer_pid: int, seed: int) -> FlatEnv:
+    has_own_process = os.getpid() != trainer_pid
+    if has_own_process:
+        os.setsid()  # Ctrl-C is for the trainer, which needs this process until it has saved
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         threading.Thread(target=_end_with_parent, args=[os.getppid()], daemon=True).start()
         seed_globals(seed)
-    return World(gymnasium.make(spec, **task.kwargs), task, alone)
+    return FlatEnv(gymnasium.make(spec, **task.kwargs), task, has_own_process)
 
 
 def _end_with_parent(parent: int) -> None:
-    """A world that hangs would not notice that its pipe has closed."""
+    """An environment that hangs would not notice that its pipe has closed."""
     while os.getppid() == parent:
         time.sleep(1)
     os._exit(1)

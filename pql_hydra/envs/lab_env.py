@@ -43,17 +43,18 @@ def seed_cuda(device: str) -> None:
         torch.cuda.manual_seed_all(torch.initial_seed())
 
 
-class ManagedWorlds(Env):
-    """`worlds` gives groups of observations: the policy's, and perhaps `critic`."""
+class LabEnv(Env):
+    """Wraps `lab`, the library's own batched environment, which gives groups of observations:
+    the policy's, and perhaps `critic`."""
 
     policy_group: str
 
-    def __init__(self, worlds: Any, value_limit: float, evaluating: bool) -> None:
+    def __init__(self, lab: Any, value_limit: float, evaluating: bool) -> None:
         self.value_limit, self.evaluating = value_limit, evaluating
         self._saved_levels: list[int] = []
-        self.worlds, self.num_envs, self.device = worlds, worlds.num_envs, worlds.device
-        self.max_episode_steps, self.dt = int(worlds.max_episode_length), float(worlds.step_dt)
-        groups = worlds.reset()[0]  # which also puts each curriculum at its first stage
+        self.lab, self.num_envs, self.device = lab, lab.num_envs, lab.device
+        self.max_episode_steps, self.dt = int(lab.max_episode_length), float(lab.step_dt)
+        groups = lab.reset()[0]  # which also puts each curriculum at its first stage
         self._hold_curricula(evaluating)
         if self.policy_group not in groups:
             found = ", ".join(groups)
@@ -80,13 +81,13 @@ class ManagedWorlds(Env):
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         if self.evaluating:
-            self.worlds.common_step_counter = 0  # which any term may read
-        groups = self.worlds.reset(seed=seed)[0]
+            self.lab.common_step_counter = 0  # which any term may read
+        groups = self.lab.reset(seed=seed)[0]
         if self._saved_levels and self._terrain is not None:
             groups = self._reset_on_saved_levels(seed)
         obs = self.rows(groups)
         if stagger:
-            self.worlds.episode_length_buf.random_(self.max_episode_steps)
+            self.lab.episode_length_buf.random_(self.max_episode_steps)
         return obs
 
     def rows(self, groups: Mapping[str, Tensor]) -> Tensor:
@@ -97,32 +98,32 @@ class ManagedWorlds(Env):
 
     def reward_terms(self) -> dict[str, Tensor]:
         """Each one's weighted value for a second, which both libraries keep only privately."""
-        manager: Any = getattr(self.worlds, "reward_manager", None)
+        manager: Any = getattr(self.lab, "reward_manager", None)
         values = getattr(manager, "_step_reward", None)
         return {} if values is None else dict(zip(manager.active_terms, values.clone().T))
 
     def lasting_state(self) -> dict[str, Any]:
-        state: dict[str, Any] = {"steps": int(self.worlds.common_step_counter)}
+        state: dict[str, Any] = {"steps": int(self.lab.common_step_counter)}
         if self._terrain is not None:
             state["terrain_levels"] = self._terrain.terrain_levels.tolist()
         return state
 
     def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
-        self.worlds.common_step_counter = state.get("steps", 0)  # which curricula go by
+        self.lab.common_step_counter = state.get("steps", 0)  # which curricula go by
         self._saved_levels = state.get("terrain_levels", [])
 
     def close(self) -> None:
-        self.worlds.close()
+        self.lab.close()
 
     @property
     def _terrain(self) -> Any:
         """The scene's terrain, if it has levels."""
-        terrain = getattr(self.worlds.scene, "terrain", None)
+        terrain = getattr(self.lab.scene, "terrain", None)
         return None if getattr(terrain, "terrain_origins", None) is None else terrain
 
     def _hold_curricula(self, held: bool) -> None:
         """Curricula advance in their manager's `compute`, which every reset calls."""
-        manager: Any = getattr(self.worlds, "curriculum_manager", None)
+        manager: Any = getattr(self.lab, "curriculum_manager", None)
         if manager is None:  # a direct task of Isaac Lab
             return
         if held:
@@ -137,13 +138,13 @@ class ManagedWorlds(Env):
         terrain.terrain_levels[:] = levels
         terrain.env_origins[:] = terrain.terrain_origins[levels, terrain.terrain_types]
         self._hold_curricula(True)  # or the way to the new origin would count as walked
-        groups = self.worlds.reset(seed=seed)[0]
+        groups = self.lab.reset(seed=seed)[0]
         self._hold_curricula(self.evaluating)
         return groups
 
     def _policy_terms(self, width: int) -> ObservationGroup:
         """One term, unless the task's manager names all `width` columns."""
-        manager = getattr(self.worlds, "observation_manager", None)
+        manager = getattr(self.lab, "observation_manager", None)
         if manager is not None:
             names = manager.active_terms[self.policy_group]
             shapes = manager.group_obs_term_dim[self.policy_group]
@@ -156,8 +157,8 @@ class ManagedWorlds(Env):
         """The bounds, and what is known of the joints. A position target's bounds are as far from
         zero on both sides as its joint's farther limit. Others stay as the task has them."""
         space, manager = (
-            self.worlds.single_action_space,
-            getattr(self.worlds, "action_manager", None),
+            self.lab.single_action_space,
+            getattr(self.lab, "action_manager", None),
         )
         low, high = (
             torch.as_tensor(x).double().expand(*space.shape).clone()
@@ -178,13 +179,13 @@ class ManagedWorlds(Env):
             low[columns], high[columns] = low[columns].maximum(-reach), high[columns].minimum(reach)
             for known, values in zip(facts.values(), (names, offset.tolist(), scale.tolist())):
                 known.extend(values)
-        whole = len(facts["joint_names"]) == len(low)
-        return tuple(low.tolist()), tuple(high.tolist()), facts if whole else {}
+        all_are_joints = len(facts["joint_names"]) == len(low)
+        return tuple(low.tolist()), tuple(high.tolist()), facts if all_are_joints else {}
 
     def _action_clip(self) -> list[list[float]] | None:
         """A term's `clip` bounds its scaled and offset action. This is that range in the units of
         the action itself, as [low, high], or None if no term has one."""
-        manager = getattr(self.worlds, "action_manager", None)
+        manager = getattr(self.lab, "action_manager", None)
         ranges = []
         for term in map(manager.get_term, manager.active_terms) if manager else ():
             ends = torch.tensor([-math.inf, math.inf]).double().expand(term.action_dim, 2)
