@@ -46,7 +46,7 @@ class DistillAlgorithm(OnPolicyAlgorithm):
         seen = self.model.spec.policy_obs(rollout.obs)
         return Samples(seen, rollout.label, rollout.valid[..., None].float())
 
-    def policy_loss(self, batch: Samples, *draws: Tensor) -> Loss:
+    def policy_loss(self, batch: Any, *draws: Tensor) -> Loss:
         obs, label, valid = batch
         action = self.model.policy(obs)
         loss = valid_mean((action - label).square().mean(1, keepdim=True), valid)

@@ -125,7 +125,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
             valid=valid,
         )
 
-    def value_loss(self, batch: Samples, *draws: Tensor) -> Loss:
+    def value_loss(self, batch: Any, *draws: Tensor) -> Loss:
         values = self.value(batch.obs)
         loss = valid_mean((values - batch.target).square(), batch.valid)
         return loss, value_metrics(loss, values, batch.target)
@@ -134,7 +134,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         params = list(self.model.critic.parameters())
         self.critic_optimizer.step(params, self.reduced_gradients(VALUE, loss, params))
 
-    def policy_loss(self, batch: Samples, *draws: Tensor) -> Loss:
+    def policy_loss(self, batch: Any, *draws: Tensor) -> Loss:
         old, cfg = batch, self.settings
         mean, log_std = self.distribution(old.obs)
         ratio = (log_density(old.action, mean, log_std) - old.log_prob).clamp(max=20).exp()

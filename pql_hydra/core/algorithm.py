@@ -207,7 +207,9 @@ class Algorithm(nn.Module):
             optimizer.step(params, [next(grads) for _ in params])
         track(self.model.average_policy, self.model.policy, self.settings.average_tau)
 
-    def reduced_gradients(self, role: str, loss: Tensor, params: list[Tensor]) -> Sequence[Tensor]:
+    def reduced_gradients(
+        self, role: str, loss: Tensor, params: Sequence[Tensor]
+    ) -> Sequence[Tensor]:
         """Every step gets its gradients here, the one place where those of several processes can
         be combined."""
         grads = torch.autograd.grad(loss, params)

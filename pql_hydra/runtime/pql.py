@@ -91,8 +91,8 @@ class PQLEngine(BaseEngine):
 
     def adopt_changes(self) -> None:
         if not all(snapshot.is_current() for snapshot in self._to_agent):
-            for role in (self.actor, *self.learners.values()):
-                role.agent.load_state_dict(self.agent.state_dict())
+            for agent in (self.actor.agent, *(x.agent for x in self.learners.values())):
+                agent.load_state_dict(self.agent.state_dict())
             self.executor.drain()
 
     def collect(self) -> dict[str, float]:
