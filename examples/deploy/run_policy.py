@@ -1,9 +1,10 @@
 """Runs an exported Velocity policy in plain MuJoCo, from the file's own metadata.
 
     pip install mujoco onnxruntime
-    python run_policy.py policy.onnx robot.xml
+    python run_policy.py policy.onnx robot.mjb
 
-On a robot, replace `read_sensors` and the line that sets `data.ctrl`.
+robot.mjb is from `export out_model=robot.mjb`. An MJCF scene of your own can take its place.
+On a robot, keep `Policy`, and replace `Simulation`.
 """
 
 from __future__ import annotations
@@ -20,6 +21,16 @@ import onnxruntime
 
 READINGS = ("velocity", "spin", "gravity", "joint_angles", "joint_speeds")
 WORKED_OUT = ("command", "clock", "action", "unclipped_action")
+# For a file that does not have these keys.
+DEFAULTS: dict[str, Any] = {
+    "held_joints": {},
+    "passive_joints": {},
+    "wheels": [],
+    "base_offset": [0, 0, 0],
+    "gait_commands": [1, 1, 1],
+    "heading_gain": None,
+}
+USE_EXPORTED = "Export with out_model=robot.mjb, and give that file."
 
 
 class Unusable(Exception):
@@ -27,7 +38,7 @@ class Unusable(Exception):
 
 
 class Policy:
-    """Named readings in, joint targets out."""
+    """Named readings in, joint targets out: angles, or speeds for wheels."""
 
     def __init__(self, path: str, readings: tuple[str, ...] = READINGS) -> None:
         if not Path(path).is_file():
@@ -35,38 +46,54 @@ class Policy:
         try:
             self.session = onnxruntime.InferenceSession(path)
             texts = self.session.get_modelmeta().custom_metadata_map
-            self.meta = {key: json.loads(text) for key, text in texts.items()}
+            self.meta = meta = {**DEFAULTS, **{key: json.loads(x) for key, x in texts.items()}}
         except Exception as error:  # onnxruntime's errors have no base class of their own
             raise Unusable(f"{path} is not a file from pql_hydra.export: {error}") from None
-        if not {"max_command", "joint_names", "observation_layout"} <= self.meta.keys():
+        if not {"max_command", "joint_names", "observation_layout"} <= meta.keys():
             raise Unusable(f"{path} is not an exported policy of task=Velocity.")
-        seen = {term["name"] for term in self.meta["observation_layout"]}
+        seen = {term["name"] for term in meta["observation_layout"]}
         if missing := seen - {*readings, *WORKED_OUT}:
             raise Unusable(
                 f"The policy observes {', '.join(sorted(missing))}, for which there is no reading. "
                 "Add one to read_sensors and READINGS, or distill a student that does without."
             )
-        action = self.run(self.meta["test_obs"])[0]
-        if not np.allclose(action, self.meta["test_action"], atol=1e-3):
-            raise Unusable(f"This onnxruntime does not give the test action in {path}.")
+        meta.setdefault("speed_limit", [None] * len(meta["joint_names"]))
+        meta.setdefault("command_ranges", [[-x, x] for x in meta["max_command"]])
+        self.is_wheel = np.isin(meta["joint_names"], meta["wheels"])
+        self.fastest = np.where(self.is_wheel, [x or np.inf for x in meta["speed_limit"]], np.inf)
         self.reset()
-
-    def run(self, obs: Any) -> list[np.ndarray]:
-        """`action` and, if the file clips it, `unclipped_action`."""
-        return self.session.run(None, {"obs": np.array(obs, np.float32)})
+        if not np.allclose(self.run(meta["test_obs"])["action"], meta["test_action"], atol=1e-3):
+            raise Unusable(f"This onnxruntime does not give the test action in {path}.")
 
     def reset(self) -> None:
         self.action = self.unclipped_action = np.zeros(len(self.meta["joint_names"]))
+        self.state = np.zeros(self.meta.get("state_size", 0))
         self.steps = 0
         self.frames: list[dict[str, np.ndarray]] = []  # the newest first
 
-    def targets(self, readings: dict[str, np.ndarray], command: np.ndarray) -> np.ndarray:
+    def run(self, obs: Any) -> dict[str, np.ndarray]:
+        """The file's outputs, by name, for a batch of one."""
+        inputs = {"obs": np.array(obs, np.float32)}
+        if self.state.size:
+            inputs["state"] = np.array([self.state], np.float32)
+        outputs = zip(self.session.get_outputs(), self.session.run(None, inputs))
+        return {output.name: rows[0] for output, rows in outputs}
+
+    def clock(self, command: np.ndarray) -> np.ndarray:
         meta = self.meta
+        stops = meta["observation_settings"].get("clock", {}).get("stops", True)
+        if stops and np.linalg.norm(command * meta["gait_commands"]) <= 0.1:
+            return np.zeros(2)
         angle = 2 * np.pi * self.steps * meta["control_dt"] / meta["gait_period"]
-        clock = np.array([np.sin(angle), np.cos(angle)]) * (np.linalg.norm(command) > 0.1)
-        frame = {**readings, "command": command, "clock": clock, "action": self.action}
-        frame["unclipped_action"] = self.unclipped_action
-        frame["joint_angles"] = readings["joint_angles"] - meta["default_pose"]
+        return np.array([np.sin(angle), np.cos(angle)])
+
+    def targets(self, readings: dict[str, np.ndarray], command: np.ndarray) -> np.ndarray:
+        """Joints are those of meta["joint_names"], in that order, in the readings too."""
+        meta, command = self.meta, np.array(command)
+        frame = {name: np.array(value) for name, value in readings.items()}
+        frame.update(command=command, clock=self.clock(command))
+        frame.update(action=self.action, unclipped_action=self.unclipped_action)
+        frame["joint_angles"] = (frame["joint_angles"] - meta["default_pose"])[~self.is_wheel]
         self.frames = [frame, *(self.frames or [frame] * meta["history"])][: meta["history"]]
         obs = [
             self.frames[term["age"]][term["name"]]
@@ -74,91 +101,173 @@ class Policy:
             for term in meta["observation_layout"]
         ]
         outputs = self.run([np.concatenate(obs)])
-        self.action, self.unclipped_action = outputs[0][0], outputs[-1][0]
+        self.action = outputs["action"]
+        self.unclipped_action = outputs.get("unclipped_action", self.action)
+        self.state = outputs.get("next_state", self.state)
         self.steps += 1
-        return meta["default_pose"] + self.action * meta["action_scale"]
+        targets = meta["default_pose"] + self.action * meta["action_scale"]
+        return targets.clip(-self.fastest, self.fastest)
 
 
-def load_robot(path: str, joint_names: list[str]) -> Any:
+def of_every_servo(meta: dict[str, Any], key: str) -> list[Any]:
+    """For the joints that the policy drives, and then for those that are held still."""
+    return meta[key] + meta["held_joints"].get(key, [])
+
+
+def load_model(path: str, meta: dict[str, Any]) -> Any:
     if not Path(path).is_file():
         raise Unusable(f"There is no model file {path}.")
+    if path.lower().endswith(".urdf"):
+        raise Unusable(f"A URDF has no floor, servos or free joint. {USE_EXPORTED}")
+    spec = None
     try:
-        spec = mujoco.MjSpec.from_file(path)
-        for number, joint in enumerate(spec.joints):
-            joint.name = joint.name or f"_joints_{number}"  # as in training
-        model = spec.compile()
+        if path.lower().endswith(".mjb"):
+            model = mujoco.MjModel.from_binary_path(path)
+        else:
+            spec = mujoco.MjSpec.from_file(path)
+            for number, joint in enumerate(spec.joints):
+                joint.name = joint.name or f"_joints_{number}"  # as in training
+            model = spec.compile()
     except ValueError as error:
         raise Unusable(f"Cannot load {path}: {error}".strip()) from None
-    names = [joint.name for joint in spec.joints]
-    if missing := [name for name in joint_names if name not in names]:
+    names = [model.joint(joint).name for joint in range(model.njnt)]
+    wanted = of_every_servo(meta, "joint_names")
+    if missing := [name for name in (*wanted, *meta["passive_joints"]) if name not in names]:
         raise Unusable(
             f"The policy drives joints that {path} lacks: {', '.join(missing)}. "
             f"It has: {', '.join(names)}."
         )
     if model.jnt_type[0] != mujoco.mjtJoint.mjJNT_FREE.value:
-        raise Unusable(f"The robot's free joint must be the first joint in {path}.")
-    return spec
+        raise Unusable(f"The robot's free joint must be the first joint in {path}. {USE_EXPORTED}")
+    if spec is not None:
+        return with_servos(spec, model, meta)
+    if [model.actuator(index).name for index in range(model.nu)] != wanted:
+        raise Unusable(f"{path} was not exported with this policy. {USE_EXPORTED}")
+    return model
 
 
-def build_model(path: str, meta: dict[str, Any]) -> Any:
-    """The robot, with the servos that the policy was trained on, on a floor."""
-    spec = load_robot(path, meta["joint_names"])
+def with_servos(spec: Any, model: Any, meta: dict[str, Any]) -> Any:
+    """A scene of your own, with the servos that the policy was trained on, and a floor."""
+    if "control_mode" in meta:  # without it, training dropped these too
+        dynamics = ("dyntype", "delay", "armature", "damping", "dampingpoly")
+        if any(getattr(model, f"actuator_{name}").any() for name in dynamics):
+            raise Unusable(f"New servos would lose the actuators' own dynamics. {USE_EXPORTED}")
     for part in (*spec.sensors, *spec.actuators):
         spec.delete(part)
     for key in spec.keys:
         key.ctrl, key.act = [], []
     columns = ("joint_names", "stiffness", "damping", "torque_limit", "armature")
-    for name, kp, kv, limit, armature in zip(*(meta[column] for column in columns)):
+    for name, kp, kv, limit, armature in zip(*(of_every_servo(meta, key) for key in columns)):
         servo = spec.add_actuator(trntype=mujoco.mjtTrn.mjTRN_JOINT, target=name)
-        servo.set_to_position(kp=kp, kv=kv)
+        if kp:
+            servo.set_to_position(kp=kp, kv=kv)
+        else:
+            servo.set_to_velocity(kv=kv)
         servo.gear[0], servo.ctrllimited, servo.inheritrange = 1, False, 0
         servo.forcelimited, servo.forcerange = limit is not None, [-(limit or 0), limit or 0]
-        spec.joint(name).armature = armature
-    if not any(geom.type == mujoco.mjtGeom.mjGEOM_PLANE for geom in spec.geoms):
-        spec.worldbody.add_geom(
-            type=mujoco.mjtGeom.mjGEOM_PLANE,
-            size=[0, 0, 1],
-            contype=255,
-            conaffinity=255,
-            condim=3,
-            priority=1000,
-        )
+        spec.joint(name).armature, spec.joint(name).actfrclimited = armature, False
+    has_plane = any(geom.type == mujoco.mjtGeom.mjGEOM_PLANE for geom in spec.geoms)
+    if not has_plane and floor_under(model, meta) is None:
+        floor = spec.worldbody.add_geom(type=mujoco.mjtGeom.mjGEOM_PLANE, size=[0, 0, 1])
+        floor.contype, floor.conaffinity, floor.condim, floor.priority = 255, 255, 3, 1000
     option = spec.option
     option.timestep, option.integrator = meta["physics_dt"], mujoco.mjtIntegrator.mjINT_IMPLICITFAST
     option.iterations, option.ls_iterations, option.impratio = 10, 20, max(option.impratio, 10)
     return spec.compile()
 
 
-def read_sensors(data: Any, meta: dict[str, Any]) -> dict[str, np.ndarray]:
-    """The base's frame is the world's when the robot is in its default pose."""
-    turn, upright = np.zeros((2, 3, 3))
-    mujoco.mju_quat2Mat(turn.ravel(), data.qpos[3:7])
-    mujoco.mju_quat2Mat(upright.ravel(), np.array(meta["base_pose"][3:]))
-    to_base, joints = upright @ turn.T, [data.joint(name) for name in meta["joint_names"]]
-    return {
-        "velocity": to_base @ data.qvel[:3],
-        "spin": upright @ data.qvel[3:6],
-        "gravity": to_base @ [0, 0, -1],
-        "joint_angles": np.concatenate([joint.qpos for joint in joints]),
-        "joint_speeds": np.concatenate([joint.qvel for joint in joints]),
-    }
+def floor_under(model: Any, meta: dict[str, Any]) -> np.ndarray | None:
+    """The point of the scene that is under the robot, where its file puts it."""
+    data = mujoco.MjData(model)
+    x, y, z = (model.key_qpos[0] if model.nkey else model.qpos0)[:3]
+    above = np.array([x, y, z + meta["base_pose"][2]])
+    data.qpos[2] = z + 100  # out of the ray's way
+    mujoco.mj_kinematics(model, data)
+    hit = np.zeros(1, np.int32)
+    while (depth := mujoco.mj_ray(model, data, above, [0, 0, -1], None, True, -1, hit)) >= 0:
+        above[2] -= depth + 1e-6
+        if model.geom_contype[hit] or model.geom_conaffinity[hit]:  # and is not only drawn
+            return above
+    return None
 
 
-def episode(model: Any, policy: Policy, random: np.random.Generator, steps: int) -> float:
+def rotation(quaternion: Any) -> np.ndarray:
+    matrix = np.zeros((3, 3))
+    mujoco.mju_quat2Mat(matrix.ravel(), np.array(quaternion))
+    return matrix
+
+
+class Simulation:
+    """The robot. The base's frame is the world's when the robot is in its default pose."""
+
+    def __init__(self, path: str, meta: dict[str, Any]) -> None:
+        self.meta, self.model = meta, load_model(path, meta)
+        self.data = mujoco.MjData(self.model)
+        self.upright = rotation(meta["base_pose"][3:])
+        # From a root with no mass to the trunk. The exported model's root has been moved there.
+        self.offset = np.zeros(3) if path.lower().endswith(".mjb") else meta["base_offset"]
+        speeds = zip(of_every_servo(meta, "joint_names"), of_every_servo(meta, "speed_limit"))
+        self.speed_limits = [(self.data.joint(name), limit) for name, limit in speeds if limit]
+
+    def reset(self) -> None:
+        """The default pose, a little above the floor."""
+        meta, data = self.meta, self.data
+        mujoco.mj_resetData(self.model, data)
+        data.qpos[:7] = meta["base_pose"]
+        data.qpos[:3] = 1.05 * data.qpos[:3] - self.upright @ self.offset
+        if (floor := floor_under(self.model, meta)) is not None:
+            data.qpos[:3] += floor
+        servos = zip(of_every_servo(meta, "joint_names"), of_every_servo(meta, "default_pose"))
+        for name, position in (*servos, *meta["passive_joints"].items()):
+            data.joint(name).qpos = position
+
+    def step(self, targets: np.ndarray) -> None:
+        meta, model, data = self.meta, self.model, self.data
+        data.ctrl[:] = [*targets, *meta["held_joints"].get("default_pose", [])]
+        # An exported servo with a lag counts from its default angle, which is in its bias.
+        data.ctrl -= model.actuator_biasprm[:, 0] / model.actuator_gainprm[:, 0]
+        for _ in range(round(meta["control_dt"] / meta["physics_dt"])):
+            mujoco.mj_step(model, data)
+            for joint, limit in self.speed_limits:  # which MuJoCo does not enforce
+                excess = joint.qvel - joint.qvel.clip(-limit, limit)
+                joint.qvel -= excess
+                joint.qpos -= excess * meta["physics_dt"]
+
+    def to_base(self) -> np.ndarray:
+        """The rotation of a vector from the world's frame to the base's."""
+        return self.upright @ rotation(self.data.qpos[3:7]).T
+
+    def read_sensors(self) -> dict[str, np.ndarray]:
+        data, to_base = self.data, self.to_base()
+        spin = self.upright @ data.qvel[3:6]
+        joints = [data.joint(name) for name in self.meta["joint_names"]]
+        return {
+            "velocity": to_base @ data.qvel[:3] + np.cross(spin, self.upright @ self.offset),
+            "spin": spin,
+            "gravity": to_base @ [0, 0, -1],
+            "joint_angles": np.concatenate([joint.qpos for joint in joints]),
+            "joint_speeds": np.concatenate([joint.qvel for joint in joints]),
+        }
+
+
+def episode(robot: Simulation, policy: Policy, random: np.random.Generator, steps: int) -> float:
     """The mean tracking error, under commands drawn as in training."""
-    data, meta, errors = mujoco.MjData(model), policy.meta, []
-    data.qpos[:7] = meta["base_pose"]
-    data.qpos[2] *= 1.05
-    for name, angle in zip(meta["joint_names"], meta["default_pose"]):
-        data.joint(name).qpos = angle
+    meta, errors = policy.meta, []
+    low, high = np.array(meta["command_ranges"]).T
+    robot.reset()
     policy.reset()
-    readings = read_sensors(data, meta)
+    readings = robot.read_sensors()
     for step in range(steps):
         if step == 0 or random.random() < meta["control_dt"] / 8:
-            command = random.uniform(-1, 1, 3) * meta["max_command"] * (random.random() > 0.1)
-        data.ctrl[:] = policy.targets(readings, command)
-        mujoco.mj_step(model, data, round(meta["control_dt"] / meta["physics_dt"]))
-        readings = read_sensors(data, meta)
+            moves = random.random() > 0.1
+            command = random.uniform(low, high, 3) * moves
+            heading = random.uniform(-np.pi, np.pi)
+        if meta["heading_gain"] and moves:
+            x, y, _ = robot.to_base()[0]  # where it faces
+            angle = (heading - np.arctan2(y, x) + np.pi) % (2 * np.pi) - np.pi
+            command[2] = np.clip(meta["heading_gain"] * angle, low[2], high[2])
+        robot.step(policy.targets(readings, command))
+        readings = robot.read_sensors()
         errors.append(np.linalg.norm(command[:2] - readings["velocity"][:2]))
     return float(np.mean(errors))
 
@@ -174,12 +283,12 @@ def main() -> None:
         parser.error("--episodes and --steps must be at least 1")
     try:
         policy = Policy(args.policy)
-        model = build_model(args.model, policy.meta)
+        robot = Simulation(args.model, policy.meta)
     except Unusable as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
     random = np.random.default_rng(0)
-    errors = [episode(model, policy, random, args.steps) for _ in range(args.episodes)]
+    errors = [episode(robot, policy, random, args.steps) for _ in range(args.episodes)]
     print(json.dumps({"mean_tracking_error": np.mean(errors), "episodes": len(errors)}))
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import itertools
 import os
 from pathlib import Path
-from typing import BinaryIO, Iterator
+from typing import BinaryIO, Iterator, Mapping
 
 PARTIAL_SUFFIX = ".partial"
 
@@ -35,6 +36,19 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
         yield file
         file.flush()
         os.fsync(file.fileno())
+
+
+def write_together(files: Mapping[Path, bytes]) -> None:
+    """Files that belong together: none is replaced until all of them are on disk."""
+    with contextlib.ExitStack() as until_all_written:
+        for path, content in files.items():
+            if path.is_dir():  # which would fail only once others were in place
+                raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
+            partial = until_all_written.enter_context(replacing(path, PARTIAL_SUFFIX))
+            with partial.open("wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
 
 
 def write_text(path: Path, text: str) -> None:

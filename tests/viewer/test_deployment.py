@@ -13,6 +13,7 @@ from support.runs import ROOT, needs, train
 from support.toys import toy
 
 from pql_hydra import Agent, EnvSpec, InputError, export, get_algorithm_spec
+from pql_hydra.deployment.onnx_file import metadata
 from pql_hydra.envs.wrappers import _with_history
 from pql_hydra.observations.layout import ObservationGroup, ObservationLayout
 from pql_hydra.runs.clipping import saved_limits
@@ -67,7 +68,7 @@ def test_a_run_with_wide_bounds_is_deployed_as_its_task_ran_it(example, wide_wal
         readings = {name: getattr(task, name)[0].numpy() for name in example.READINGS}
         targets = policy.targets(readings, task.command[0].numpy())
         action = torch.from_numpy(agent.predict(obs))
-        np.testing.assert_allclose(targets, task.targets(action)[0][0], atol=1e-3)
+        np.testing.assert_allclose(targets, task.targets(action)[0], atol=1e-3)
         obs, largest = env.step(action).obs, max(largest, action.abs().max())
     assert largest > 1.5
 
@@ -88,7 +89,7 @@ def test_bounds_that_were_checked_need_no_task_to_export():
     agent, content = load_saved(train("run", *toy("Offset"), "task.action_high=0.7"))
     content["config"]["task"]["target"] = "not_installed:Task"
     assert saved_limits(content, Path("run"), agent.spec) is None
-    assert set(export.metadata(agent)) == set(export.metadata(agent_for(agent.spec, facts={})))
+    assert set(metadata(agent)) == set(metadata(agent_for(agent.spec, facts={})))
 
 
 def agent_for(spec, **changes):
@@ -99,7 +100,7 @@ def test_any_name_of_a_term_survives_a_history():
     terms = (("lag[t-x]", 1), ("lag", 2), ("lag[t-1]", 1))
     group = ObservationGroup.of({name: [size] for name, size in terms})
     agent = agent_for(_with_history(EnvSpec.of(ObservationLayout(group), (-1,), (1,)), 2))
-    layout = export.metadata(agent)["observation_layout"]
+    layout = metadata(agent)["observation_layout"]
     assert [(x["name"], x["size"]) for x in layout] == [*terms, *terms]
     assert [(x["start"], x["age"]) for x in layout] == [
         (0, 1),

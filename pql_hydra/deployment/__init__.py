@@ -1,0 +1,1 @@
+"""What `export` writes: a policy in the forms that robots run."""
