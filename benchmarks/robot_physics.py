@@ -6,17 +6,18 @@ python -m benchmarks.robot_physics task.kwargs.model=g1_29dof.urdf
 from __future__ import annotations
 
 import argparse
-import statistics
 import time
 from typing import Any
+from unittest import mock
 
+import numpy as np
 import torch
 
 from benchmarks.common import config_of, hardware, print_table
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 
-ROUNDS, STEPS = 9, 20
+ROUNDS, STEPS = 31, 3
 
 
 def build(keys: list[str], simplify: bool, num_envs: int) -> Any:
@@ -27,12 +28,20 @@ def build(keys: list[str], simplify: bool, num_envs: int) -> Any:
     return env
 
 
-def steps_a_second(env: Any, actions: torch.Tensor) -> float:
-    """By CPU time, with the task's rewards and resets, uncompiled."""
-    start = time.process_time()
-    for action in actions:
-        env.step(action)
-    return len(actions) * env.num_envs / (time.process_time() - start)
+def cpu_seconds(env: Any, actions: torch.Tensor) -> tuple[float, float]:
+    """In the physics, and in all. The rest is the task's rewards and resets, uncompiled."""
+    step, in_physics = env.physics.step, []
+
+    def timed(ctrl: torch.Tensor) -> None:
+        start = time.process_time()
+        step(ctrl)
+        in_physics.append(time.process_time() - start)
+
+    with mock.patch.object(env.physics, "step", timed):
+        start = time.process_time()
+        for action in actions:
+            env.step(action)
+        return sum(in_physics), time.process_time() - start
 
 
 def main() -> None:
@@ -47,13 +56,17 @@ def main() -> None:
     rounds = []
     for _ in range(ROUNDS):  # in turns, so that a machine whose speed drifts treats them alike
         actions = args.action * (2 * torch.rand(STEPS, args.num_envs, envs[0].spec.action_dim) - 1)
-        original, simplified = (steps_a_second(env, actions) for env in envs)
-        rounds.append((original, simplified, simplified / original))
-    original, simplified, ratio = map(statistics.median, zip(*rounds))
+        rounds.append([cpu_seconds(env, actions) for env in envs])
+    rates = STEPS * args.num_envs / np.array(rounds)  # [round, model, part]
+    original, simplified = np.median(rates, 0)
+    ratios = np.median(rates[:, 1] / rates[:, 0], 0)
     print(hardware())
     print_table(
-        ["Original, steps a second", "Simplified", "Ratio"],
-        [[f"{original:,.0f}", f"{simplified:,.0f}", f"{ratio:.2f}"]],
+        ["Steps a second of CPU time", "Original", "Simplified", "Ratio"],
+        [
+            [name, f"{original[i]:,.0f}", f"{simplified[i]:,.0f}", f"{ratios[i]:.2f}"]
+            for i, name in enumerate(("Physics", "With the task"))
+        ],
     )
 
 
