@@ -16,7 +16,7 @@ from pql_hydra.robot_models.patterns import listing
 OVERLAP = 1e-4  # metres
 HULL_VERTICES = 64
 SMALL_ROBOT = 20  # joints. With no collision mesh either, there is little to gain
-TOLERANCE = 1e-6  # of the solver, where MuJoCo's is 1e-8. It is also the least that Warp takes
+TOLERANCE = 1e-5  # of the solver, where MuJoCo's is 1e-8
 
 
 def exclude_overlaps(spec: Any, model: Any, qpos: np.ndarray) -> list[Note]:
@@ -40,12 +40,16 @@ def exclude_overlaps(spec: Any, model: Any, qpos: np.ndarray) -> list[Note]:
     return [Note("excluded", text, warns=True)] if labels else []
 
 
-def simplify(spec: Any, model: Any, feet: Sequence[Sequence[int]]) -> list[Note]:
-    """Cuts the work that a large robot's walking does not depend on. The feet stay as they are."""
+def simplify(spec: Any, model: Any, feet: Sequence[Sequence[int]]) -> tuple[list[str], list[Note]]:
+    """Cuts the work that a large robot's walking does not depend on. The feet stay as they are.
+
+    Returns the geoms that now collide with nothing. A <pair> with the ground for each costs less
+    than MuJoCo's search for what is near them.
+    """
     solid = (model.geom_contype | model.geom_conaffinity) != 0
     meshes = np.flatnonzero(solid & (model.geom_type == mujoco.mjtGeom.mjGEOM_MESH.value))
     if not len(meshes) and model.njnt - 1 <= SMALL_ROBOT:
-        return []
+        return [], []
     # A walker's contacts change so often that the last step's solution is a poor first guess.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_WARMSTART.value
     spec.option.tolerance = max(spec.option.tolerance, TOLERANCE)
@@ -54,12 +58,21 @@ def simplify(spec: Any, model: Any, feet: Sequence[Sequence[int]]) -> list[Note]
         texts.append(
             f"{count} collision meshes, but no foot, get hulls of {HULL_VERTICES} vertices."
         )
-    if count := _exclude_meshes(spec, model, meshes, feet):
-        texts.append(
-            f"Links with collision meshes touch only the ground and, in a leg, the other legs, "
-            f"which spares {count} pairs."
-        )
-    return [Note("simplified", " ".join([*texts, "simplify=false keeps the original."]))]
+    hips = {leg[0] for leg in legs_of(model, feet) if leg}
+    hip_of = [hips.intersection(survey.bodies_down_to(model, b)) for b in range(model.nbody)]
+    with_mesh = set(model.geom_bodyid[meshes].tolist())
+    of_feet = {model.geom_bodyid[geom] for foot in feet for geom in foot}
+    apart = {body for body in with_mesh - of_feet if not hip_of[body]}
+    for one, other in itertools.combinations(sorted({*range(1, model.nbody)} - apart), 2):
+        two_legs = hip_of[one] and hip_of[other] and hip_of[one] != hip_of[other]
+        if {one, other} & with_mesh and not two_legs and _can_collide(model, one, other):
+            _exclude(spec, model, (one, other))
+    names = [model.geom(x).name for x in np.flatnonzero(solid) if model.geom_bodyid[x] in apart]
+    for geom in map(spec.geom, names):
+        geom.contype = geom.conaffinity = 0
+    if with_mesh:
+        texts.append("A link with a mesh touches only the ground and, in a leg, the other legs.")
+    return names, [Note("simplified", " ".join([*texts, "simplify=false keeps the original."]))]
 
 
 def _shrink_hulls(spec: Any, model: Any, geoms: np.ndarray, feet: Sequence[Sequence[int]]) -> int:
@@ -71,19 +84,6 @@ def _shrink_hulls(spec: Any, model: Any, geoms: np.ndarray, feet: Sequence[Seque
         is_large = model.mesh_vertnum[index] > HULL_VERTICES
         if is_large and not gives_inertia and not 0 < mesh.maxhullvert <= HULL_VERTICES:
             mesh.maxhullvert = HULL_VERTICES
-            count += 1
-    return count
-
-
-def _exclude_meshes(spec: Any, model: Any, geoms: np.ndarray, feet: Sequence[Sequence[int]]) -> int:
-    hips = {leg[0] for leg in legs_of(model, feet) if leg}
-    with_mesh = set(model.geom_bodyid[geoms].tolist())
-    leg_of = [hips.intersection(survey.bodies_down_to(model, b)) for b in range(model.nbody)]
-    count = 0
-    for one, other in itertools.combinations(range(1, model.nbody), 2):
-        two_legs = leg_of[one] and leg_of[other] and leg_of[one] != leg_of[other]
-        if {one, other} & with_mesh and not two_legs and _can_collide(model, one, other):
-            _exclude(spec, model, (one, other))
             count += 1
     return count
 

@@ -40,6 +40,7 @@ class PreparedRobot:
         source = read(keys.model, revision)
         self.spec, self.notes = source.spec, source.notes
         self.facts: dict[str, Any] = {"speed_limits": source.speed_limits}
+        self.ground_pairs: list[str] = []  # geoms that meet a ground only through a <pair>
         self._isolate()
         self._find_pose()
         self._stand_on_the_ground()
@@ -147,7 +148,10 @@ class PreparedRobot:
             self.facts["trunk"] = name
         self.model = spec.compile()
         if self.keys.simplify:
-            self.notes += contacts.simplify(spec, self.model, [*map(self._geoms, self.feet)])
+            spec.compiler.discardvisual = False  # or geoms would go before they have their pairs
+            soles = [self._geoms(foot) for foot in self.feet]
+            self.ground_pairs, notes = contacts.simplify(spec, self.model, soles)
+            self.notes += notes
             self.model = spec.compile()
         self.notes += contacts.exclude_overlaps(spec, self.model, self.qpos)
 
@@ -166,7 +170,7 @@ class PreparedRobot:
 
     def _write_down(self) -> None:
         spec = self.spec
-        for name in self.solid:
+        for name in set(self.solid) - set(self.ground_pairs):
             spec.geom(name).conaffinity |= GROUND_BIT
         require_free(spec, "numerics", ["_height"])
         require_free(spec, "texts", ["_robot"])

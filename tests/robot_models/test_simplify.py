@@ -62,6 +62,18 @@ def test_one_leg_still_meets_the_other(meshed):
     assert {(f"left_{x}", f"right_{x}") for x in ("thigh", "shin", "foot")} <= pairs
 
 
+def test_a_fallen_trunk_still_meets_the_ground(meshed):
+    import mujoco
+
+    from pql_hydra import Velocity
+
+    model = Velocity.build_scene(model=str(meshed)).model.compile()
+    data = standing(model)
+    data.qpos[2:7] = 0.04, 0, 1, 0, 0  # on its head
+    mujoco.mj_forward(model, data)
+    assert model.npair == 2 and data.sensor("any_contact").data > 0
+
+
 def test_a_small_robot_and_a_run_of_the_first_release_are_left_alone(meshed):
     from mujoco import mj_saveModel, mj_sizeModel
 

@@ -21,6 +21,13 @@ from pql_hydra.tasks.revision import revision
 OBJECT = mujoco.mjtObj
 ALL_BITS = 2**31 - 1
 STAND_SECONDS = 2.0
+CONTACT = {  # with the ground, whatever the model's defaults say
+    "condim": 3,
+    "margin": 0,
+    "gap": 0,
+    "solref": [0.02, 1],
+    "solimp": [0.9, 0.95, 0.001, 0.5, 2],
+}
 
 
 def scene_of(spec: Any, substeps: int, varied: tuple[str, ...]) -> Scene:
@@ -36,6 +43,8 @@ def legged_spec(keys: ModelKeys, timestep: float, kinds: tuple[str, ...] = ()) -
     spec, joints = robot.spec, [motor.joint for motor in robot.motors]
     require_free(spec, "geoms", ["_ground"])
     _add_ground(spec, kinds, robot.height)
+    for geom in robot.ground_pairs:
+        spec.add_pair(geomname1="_ground", geomname2=geom, friction=[1, 1, 0, 0, 0], **CONTACT)
     _add_sensors(spec, robot.model.body(1).name, robot.feet, joints)
     # No biped stands on passive servos, so only a pose on more legs can be tried out.
     if not robot.is_posed and robot.num_legs > 2 and not _stands(spec.compile(), robot.height):
@@ -57,14 +66,10 @@ def _add_ground(spec: Any, kinds: tuple[str, ...], height: float) -> None:
         contype=ALL_BITS,
         conaffinity=ALL_BITS,
         priority=1000,
-        condim=3,
         group=0,
         material="",
         friction=[1, 0.005, 0.0001],
-        margin=0,
-        gap=0,
-        solref=[0.02, 1],
-        solimp=[0.9, 0.95, 0.001, 0.5, 2],
+        **CONTACT,
     )
     if kinds:
         field, cell = height * terrain.heights(kinds), height * terrain.CELL
