@@ -49,7 +49,7 @@ def _slow_down(  # type: ignore[no-untyped-def]
     qvel: wp.array2d(dtype=float),  # type: ignore[valid-type]
 ):
     """The substep has already moved each joint at its new speed, so that is taken back too."""
-    world, joint = wp.tid()  # type: ignore[misc]
+    world, joint = wp.tid()
     speed = qvel[world, speed_at[joint]]
     allowed = wp.clamp(speed, -limits[joint], limits[joint])
     qvel[world, speed_at[joint]] = allowed
