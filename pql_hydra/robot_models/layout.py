@@ -60,12 +60,17 @@ class Layout:
             has_chains=facts.get("has_chains", False),
             forward=facts["forward"],
             pose_source=facts["pose_source"],
-            notes=[Note(*note) for note in facts["notes"]],
+            notes=notes_of(model),
         )
 
 
 def is_prepared(model: Any) -> bool:
     return bool(_facts(model))
+
+
+def notes_of(model: Any) -> list[Note]:
+    """None for a model that was not prepared."""
+    return [Note(*note) for note in _facts(model).get("notes", [])]
 
 
 def write_facts(spec: Any, **facts: Any) -> None:

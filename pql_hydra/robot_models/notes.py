@@ -14,7 +14,16 @@ class Note(NamedTuple):
     warns: bool = False  # it may be a fault in the file, not only our way of running it
 
 
-def announce(notes: Iterable[Note]) -> None:
+def warn(notes: Iterable[Note]) -> None:
     for note in notes:
-        level = logging.WARNING if note.warns else logging.INFO
-        log.log(level, "Robot, %s: %s", note.kind, note.text)
+        if note.warns:
+            log.warning("Robot, %s: %s", note.kind, note.text)
+
+
+def summary_rows(notes: Iterable[Note]) -> dict[str, str]:
+    """For the start of a run: those that are no warnings, with a row for each kind."""
+    texts: dict[str, list[str]] = {}
+    for note in notes:
+        if not note.warns:
+            texts.setdefault(f"robot, {note.kind}", []).append(note.text)
+    return {heading: " ".join(parts) for heading, parts in texts.items()}

@@ -19,8 +19,11 @@ from pql_hydra.envs.action_bounds import check_bounds
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import ModelFiles, StoredModel
+from pql_hydra.envs.wrappers import innermost
 from pql_hydra.errors import InputError
 from pql_hydra.networks.bodies import require_body
+from pql_hydra.robot_models.layout import notes_of
+from pql_hydra.robot_models.notes import summary_rows
 from pql_hydra.runs.fit import require_fit, robot_of
 from pql_hydra.runs.loading import read_agent
 from pql_hydra.runtime.allocator import keep_freed_memory
@@ -80,6 +83,8 @@ class Trainer:
         #: The robot's files as they were loaded, for the run's folder to keep.
         self.model_files = ModelFiles.of(model) if model else None
         self.robot = robot_of(first, backend)
+        physics = getattr(innermost(first), "physics", None)
+        self._robot_notes = notes_of(physics.model) if physics and self.robot else []
         starts_from, teacher = (
             f"init_from={config.init_from}",
             f"algo.teacher={_teacher_of(config)}",
@@ -187,6 +192,7 @@ class Trainer:
             **{key: value for key, value in given.items() if value},
             "algorithm": f"{config.algo['name']}, seed {config.seed}",
             "task": f"{config.task.label}, {config.num_envs:,} worlds, {spec.describe()}",
+            **summary_rows(self._robot_notes),
             "device": f"{config.device}, {updates} updates, topology {topology.name}",
             **self.fast_paths.losses,
             "simulator": self.backend.describe(),

@@ -170,13 +170,12 @@ def test_a_file_that_cannot_be_used_gets_the_cause(make, message):
         prepared(make())
 
 
-def test_it_trains_with_no_other_key_and_its_run_outlives_the_files(monkeypatch, caplog):
+def test_it_trains_with_no_other_key_and_its_run_outlives_the_files(monkeypatch, capsys):
     monkeypatch.setattr("pql_hydra.tasks.legged.velocity.Velocity.max_episode_steps", 5)
-    caplog.set_level("INFO")
     write("lab/dog/meshes/head.obj", TETRAHEDRON)
     file = urdf("lab/dog/urdf/dog.urdf", trunk=mesh("collision", "package://dog/meshes/head.obj"))
     run = train("run", "task=Velocity", f"task.kwargs.model={file}", "max_steps=48")
-    assert "task.kwargs.pose={FL_hip:" in caplog.text
+    assert "task.kwargs.pose={FL_hip:" in capsys.readouterr().out
     before = evaluate_checkpoint(run, 1)["return_mean"]
     shutil.rmtree("lab")
     assert evaluate_checkpoint(run.rename("moved"), 1)["return_mean"] == before

@@ -11,7 +11,7 @@ from pql_hydra.core.settings import real, whole_number
 from pql_hydra.errors import InputError
 from pql_hydra.robot_models.keys import ModelKeys
 from pql_hydra.robot_models.layout import Layout
-from pql_hydra.robot_models.notes import announce
+from pql_hydra.robot_models.notes import warn
 from pql_hydra.tasks.base import Physics, Scene
 from pql_hydra.tasks.legged.task import LeggedTask
 from pql_hydra.tasks.robot.events import VARIED
@@ -72,4 +72,5 @@ class LeggedModelTask(LeggedTask):
 
     def check_new(self) -> None:
         super().check_new()
-        announce(Layout.of(self.physics.model).notes)
+        if not self.run_info.evaluating:  # or a run would warn twice
+            warn(Layout.of(self.physics.model).notes)
