@@ -25,7 +25,10 @@ def keep_only(spec: Any, model: Any, root: int) -> list[Note]:
         spec.delete(part)
     for body in tops:
         spec.delete(spec.body(model.body(body).name))
-    for part in (*(geom for geom in spec.geoms if geom.name in outside), *spec.hfields):
+    scenery = spec.worldbody.add_frame()  # each deletion takes a pass over the whole model
+    for geom in spec.worldbody.geoms:
+        geom.set_frame(scenery)
+    for part in (scenery, *spec.hfields):
         spec.delete(part)
     found = " and ".join(f"{kind} ({count})" for kind, count in counts.items() if count)
     return [Note("dropped", f"The file's {found}. The task has its own.")] if found else []

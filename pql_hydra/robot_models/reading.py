@@ -32,13 +32,16 @@ def read(path: Any, revision: int) -> Source:
             "key its new path."
         )
     try:
-        texts = texts_of(model, limited=True)
+        texts = texts_of(model, limited=revision > 1)
+        if not texts[model].strip():
+            raise InputError(f"Cannot load task.kwargs.model={path}: it is empty, or not text.")
         is_urdf = urdf.is_urdf(texts[model])
         if is_urdf:
             source = _read_urdf(model, texts[model], revision)
         else:
             source = Source(xml_text.parse(model, texts))
-        size.check_spec(model, source.spec)
+        if revision > 1:
+            size.check_spec(model, source.spec)
         _name_parts(source.spec)
         incomplete = _compile(source, model)
     except InputError:
@@ -52,7 +55,8 @@ def read(path: Any, revision: int) -> Source:
 
 def texts_of(model: Path, limited: bool = False) -> dict[Path, str]:
     """Of `model` and the files that it includes. `limited` applies the limits of size."""
-    texts, waiting = {}, [model]
+    texts: dict[Path, str] = {}
+    waiting = [model]
     while waiting:
         file = waiting.pop()
         if file in texts:

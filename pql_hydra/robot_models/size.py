@@ -11,12 +11,13 @@ from pql_hydra.errors import InputError
 MOST = {
     "bodies": 1000,
     "joints": 250,
-    "geoms": 20_000,
+    "geoms": 5000,
+    "XML elements": 50_000,
     "megabytes of XML": 20,
     "megabytes of meshes": 500,
 }
 KIND_OF_TAG = {"body": "bodies", "link": "bodies", "geom": "geoms", "geometry": "geoms"}
-TAG = re.compile(r"<(/?)(replicate|body|link|geom|geometry)(?=[\s/>])([^<>]*)")
+TAG = re.compile(r"<(/?)([\w:]+)([^<>]*)")
 
 
 def check_count(model: Path, kind: str, count: int) -> None:
@@ -34,15 +35,18 @@ def check_files(model: Path, kind: str, files: Iterable[Path]) -> None:
 
 def check_text(model: Path, text: str) -> None:
     """Counts what the text would make, as MuJoCo expands <replicate> while it parses."""
-    counts, copies = {"bodies": 0, "geoms": 0}, [1]
+    counts, copies = {"bodies": 0, "geoms": 0, "XML elements": 0}, [1]
     for closing, tag, attributes in TAG.findall(text):
-        if tag != "replicate":
-            counts[KIND_OF_TAG[tag]] += 0 if closing else copies[-1]
-        elif closing:
-            copies = copies[:-1] or [1]
-        elif not attributes.endswith("/"):
-            count = re.search(r"count\s*=\s*.\s*(\d{1,18})", attributes)
-            copies.append(copies[-1] * int(count[1] if count else 1))
+        if closing:
+            if tag == "replicate":
+                copies = copies[:-1] or [1]
+            continue
+        counts["XML elements"] += copies[-1]
+        if tag in KIND_OF_TAG:
+            counts[KIND_OF_TAG[tag]] += copies[-1]
+        elif tag == "replicate" and not attributes.endswith("/"):
+            given = re.search(r"count\s*=\s*.\s*(\d{1,18})", attributes)
+            copies.append(copies[-1] * int(given[1] if given else 1))
     for kind, count in counts.items():
         check_count(model, kind, count)
 

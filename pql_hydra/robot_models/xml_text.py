@@ -47,4 +47,7 @@ def parse(model: Path, texts: Mapping[Path, str]) -> Any:
     """The MjSpec of `model`, with `texts` in place of those files' contents."""
     name = f"{model}.xml"  # MuJoCo picks its parser by the suffix
     contents = {str(file): text.encode() for file, text in texts.items() if file != model}
-    return mujoco.MjSpec.from_file(name, include={name: texts[model].encode(), **contents})
+    try:
+        return mujoco.MjSpec.from_file(name, include={name: texts[model].encode(), **contents})
+    except ValueError as error:
+        raise ValueError(str(error).replace(name, str(model))) from None

@@ -160,10 +160,11 @@ def test_other_encodings_line_ends_and_names_give_the_same_robot(make, encoding,
         (lambda: urdf(top=" " * 21_000_000), "21 megabytes of XML, and at most 20"),
         (
             lambda: robot(trunk='<replicate count="9999">' * 2 + "<geom/>" + "</replicate>" * 2),
-            "geoms, and at most 20,000",
+            "geoms, and at most 5,000",
         ),
+        (lambda: robot(trunk="<joint/>" * 60_000), "XML elements, and at most 50,000"),
     ],
-    ids=["mesh", "xacro", "broken", "speed", "empty", "links", "bytes", "replicate"],
+    ids=["mesh", "xacro", "broken", "speed", "empty", "links", "bytes", "replicate", "elements"],
 )
 def test_a_file_that_cannot_be_used_gets_the_cause(make, message):
     with pytest.raises(InputError, match=f"(?s){message}"):
