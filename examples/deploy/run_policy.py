@@ -259,10 +259,10 @@ def episode(robot: Simulation, policy: Policy, random: np.random.Generator, step
     readings = robot.read_sensors()
     for step in range(steps):
         if step == 0 or random.random() < meta["control_dt"] / 8:
-            moves = random.random() > 0.1
-            command = random.uniform(low, high, 3) * moves
-            heading = random.uniform(-np.pi, np.pi)
-        if meta["heading_gain"] and moves:
+            command = random.uniform(low, high, 3) * (random.random() > 0.1)
+            has_heading = meta["heading_gain"] and command.any()
+            heading = random.uniform(-np.pi, np.pi) if has_heading else None
+        if heading is not None:
             x, y, _ = robot.to_base()[0]  # where it faces
             angle = (heading - np.arctan2(y, x) + np.pi) % (2 * np.pi) - np.pi
             command[2] = np.clip(meta["heading_gain"] * angle, low[2], high[2])

@@ -22,7 +22,7 @@ RUNNER_TERMS = {
 }
 #: A subclass that replaces one of these may observe or act in a way that nothing records.
 DECISIVE = (
-    *("observe", "default_terms", "targets", "step"),
+    *("observe", "default_terms", "targets", "act", "step"),
     *("spin", "gravity", "command", "joint_speeds", "phase", "stepping"),
 )
 
@@ -35,7 +35,7 @@ def require_runnable(agent: Agent, content: Mapping[str, Any]) -> None:
         keys = " ".join(f"task.kwargs.terms.{name}.privileged=true" for name in lacking)
         problems.append(
             f"It observes {', '.join(lacking)}, which the runner does not supply. Train with "
-            f"{keys}. To distill this policy that way, add algo=distill algo.teacher=RUN."
+            f"{keys}, or distill this policy with algo=distill algo.teacher=RUN {keys}."
         )
     if agent.state_size:
         problems.append(
