@@ -9,7 +9,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
-from pql_hydra.storage.migration import config_of_checkpoint
+from pql_hydra.storage.migration import FORMAT_VERSION, config_of_checkpoint
 
 
 class _PlainValues(pickle.Unpickler):
@@ -30,6 +30,7 @@ def config_in(checkpoint: Path) -> dict[str, Any]:
         with zipfile.ZipFile(checkpoint) as archive:
             (entry,) = (name for name in archive.namelist() if name.endswith("/data.pkl"))
             content = _PlainValues(io.BytesIO(archive.read(entry))).load()
-        return config_of_checkpoint(content)
+        is_readable = content["config"] and content["format_version"] <= FORMAT_VERSION
     except Exception:
         return {}
+    return config_of_checkpoint(content) if is_readable else {}
