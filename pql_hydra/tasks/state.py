@@ -41,11 +41,8 @@ def declared_names(owner: Any) -> tuple[str, ...]:
 
 def state_slots(task: Any) -> dict[str, tuple[Any, str]]:
     """The object and the attribute that hold each tensor of `task`'s state, by its name in a
-    checkpoint. A task whose own class declares no `state_names` has every tensor attribute."""
-    names = vars(type(task)).get("state_names")
-    if names is None:
-        names = [name for name, x in vars(task).items() if isinstance(x, Tensor)]
-    slots = {name: (task, name) for name in names}
+    checkpoint. Of the task itself, that is every tensor attribute."""
+    slots = {name: (task, name) for name, x in vars(task).items() if isinstance(x, Tensor)}
     for prefix, owner in task.state_owners().items():
         slots.update({f"{prefix}.{name}": (owner, name) for name in declared_names(owner)})
     return slots
@@ -70,8 +67,10 @@ class Constants:
 
     def check(self) -> None:
         for term, as_made in zip(self._terms, self._as_made):
-            for name, (tensor, version) in self._undeclared(term).items():
+            now = self._undeclared(term)
+            for name in {**as_made, **now}:  # one that has become a view is only in the first
                 old, old_version = as_made.get(name, (None, 0))
+                tensor, version = now.get(name, (None, 0))
                 if tensor is not old or version != old_version:
                     raise InputError(
                         f"{type(term).__name__} changes its tensor {name}. Add it to state_names."

@@ -25,7 +25,6 @@ from pql_hydra.tasks.terms import (
 )
 
 T = TypeVar("T", bound=Term)
-OWN_STATE = ("action", "last_action", "terminated", "noise")
 
 
 class TermTask(MujocoTask):

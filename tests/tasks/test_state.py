@@ -35,6 +35,17 @@ class Forgetful(Odometer):
     state_names = ()
 
 
+class Sliding(TermState):
+    def __init__(self, task, settings):
+        self.metres = torch.zeros(task.num_envs, 3)
+
+    def __call__(self, task):
+        return self.metres.mean(1)
+
+    def update(self, task):
+        self.metres = torch.cat([self.metres, task.clearance[:, None]], 1)[:, 1:]  # a view
+
+
 def forwards(task, mask):
     task.command = torch.where(mask[:, None], task.uniform(0, 1, 3), task.command)
     task.level = task.level + mask
@@ -42,6 +53,7 @@ def forwards(task, mask):
 
 class Measured(Velocity):
     max_episode_steps = 7
+    state_names = ("x", "y")  # which means nothing on a task
     terms = {
         **Velocity.terms,
         "odometer": Metric(Odometer),
@@ -51,6 +63,10 @@ class Measured(Velocity):
 
 class Undeclared(Velocity):
     terms = {**Velocity.terms, "odometer": Metric(Forgetful)}
+
+
+class UndeclaredView(Velocity):
+    terms = {**Velocity.terms, "odometer": Metric(Sliding)}
 
 
 @pytest.fixture(autouse=True)
@@ -71,9 +87,12 @@ def test_a_terms_state_is_updated_cleared_and_restored():
     assert env.lasting_state()["terms.terrain_level.level"].equal(env.task.level)
 
 
-def test_a_tensor_that_changes_must_be_declared():
-    with pytest.raises(InputError, match=r"Forgetful changes its tensor metres.*state_names"):
-        idle(velocity(*robot(), "task.target=test_state:Undeclared"), 2)
+@pytest.mark.parametrize(
+    ("task", "term"), [("Undeclared", "Forgetful"), ("UndeclaredView", "Sliding")]
+)
+def test_a_tensor_that_changes_must_be_declared(task, term):
+    with pytest.raises(InputError, match=rf"{term} changes its tensor metres.*state_names"):
+        idle(velocity(*robot(), f"task.target=test_state:{task}"), 2)
 
 
 def test_the_shipped_task_declares_all_that_changes():

@@ -14,7 +14,6 @@ from pql_hydra.tasks.legged.commanded import CommandedTask
 from pql_hydra.tasks.legged.commands import VelocityCommand
 from pql_hydra.tasks.locomotion import ASSETS
 from pql_hydra.tasks.robot import observations as joints
-from pql_hydra.tasks.term_task import OWN_STATE
 from pql_hydra.tasks.terms import Event, Metric, Observation, Reward, Term, Termination
 
 DT = 0.02
@@ -29,7 +28,6 @@ def knocked(task: Anymal) -> Tensor:
 class Anymal(CommandedTask):
     substeps, max_episode_steps = 2, 2500
     pure_methods = ("targets", "update_states", "outcome", "observe")
-    state_names = OWN_STATE
     terms: ClassVar[Mapping[str, Term]] = {
         "velocity": Observation(observations.velocity, scale=2.0),
         "spin": Observation(observations.spin, scale=0.25),

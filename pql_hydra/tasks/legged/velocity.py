@@ -17,7 +17,6 @@ from pql_hydra.tasks.legged.terrain import kinds_of
 from pql_hydra.tasks.legged.terrain_level import TerrainLevel
 from pql_hydra.tasks.robot import events as robot_events
 from pql_hydra.tasks.robot import observations as joints
-from pql_hydra.tasks.term_task import OWN_STATE
 from pql_hydra.tasks.terms import (
     Curriculum,
     Event,
@@ -38,7 +37,6 @@ class VelocityKeys(LeggedKeys):
 class Velocity(LeggedModelTask, CommandedTask):
     Keys = VelocityKeys
     pure_methods = ("targets", "update_states", "outcome", "observe", "privileged")
-    state_names = OWN_STATE
     terms: ClassVar[Mapping[str, Term]] = {
         "velocity": Observation(observations.velocity, noise=0.1),
         "spin": Observation(observations.spin, noise=0.2),
