@@ -6,7 +6,7 @@ from pql_hydra.buffers.ring import replay_bytes, row_width
 from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.errors import InputError
-from pql_hydra.networks.bodies import body_size
+from pql_hydra.networks.bodies import BodySize, body_size
 from pql_hydra.runtime.hardware import free_memory
 
 SHARE = 0.8  # of free memory
@@ -36,7 +36,7 @@ def rollout_floats(config: Config, spec: EnvSpec) -> dict[str, int]:
     algo, needs, widest = config.algo, {}, 0
     inputs = {"actor_hidden": spec.obs_dim, "critic_hidden": spec.critic_dim}
     for key in inputs.keys() & algo.keys():
-        size = body_size(algo["body"], inputs[key], algo[key])
+        size = _size_of(algo["body"], inputs[key], algo[key])
         needs[f"algo.{key}={algo[key]}"] = 8 * size.weights
         widest = max(widest, spec.critic_dim, *size.widths)
     steps = f"num_envs={config.num_envs}, algo.horizon={algo['horizon']}"
@@ -50,8 +50,8 @@ def floats_needed(config: Config, spec: EnvSpec, compiled: bool) -> dict[str, in
     def keys(*names: str) -> str:
         return ", ".join(f"algo.{name}={algo[name]}" for name in names if name in algo)
 
-    actor = body_size(algo["body"], spec.obs_dim, algo["actor_hidden"])
-    critic = body_size(algo["body"], spec.critic_dim + spec.action_dim, algo["critic_hidden"])
+    actor = _size_of(algo["body"], spec.obs_dim, algo["actor_hidden"])
+    critic = _size_of(algo["body"], spec.critic_dim + spec.action_dim, algo["critic_hidden"])
     critics, outputs = algo["num_critics"], algo.get("num_quantiles", 1)
     # Each role, and the agent, holds weights, a target and two moments. One holds gradients.
     copies = 1 + 4 * (2 if config.topology.name == "multi_gpu" else 4)
@@ -69,3 +69,12 @@ def floats_needed(config: Config, spec: EnvSpec, compiled: bool) -> dict[str, in
         keys("batch_size", *shape): algo["batch_size"] * (sample + pairs),
         f"num_envs={config.num_envs}, {keys('n_step')}": config.num_envs * steps * row_width(spec),
     }
+
+
+def _size_of(body: str, inputs: int, hidden: list[int]) -> BodySize:
+    """Refusing a body is left to the algorithm that builds it, as in a stored run `algo.body` may
+    be a key of a user's own algorithm, with another meaning."""
+    try:
+        return body_size(body, inputs, hidden)
+    except InputError:
+        return body_size("mlp", inputs, hidden)

@@ -20,7 +20,19 @@ from support.runs import (
 )
 from torch import nn
 
-from pql_hydra import PPO, TQC, Agent, Batch, EnvSpec, InputError, export, get_algorithm_spec
+from pql_hydra import (
+    PPO,
+    TQC,
+    Agent,
+    Batch,
+    EnvSpec,
+    InputError,
+    MLPSACModel,
+    SACAlgorithm,
+    SACSettings,
+    export,
+    get_algorithm_spec,
+)
 from pql_hydra.networks.bodies import body_size, critic_bodies, policy_body
 from pql_hydra.optimizers.adam import Adam
 from pql_hydra.runtime import compiler
@@ -222,3 +234,24 @@ def test_a_misspelt_body_and_one_that_an_algorithm_would_ignore_are_refused():
         trainer_of("algo.body=resnet")
     with pytest.raises(InputError, match="build_model does not use it"):
         trainer_of("algo=td3", "algo.target=support.stateful:Counting", "algo.body=residual")
+
+
+class WithItsOwnBodyKey(SACAlgorithm):
+    class Settings(SACSettings):
+        body: str = "wide"
+
+    @classmethod
+    def build_model(cls, spec, settings):
+        hidden = {"wide": [16]}[settings.body]
+        return MLPSACModel(spec, hidden, hidden, False, 2)
+
+
+def test_a_stored_run_resumes_if_body_is_its_algorithms_own_key(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "tests/networks")
+    keys = "algo=sac", "algo.target=test_bodies:WithItsOwnBodyKey"
+    with pytest.raises(InputError, match="build_model does not use it"):
+        trainer_of(*keys)
+    with monkeypatch.context() as earlier_release:  # which had no such key, and so no check
+        earlier_release.setattr("pql_hydra.training.trainer.require_body", lambda *_: None)
+        train("run", *keys, "max_steps=80")
+    assert latest(resume("run", "max_steps=160"))["config"]["algo"]["body"] == "wide"
