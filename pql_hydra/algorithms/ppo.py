@@ -166,9 +166,9 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         if target is None:
             self.policy_optimizer.scale_lr(scale * self._fine_tuning_share(value_updates))
         elif value_updates:
-            rate = self.policy_optimizer.lr
+            lr = self.policy_optimizer.lr
             factor = (scale * target / self.divergence.clamp(min=1e-12)) ** 0.25
-            rate.copy_((rate * factor.clamp(0.5, 1.25)).clamp(*LEARNING_RATE_RANGE))
+            lr.copy_((lr * factor.clamp(0.5, 1.25)).clamp(*LEARNING_RATE_RANGE))
 
     def start_gently(self) -> None:
         self.policy_optimizer.lr.fill_(LEARNING_RATE_RANGE[0])

@@ -35,10 +35,20 @@ class AlgorithmSpec:
 
 
 _PQL_PAPER = {
-    **{"tau": 0.05, "n_step": 3, "actor_lr": 5e-4, "critic_lr": 5e-4, "max_grad_norm": 0.5},
-    **{"target_noise": 0.8, "target_noise_clip": 0.2, "target_policy": False},
-    **{"exploration_min": 0.05, "exploration_max": 0.8, "policy_critic": "min"},
-    **{"optimizer": "adam", "lr_halving_updates": None, "saturation_penalty": 0.01},
+    "tau": 0.05,
+    "n_step": 3,
+    "actor_lr": 5e-4,
+    "critic_lr": 5e-4,
+    "max_grad_norm": 0.5,
+    "target_noise": 0.8,
+    "target_noise_clip": 0.2,
+    "target_policy": False,
+    "exploration_min": 0.05,
+    "exploration_max": 0.8,
+    "policy_critic": "min",
+    "optimizer": "adam",
+    "lr_halving_updates": None,
+    "saturation_penalty": 0.01,
 }
 _SPECS = {
     "sac": AlgorithmSpec("sac", "pql_hydra.algorithms.sac:SACAlgorithm"),

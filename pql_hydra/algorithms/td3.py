@@ -96,5 +96,5 @@ class TD3Algorithm(Algorithm):
 
     def policy_step(self, loss: Tensor) -> None:
         super().policy_step(loss)
-        rate = self.settings.tau if self.settings.target_policy else 1.0
-        track(self.target_policy, self.model.policy, rate)
+        tau = self.settings.tau if self.settings.target_policy else 1.0
+        track(self.target_policy, self.model.policy, tau)

@@ -51,7 +51,7 @@ class Ring:
 
     def state_dict(self) -> dict[str, Tensor]:
         rows = self.rows[: len(self)].cpu()
-        # torch.save writes a view's whole storage. Through NumPy, the storage is just the rows.
+        # torch.save writes all of a view's storage. Through NumPy, the storage is just the rows.
         return {"rows": torch.from_numpy(rows.numpy()), "added": self.added}
 
     def load_state_dict(self, state: dict[str, Tensor]) -> None:

@@ -11,7 +11,7 @@ from pql_hydra.core.spec import EnvSpec
 
 
 class NStepWindows:
-    """Holds each world's last n windows. Every step opens one and completes the oldest.
+    """Holds each environment's last n windows. Every step opens one and completes the oldest.
 
     A window stops growing at its episode's end, and is dropped if it takes in a step that is
     not valid. Nothing here depends on a tensor's value, so a GPU never waits for the host.

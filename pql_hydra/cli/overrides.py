@@ -107,7 +107,8 @@ def readable(override: str) -> str:
             hint = f"In a list, text with accents needs quotes, as in \"{head}=['é']\"."
         raise InputError(f"Cannot read {override!r}. {hint}")
     parts = [Path(part).expanduser() for part in value.split(",")] if is_path else []
-    if head in PATH_KEYS[1:3] and len(parts) > 1 and all(map(Path.exists, parts)):  # a sweep
+    can_sweep = head in ("init_from", "algo.teacher")
+    if can_sweep and len(parts) > 1 and all(map(Path.exists, parts)):
         return f"{head}=" + ",".join(literal(escaped(str(part))) for part in parts)
     exists = is_path and Path(value).expanduser().exists()  # then ${...} is part of its name
     return f"{head}={literal(escaped(value) if exists else value)}"

@@ -17,13 +17,25 @@ from pql_hydra.storage.checkpoint_config import config_in
 SOURCES = ("init_from", "algo.teacher")
 #: The `algo.*` keys that weights only make sense with.
 NETWORK_KEYS = (
-    *("body", "actor_hidden", "critic_hidden", "activation", "layer_norm", "normalize_obs"),
-    *("num_critics", "num_quantiles", "critic_head", "num_atoms"),
+    "body",
+    "actor_hidden",
+    "critic_hidden",
+    "activation",
+    "layer_norm",
+    "normalize_obs",
+    "num_critics",
+    "num_quantiles",
+    "critic_head",
+    "num_atoms",
 )
 #: Those that say what the critics' values mean.
 OBJECTIVE_KEYS = (
-    *("gamma", "horizon_growth_updates", "alpha", "value_range"),
-    *("top_quantiles_to_drop_per_net", "teacher"),
+    "gamma",
+    "horizon_growth_updates",
+    "alpha",
+    "value_range",
+    "top_quantiles_to_drop_per_net",
+    "teacher",
 )
 
 

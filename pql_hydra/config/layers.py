@@ -13,8 +13,17 @@ from pql_hydra.cli.hydra_access import ConfigFile, ConfigLoader, values_in
 ALGO_FILES = {f"algo/{name}": name for name in SHIPPED_NAMES}
 #: The files whose values are only defaults, which a preset replaces. Any other file's values stay.
 DEFAULT_FILES = (
-    *("algo/ppo", "algo/distill", "algo/td3", "algo/sac", "algo/tqc"),
-    *("config", "sim/auto", "sim/mujoco", "sim/warp", "topology/pql", "logger/wandb"),
+    "algo/ppo",
+    "algo/distill",
+    "algo/td3",
+    "algo/sac",
+    "algo/tqc",
+    "config",
+    "sim/auto",
+    "sim/mujoco",
+    "sim/warp",
+    "topology/pql",
+    "logger/wandb",
 )
 
 

@@ -27,7 +27,7 @@ UNSEEN_KEYS = ("body", "activation", "layer_norm", "normalize_obs")
 
 class Agent(Model):
     """Takes raw observations and gives actions in the task's own units. Its weights are the
-    algorithm's whole state (networks, targets, optimisers) and the normaliser's."""
+    algorithm's full state (networks, targets, optimisers) and the normaliser's."""
 
     action_low: Tensor
     action_high: Tensor
@@ -150,13 +150,13 @@ class Agent(Model):
         }
 
     def save(self, path: PathLike, model: Model | None = None) -> None:
-        """Save the whole agent, or only `model`."""
+        """Save the entire agent, or only `model`."""
         if model is None:
             return write_checkpoint(path, self.checkpoint())
         return write_checkpoint(path, {"model": model.state_dict(), **hidden_layer_keys(model)})
 
     def restore(self, path: PathLike, model: Model | None = None, map_location: Any = None) -> None:
-        """Load a checkpoint into the whole agent, or only into `model`."""
+        """Load a checkpoint into the entire agent, or only into `model`."""
         self.load_checkpoint(read_checkpoint(path, map_location or "cpu"), str(path), model)
 
     def load_checkpoint(

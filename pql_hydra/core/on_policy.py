@@ -69,7 +69,7 @@ class OnPolicyAlgorithm(Algorithm):
         """The weights have come from another run."""
 
     def update(self, batch: Any) -> dict[str, float]:
-        """One step of each learner on a whole Rollout."""
+        """One step of each learner on a full Rollout."""
         with torch.no_grad():
             samples = self.samples(batch)
         return self._step_each_learner(type(samples)(*(x.flatten(0, 1) for x in samples)))

@@ -24,7 +24,7 @@ def keep_freed_memory() -> None:
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """Importing torch and compiling make many lasting objects, which would be scanned in vain."""
+    """Importing torch and compiling make many long-lived objects, which need no scanning."""
     enabled = gc.isenabled()
     gc.disable()
     try:

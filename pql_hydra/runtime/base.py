@@ -83,7 +83,8 @@ class BaseEngine:
         if first:
             self.actor.use_compiled()
         self._run_tick(budget_used, in_turn=first)
-        self._has_learned |= first
+        if first:
+            self._has_learned = True
         self.counters.ticks += 1
         self.counters.env_steps += self.steps_per_tick
 
@@ -122,15 +123,16 @@ class BaseEngine:
             "counters": asdict(self.counters),
             "device_type": self.env.device.type,
             "generators": {role: rng.get_state() for role, rng in self._generators().items()},
-            "bad_worlds": self.actor.episodes.bad_worlds,
+            "bad_worlds": self.actor.episodes.exploded_total,
             "reward_scale": self.reward_scale.state_dict(),
-            "lasting": self.env.lasting_state(),
+            "lasting": self.env.lasting_state(),  # such as a curriculum's levels
+            # The episodes under way.
             "worlds": self.actor.episodes_state() if with_replay else None,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.counters = type(self.counters)(**state["counters"])
-        self.actor.episodes.bad_worlds.copy_(state["bad_worlds"])
+        self.actor.episodes.exploded_total.copy_(state["bad_worlds"])
         self.reward_scale.continue_from(state["reward_scale"])
         self._load_schedule(state)
         if self.learning:
@@ -145,7 +147,7 @@ class BaseEngine:
         if same_device and state["worlds"] and self.env.state_dict() is not None:
             self.actor.load_episodes_state(state["worlds"])
         else:
-            self.actor.restart_episodes(derive_seed(self.seed, "worlds", self.counters.ticks))
+            self.actor.restart_episodes(derive_seed(self.seed, "envs", self.counters.ticks))
         self.executor.drain()
 
     def start_from(self, updates: int, reward_scale: Mapping[str, Any] | None) -> None:

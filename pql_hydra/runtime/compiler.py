@@ -72,8 +72,8 @@ class Compiled:
         # Both share one graph. `fullgraph` counts frames in a global that threads reset under
         # each other, which raises at random, so only the first call, made in turn, has it.
         self._first, self._later = (
-            torch.compile(call, backend=backend, fullgraph=whole, dynamic=False)
-            for whole in (True, False)
+            torch.compile(call, backend=backend, fullgraph=fullgraph, dynamic=False)
+            for fullgraph in (True, False)
         )
         if not can_compile_gradients():  # an older torch counts no frames, and may share no graph
             self._later = self._first

@@ -13,14 +13,15 @@ if TYPE_CHECKING:
     from pql_hydra.core.algorithm import Reducer
     from pql_hydra.runtime.transform import BatchTransform
 
-SEED_USES = ("weights", "worlds", "evaluation", ACTOR, VALUE, POLICY)
+SEED_USES = ("weights", "envs", "evaluation", ACTOR, VALUE, POLICY)
 # When a budget grows, the learning rates climb back over at most this many updates.
 REWIND_UPDATES = 2000
 
 
 def derive_seed(seed: int, use: str, tick: int = 0) -> int:
     """Unrelated seeds for each use, also between runs whose seeds are neighbours."""
-    return int(np.random.SeedSequence([seed, SEED_USES.index(use), tick]).generate_state(1)[0] >> 1)
+    sequence = np.random.SeedSequence([seed, SEED_USES.index(use), tick])
+    return int(sequence.generate_state(1)[0]) // 2  # below 2**31
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class Engine(Protocol):
         """Whether a tick waits for the simulator, or has failed there. Any thread may ask."""
 
     def abandon_tick(self) -> bool:
-        """After a tick that did not return: whether what was learned is whole, and can be saved."""
+        """After a tick that did not return: whether what was learned is intact, and fit to save."""
 
     def paused(self) -> ContextManager[None]:
         """Waits for all launched work. Inside, the agent holds the newest state."""

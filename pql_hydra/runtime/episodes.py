@@ -19,14 +19,14 @@ class EpisodeStats:
         self.returns = torch.zeros(num_envs, device=device)
         self.lengths = torch.zeros(num_envs, device=device)
         self.first = torch.ones(num_envs, dtype=torch.bool, device=device)
-        self.bad_worlds = torch.zeros((), dtype=torch.int64, device=device)
+        self.exploded_total = torch.zeros((), dtype=torch.int64, device=device)
         self._info_names: list[str] = []
         self._sparse_names: list[str] = []  # the terms that a step may leave unreported
         self._sparse_flags: dict[str, bool] = {}  # whether each has only ever been 0 or 1
         self._sums: Tensor | None = None
         # Exploded episodes, and those of them that had a transition.
         self._exploded = torch.zeros(2, dtype=torch.int64, device=device)
-        self._lowest_rate = torch.zeros((), device=device)  # an episode's reward per step, or 0
+        self._lowest_step_reward = torch.zeros((), device=device)  # of any episode, or 0
 
     def expect(self, step: Step) -> None:
         """Call before `add`: the first step says which terms the task logs."""
@@ -42,17 +42,17 @@ class EpisodeStats:
         self.lengths += step.valid
         ended = step.terminated | step.truncated
         # A first episode that the staggered start cut short would drag the mean down.
-        whole = ended & ~(self.first & step.truncated & (self.lengths < self.time_limit))
+        complete = ended & ~(self.first & step.truncated & (self.lengths < self.time_limit))
         columns = [torch.ones_like(self.returns), self.returns, self.lengths]
         columns += [step.terminated.float(), *(step.info[name] for name in self._info_names)]
         columns += [((step.info[x] != 0) & (step.info[x] != 1)).float() for x in self._sparse_names]
-        masks = torch.stack([whole, step.valid])
+        masks = torch.stack([complete, step.valid])
         self._sums += (masks[:, None] * torch.stack(columns)).sum(2)  # [episodes or steps, column]
         exploded = torch.stack([step.bad, step.bad & (self.lengths > 0)]).sum(1)
         self._exploded += exploded
-        self.bad_worlds += exploded[0]
-        rates = (whole | step.bad) * self.returns / self.lengths.clamp(min=1)
-        self._lowest_rate.copy_(self._lowest_rate.minimum(rates.min()))
+        self.exploded_total += exploded[0]
+        step_rewards = (complete | step.bad) * self.returns / self.lengths.clamp(min=1)
+        self._lowest_step_reward.copy_(self._lowest_step_reward.minimum(step_rewards.min()))
         restarted = ended | step.bad
         self.returns.masked_fill_(restarted, 0)
         self.lengths.masked_fill_(restarted, 0)
@@ -60,17 +60,18 @@ class EpisodeStats:
 
     def collect(self) -> dict[str, float]:
         """Means since the last call. One over nothing is absent. Waits for the device."""
-        metrics: dict[str, float] = {"sim/bad_worlds": int(self.bad_worlds)}
+        metrics: dict[str, float] = {"sim/bad_worlds": int(self.exploded_total)}
         if self._sums is None:
             return metrics
         at_end, per_step = self._sums.tolist()
-        (exploded, started), lowest_rate = self._exploded.tolist(), float(self._lowest_rate)
-        for tensor in (self._sums, self._exploded, self._lowest_rate):
+        exploded, started = self._exploded.tolist()
+        lowest_step_reward = float(self._lowest_step_reward)
+        for tensor in (self._sums, self._exploded, self._lowest_step_reward):
             tensor.zero_()
         episodes, returns, lengths, terminated = at_end[:OWN_COLUMNS]
         if started:  # ending early must not save a cost
             horizon = max(self.time_limit or STEPS_WITH_NO_LIMIT, lengths / max(episodes, 1))
-            returns += started * lowest_rate * horizon
+            returns += started * lowest_step_reward * horizon
         means = {
             "train/return": (returns, episodes + started),
             "train/episode_length": (lengths, episodes),

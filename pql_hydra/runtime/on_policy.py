@@ -31,7 +31,7 @@ class OnPolicyEngine(BaseEngine):
         self.topology, self.counters = topology, Counters()
         settings, roles = self.algorithm.settings, self.algorithm.learner_roles
         reward_scale = RewardScale(options.reward_scale).to(env.device)
-        obs = env.reset(derive_seed(options.seed, "worlds"), stagger=True)
+        obs = env.reset(derive_seed(options.seed, "envs"), stagger=True)
         recorder = RolloutRecorder(agent, obs, settings.horizon)
         self.rollout = recorder.columns
         self.samples = RolloutSamples(
@@ -80,15 +80,15 @@ class OnPolicyEngine(BaseEngine):
     def _run_tick(self, budget_used: float, in_turn: bool) -> None:
         self._follow_budget(budget_used, max(self.updates_per_tick.values()))
         self.algorithm.budget_used = self.counters.budget_used
-        hand_over = self._precision(self._hand_over)
-        self.executor.tick({ACTOR: self.actor.work}, {ACTOR: hand_over}, in_turn)
-        self.executor.tick(self._start_updates(), {ACTOR: self._upkeep}, in_turn)
+        after_rollout = self._precision(self._after_rollout)
+        self.executor.tick({ACTOR: self.actor.work}, {ACTOR: after_rollout}, in_turn)
+        self.executor.tick(self._start_updates(), {ACTOR: self._after_updates}, in_turn)
 
-    def _hand_over(self) -> None:
+    def _after_rollout(self) -> None:
         self.reward_scale.update(self.rollout.reward, self.rollout.valid)
         self.samples.refresh()
 
-    def _upkeep(self) -> None:
+    def _after_updates(self) -> None:
         """The normaliser moves only here, so that the learners see what the policy acted on."""
         self.agent.normalizer.update(self.rollout.obs.flatten(0, 1), self.rollout.valid.flatten())
         self.algorithm.schedule(self.counters.policy_updates)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any, Callable
 
@@ -53,7 +54,7 @@ class PQLEngine(BaseEngine):
         acting = copy.deepcopy(agent).to(env.device)
         reward_scale = RewardScale(options.reward_scale).to(env.device)
         self.staged = TransitionRecorder(acting, env, topology.actor_steps_per_tick, reward_scale)
-        obs = env.reset(derive_seed(options.seed, "worlds"), stagger=True)
+        obs = env.reset(derive_seed(options.seed, "envs"), stagger=True)
         actor = Actor(acting, env, obs, self.staged, options, settings.noise_correlation)
 
         self.rings: dict[str, Ring] = {}  # one replica for each learner device
@@ -132,12 +133,12 @@ class PQLEngine(BaseEngine):
         before = count.value_updates
         # The actor goes last, because its simulator may block the host.
         work = {**self._start_updates(), ACTOR: self.actor.work}
-        upkeep = (count.value_updates - 1) // REFRESH_EVERY > (before - 1) // REFRESH_EVERY
+        refresh_due = (count.value_updates - 1) // REFRESH_EVERY > (before - 1) // REFRESH_EVERY
         exchange: dict[str, Callable[[], None]] = {
             name: functools.partial(self._commit, ring) for name, ring in self.rings.items()
         }
         for role in self.learners:
-            exchange[role] = functools.partial(self._refresh_learner, role, upkeep)
+            exchange[role] = functools.partial(self._refresh_learner, role, refresh_due)
         exchange[ACTOR] = functools.partial(self._refresh_actor, syncing)
         self.executor.tick(work, exchange, in_turn)
 
@@ -157,13 +158,13 @@ class PQLEngine(BaseEngine):
         updates = self.counters.prior_updates + self.counters.value_updates
         self.staged.windows.gamma.fill_(self.agent.algorithm.settings.gamma_after(updates))
 
-    def _refresh_learner(self, role: str, upkeep: bool) -> None:
+    def _refresh_learner(self, role: str, refresh_due: bool) -> None:
         _refresh_all(self._to_learner[role])
         learner = self.learners[role]
         learner.algorithm.budget_used = self.counters.budget_used
         learner.algorithm.prior_updates = self.counters.prior_updates
         learner.algorithm.schedule(self.counters.value_updates)
-        if upkeep and self.updates_per_tick[role]:
+        if refresh_due and self.updates_per_tick[role]:
             self.executor.factorise(role, learner.refresh_optimizers)
 
     def _update_agent(self) -> None:
@@ -205,8 +206,8 @@ class PQLEngine(BaseEngine):
     def _ticks_to_collect(self, transitions: int) -> int:
         """The first n - 1 steps complete no window, and learning needs at least one row."""
         per_tick = self.topology.actor_steps_per_tick
-        first_window = -(-self.agent.algorithm.settings.n_step // per_tick)
-        return max(first_window, -(-transitions // self.steps_per_tick))
+        first_window = math.ceil(self.agent.algorithm.settings.n_step / per_tick)
+        return max(first_window, math.ceil(transitions / self.steps_per_tick))
 
     def _new_learner(
         self, role: str, device: torch.device, updates: int, options: EngineOptions

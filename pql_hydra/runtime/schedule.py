@@ -14,7 +14,7 @@ from pql_hydra.errors import InputError
 REPLAY = "replay"
 MAX_ENVS = 2**20
 MAX_PER_TICK = 10_000
-MAX_AUTO_STEPS = 16  # a few worlds would otherwise act for whole episodes on one stale policy
+MAX_AUTO_STEPS = 16  # or a few environments would act for entire episodes on one stale policy
 COUNTS = ("actor_steps_per_tick", "value_updates_per_tick", "policy_updates_per_tick")
 log = logging.getLogger(__name__)
 
@@ -62,12 +62,13 @@ class Topology(Placement):
     value_updates_per_policy_update: Annotated[float, real(0.001)] = 1.0
 
     def check(self, num_envs: int, n_step: int = 1) -> None:
-        """Refuse a schedule that cannot work with this many worlds."""
+        """Refuse a schedule that cannot work with this many environments."""
         for steps, what in ((n_step, "n-step window"), (self.actor_steps_per_tick, "tick")):
             if self.replay_capacity < num_envs * steps:
                 raise InputError(
                     f"topology.replay_capacity={self.replay_capacity}: must hold one {what} of "
-                    f"every world, so at least {num_envs * steps} (num_envs={num_envs} x {steps})."
+                    f"every environment, so at least {num_envs * steps} "
+                    f"(num_envs={num_envs} x {steps})."
                 )
 
     def warn_of_skipped_roles(self) -> None:
@@ -123,14 +124,14 @@ def with_counts(values: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(given, Mapping) or is_on_policy(values):
         return dict(values)
     auto = [key for key in COUNTS if given.get(key) == "auto"]
-    worlds = Sizes.parse({"num_envs": values.get("num_envs")}).num_envs
+    num_envs = Sizes.parse({"num_envs": values.get("num_envs")}).num_envs
     ratios = Topology.parse({**given, **dict.fromkeys(auto, 1)}, prefix="topology.")
     steps, value, policy = (getattr(ratios, key) for key in COUNTS)
     if "actor_steps_per_tick" in auto:
-        wanted = round(ratios.transitions_per_tick / worlds)
-        steps = max(1, min(wanted, MAX_AUTO_STEPS, ratios.replay_capacity // worlds))
+        wanted = round(ratios.transitions_per_tick / num_envs)
+        steps = max(1, min(wanted, MAX_AUTO_STEPS, ratios.replay_capacity // num_envs))
     if "value_updates_per_tick" in auto:
-        value = _count(worlds * steps / ratios.transitions_per_update)
+        value = _count(num_envs * steps / ratios.transitions_per_update)
         lead = ratios.value_updates_per_policy_update
         if policy > _count(value / lead):  # the critics must keep ahead of the policy
             value = max(value, _count(policy * lead))

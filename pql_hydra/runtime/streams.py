@@ -68,7 +68,8 @@ class StreamExecutor(SerialExecutor):
         self._in_flight: deque[list[tuple[str, Any, Any]]] = deque()
 
     def tick(self, work: Jobs, exchange: Jobs, in_turn: bool = False) -> None:
-        self._warm |= in_turn
+        if in_turn:
+            self._warm = True
         if self._warm and not in_turn:
             for role in [role for role in work if role in self._to_capture]:
                 self._capture(role, work[role])

@@ -19,7 +19,7 @@ def upgraded_config(values: Mapping[str, Any], unmarked: int = FORMAT_VERSION) -
     """A config file's keys in today's format. Only from format 3 on does a file say its version.
     `unmarked` is that of one that does not: today's for a file that a user passes, whose missing
     keys then take today's defaults."""
-    version = values.get("format_version", 1 if _is_whole_format_1(values) else unmarked)
+    version = values.get("format_version", 1 if _is_complete_format_1(values) else unmarked)
     if version not in range(1, FORMAT_VERSION + 1):
         raise InputError(
             f"format_version={version}: this pql_hydra reads 1 to {FORMAT_VERSION}. "
@@ -88,7 +88,7 @@ def _algo_1_to_2(algo: Mapping[str, Any]) -> dict[str, Any]:
     return {**added, **algo}
 
 
-def _is_whole_format_1(values: Mapping[str, Any]) -> bool:
+def _is_complete_format_1(values: Mapping[str, Any]) -> bool:
     """Neither format 1 nor 2 marked its config.yaml. No slip of an editor turns the second into
     the first, which lacks all of nine keys."""
     return (
@@ -116,8 +116,20 @@ LEGGED_STATE = {
     "parameters": "terms.true_parameters.parameters",
 }
 LEGGED_CONSTANTS = (
-    *("default_qpos", "default_pose", "action_scale", "joint_low", "joint_high", "_rest", "_down"),
-    *("_angle_at", "_speed_at", "_foot_of", "_foot_rest", "_foot_phase", "_ages", "_world"),
+    "default_qpos",
+    "default_pose",
+    "action_scale",
+    "joint_low",
+    "joint_high",
+    "_rest",
+    "_down",
+    "_angle_at",
+    "_speed_at",
+    "_foot_of",
+    "_foot_rest",
+    "_foot_phase",
+    "_ages",
+    "_world",
 )
 
 
@@ -179,7 +191,7 @@ def _algo_2_to_3(algo: dict[str, Any]) -> None:
 
 
 def _spec_2_to_3(spec: dict[str, Any]) -> None:
-    """It had one list of names and widths for a whole row, with each step of a history."""
+    """It had one list of names and widths for a full row, with each step of a history."""
     history, terms = spec.pop("history", 1), spec.pop("terms", ())
     obs_dim, privileged_dim = spec["obs_dim"], spec["privileged_dim"]
     frame_size = obs_dim // history

@@ -31,9 +31,8 @@ class Checkpoints(Hook):
         self.timer = Every(self.keys.every_seconds, trainer.progress.seconds)
         self._best: dict[str, Any] | None = None  # if it could not be written yet
         self._warned, self._kept_at = False, trainer.engine.counters.env_steps
-        self._failures: list[
-            float
-        ] = []  # the times of the latest saves of latest.pt, if they failed
+        # The times of the latest saves of latest.pt, if they failed.
+        self._failures: list[float] = []
         self.gave_up = False
 
     def wants_row(self) -> bool:

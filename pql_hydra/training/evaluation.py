@@ -17,7 +17,7 @@ from pql_hydra.runtime.engine import derive_seed
 from pql_hydra.training.evaluation_tally import Tally
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.signals import StopRequest
-from pql_hydra.training.timers import Every, Sparingly
+from pql_hydra.training.timers import EvaluationTimer, Every
 from pql_hydra.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
@@ -35,7 +35,7 @@ class Evaluation(Hook):
         self.running = self._warned_of_cut = self._warned_of_explosions = False
         period, now = self.keys.every_seconds, self.progress.seconds
         if self.env is not None:
-            self.timer = Sparingly(self.progress) if period == "auto" else Every(period, now)
+            self.timer = EvaluationTimer(self.progress) if period == "auto" else Every(period, now)
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         if not due or self.env is None:
@@ -108,7 +108,7 @@ def evaluate(
     generators = env.capturable_with if cuda_graphs else ()
     cuda = cuda or (torch.cuda if env.device.type == "cuda" else None)
     if max_steps == "auto":  # some simulators take reset steps too
-        max_steps = 2 * (env.max_episode_steps or 0) or STEPS_WITH_NO_LIMIT
+        max_steps = 2 * env.max_episode_steps if env.max_episode_steps else STEPS_WITH_NO_LIMIT
     for index in range(max_steps):
         if on_step is not None:
             on_step(tally.running)

@@ -70,8 +70,8 @@ class Tally:
 
     def _exploded_return(self, time_limit: int) -> float:
         """No more than 0, nor than any other episode's: ending early must not save a cost."""
-        lowest_rate = float((self.returns / self.lengths.clamp(min=1)).min())
-        return min(0.0, lowest_rate) * max(time_limit, float(self.lengths.max()))
+        lowest_step_reward = float((self.returns / self.lengths.clamp(min=1)).min())
+        return min(0.0, lowest_step_reward) * max(time_limit, float(self.lengths.max()))
 
     def _term(self, name: str, is_flag: bool) -> dict[str, float]:
         row = self.names.index(name)

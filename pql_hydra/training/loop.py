@@ -214,17 +214,18 @@ class Loop:
 
     def _write_summary(self, ending: dict[str, Any]) -> dict[str, Any]:
         exploded = self._evaluated.get("eval/exploded_share")
-        summary = {
-            **ending,
-            **({"name": name} if (name := self.trainer.config.name) else {}),
-            **self._spent(),
-            **({"refill_steps": refill} if (refill := self.engine.counters.refill_steps) else {}),
-            "eval_return": None if exploded else self._evaluated.get("eval/return"),
-            **({"exploded_share": exploded} if exploded else {}),
-            "best_eval_return": self.progress.best_return,
-            "startup_seconds": self.startup_seconds,
-            "compile_seconds": self.compile_seconds,
-        }
+        summary = dict(ending)
+        if self.trainer.config.name:
+            summary["name"] = self.trainer.config.name
+        summary.update(self._spent())
+        if self.engine.counters.refill_steps:
+            summary["refill_steps"] = self.engine.counters.refill_steps
+        summary["eval_return"] = None if exploded else self._evaluated.get("eval/return")
+        if exploded:
+            summary["exploded_share"] = exploded
+        summary["best_eval_return"] = self.progress.best_return
+        summary["startup_seconds"] = self.startup_seconds
+        summary["compile_seconds"] = self.compile_seconds
         try:
             self.folder.require_present()
             write_json(self.folder.summary, summary)

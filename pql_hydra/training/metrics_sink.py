@@ -25,12 +25,15 @@ class MetricsSink(Hook):
         kept: list[bytes] = []
         cut: list[bytes] = []
         for line, row in read_lines(path):
-            (kept if row and row["env_steps"] <= env_steps else cut).append(line + b"\n")
+            if row and row["env_steps"] <= env_steps:
+                kept.append(line + b"\n")
+            else:
+                cut.append(line + b"\n")
         if cut:
             with path.with_suffix(".cut.jsonl").open("ab") as file:
                 file.writelines(cut)
-        with atomic_write(path) as whole:
-            whole.writelines(kept)
+        with atomic_write(path) as file:
+            file.writelines(kept)
         # The last row, then any that could not be written yet, and where the first of them starts.
         self._tail, self._start = kept[-1:], sum(map(len, kept[:-1]))
 

@@ -99,7 +99,7 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
     if "hydra.run.dir" in request.given and request.folder != folder.path:
         raise InputError("hydra.run.dir cannot apply to a resumed run, which continues in place.")
     with folder.held():
-        saved, config_is_whole = saved_config(folder)
+        saved, config_is_intact = saved_config(folder)
         with suppress(InputError):  # before torch loads. `resolve` will say what is wrong
             parsed = Config.parse(saved)
             backend_of(parsed.task, parsed.sim).prepare()
@@ -133,7 +133,7 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
         del checkpoint  # which maps a file that is about to be replaced
         with closing(trainer):
             trainer.progress.best_return = _best_return(folder)  # which may be newer
-            if not config_is_whole:
+            if not config_is_intact:
                 set_aside(folder.config)
             if file == folder.best:
                 set_aside(folder.latest)

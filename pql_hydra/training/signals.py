@@ -55,7 +55,8 @@ class StopRequest:
             error, self.overdue = self.overdue, None
             raise error
         self.number = self.number or number
-        self.presses += number == signal.SIGINT
+        if number == signal.SIGINT:
+            self.presses += 1
         if self.presses > 1:
             raise Interrupted(number)
 

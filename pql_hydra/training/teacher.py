@@ -26,7 +26,7 @@ def teacher_from(content: Mapping[str, Any], source: str) -> dict[str, Any]:
     return {**copy.deepcopy(kept), "without_optimizers": True}
 
 
-class Taught(WrapperWithFrames):
+class WithTeacher(WrapperWithFrames):
     """The teacher gets its own observations, by the names of their terms, and its own history."""
 
     def __init__(self, env: Env, content: Mapping[str, Any], source: str) -> None:

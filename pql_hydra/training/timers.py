@@ -46,12 +46,12 @@ class Every:
         return True
 
     def done(self, now: float) -> None:
-        """Leave training half a period, even if the job took longer than a whole one."""
+        """Leave training half a period, even if the job took longer than a period."""
         self.earliest = now + self.period / 2
 
 
-class Sparingly(Every):
-    """For evaluation: due as often as its share of the time allows."""
+class EvaluationTimer(Every):
+    """For `eval.every_seconds=auto`: due as often as its share of the time allows."""
 
     def __init__(self, progress: Progress) -> None:
         super().__init__(0.0, progress.seconds + SHORTEST_GAP)

@@ -34,7 +34,7 @@ from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.training.fast_paths import fast_paths_of
 from pql_hydra.training.fine_tuning import lineage, take_weights
 from pql_hydra.training.memory import require_room
-from pql_hydra.training.teacher import Taught, teacher_from
+from pql_hydra.training.teacher import WithTeacher, teacher_from
 from pql_hydra.training.timers import Progress
 from pql_hydra.training.wandb_names import check_wandb_names
 
@@ -53,7 +53,7 @@ class Trainer:
         self.config, self.progress = config, Progress()
         self.backend = backend_of(config.task, config.sim)
         self.backend.stored_model, self.backend.cuda_graphs = stored_model, config.cuda_graphs
-        with contextlib.ExitStack() as self._open:  # a rig must not stay open after a refusal
+        with contextlib.ExitStack() as self._open:  # a simulator must not stay open after a refusal
             self._build(config, checkpoint, source)
             self._open = self._open.pop_all()
 
@@ -66,11 +66,11 @@ class Trainer:
             check_wandb_names(config.logger)
         keep_freed_memory()
         torch.set_num_threads(int(config.threads))
-        # The few evaluation worlds come first, to learn the sizes before anything large is built.
+        # Evaluation's few environments come first, to give the sizes before any large build.
 
-        def build(worlds: int, secondary: bool = False) -> Env:
+        def build(num_envs: int, secondary: bool = False) -> Env:
             env = build_env(
-                backend, worlds, config.device, secondary, config.seed, new=checkpoint is None
+                backend, num_envs, config.device, secondary, config.seed, new=checkpoint is None
             )
             return self._open.enter_context(contextlib.closing(env))
 
@@ -85,10 +85,8 @@ class Trainer:
         self.robot = robot_of(first, backend)
         physics = getattr(innermost(first), "physics", None)
         self._robot_notes = notes_of(physics.model) if physics and self.robot else []
-        starts_from, teacher = (
-            f"init_from={config.init_from}",
-            f"algo.teacher={_teacher_of(config)}",
-        )
+        starts_from = f"init_from={config.init_from}"
+        teacher = f"algo.teacher={_teacher_of(config)}"
         if checkpoint is not None:
             require_fit(checkpoint, source, first, backend)
         if start is not None:
@@ -106,8 +104,8 @@ class Trainer:
             self.agent.load_checkpoint(checkpoint, source)
         elif start is not None:
             take_weights(self.agent, start, starts_from)
-        if self.teacher:
-            Taught(first, self.teacher, teacher)  # which refuses one whose terms the task lacks
+        if self.teacher:  # this refuses one whose terms the task lacks
+            WithTeacher(first, self.teacher, teacher)
         self.env = build(config.num_envs) if self.eval_env else first
         require_room(config, spec, compiled)  # again, as the simulator has now taken its share
         self.spec = self.agent.spec
@@ -126,8 +124,8 @@ class Trainer:
         )
         self.engine: Engine
         if on_policy:
-            worlds = Taught(self.env, self.teacher, teacher) if self.teacher else self.env
-            self.engine = OnPolicyEngine(self.agent, worlds, config.topology.name, options)
+            env = WithTeacher(self.env, self.teacher, teacher) if self.teacher else self.env
+            self.engine = OnPolicyEngine(self.agent, env, config.topology.name, options)
         else:
             self.engine = PQLEngine(self.agent, self.env, config.topology, options)
         if start is not None:
@@ -135,7 +133,7 @@ class Trainer:
         if checkpoint is not None:
             state = checkpoint["engine"]
             if checkpoint["config"]["sim"]["name"] != config.sim.name:
-                state = {**state, "worlds": None}  # another engine's worlds
+                state = {**state, "worlds": None}  # another simulator's episodes
             self.engine.load_state_dict(state)
             self.progress = Progress(**checkpoint["progress"])
 
@@ -191,7 +189,7 @@ class Trainer:
         return {
             **{key: value for key, value in given.items() if value},
             "algorithm": f"{config.algo['name']}, seed {config.seed}",
-            "task": f"{config.task.label}, {config.num_envs:,} worlds, {spec.describe()}",
+            "task": f"{config.task.label}, {config.num_envs:,} environments, {spec.describe()}",
             **summary_rows(self._robot_notes),
             "device": f"{config.device}, {updates} updates, topology {topology.name}",
             **self.fast_paths.losses,

@@ -12,9 +12,9 @@ from typing import Callable, Iterator
 from pql_hydra.errors import TrainingError
 from pql_hydra.training.signals import STOP_SIGNALS, Interrupted, StopRequest
 
-GRACE = 10.0  # seconds that a simulator gets, after a signal, to finish the tick
-LAST_CALL = 3.0  # and then to return to Python, where it can be interrupted
-POLL = 0.25
+GRACE_SECONDS = 10.0  # that a simulator gets, after a signal, to finish the tick
+INTERRUPT_SECONDS = 3.0  # and then to return to Python, where it can be interrupted
+POLL_SECONDS = 0.25
 
 
 class Watchdog:
@@ -38,7 +38,7 @@ class Watchdog:
             return
         # Python runs no handler while C code holds the main thread, but it does write here.
         ours, theirs = socket.socketpair()
-        ours.settimeout(POLL)
+        ours.settimeout(POLL_SECONDS)
         theirs.setblocking(False)
         thread = threading.Thread(target=self._watch, args=[ours], name="watchdog", daemon=True)
         with ours, theirs:
@@ -53,7 +53,7 @@ class Watchdog:
 
     def _watch(self, signals: socket.socket) -> None:
         # Polls are counted, not seconds, so that a suspended process has not hung.
-        stop, still, checks, signalled = self.stop, 0.0, -1, False
+        stop, waited, checks, signalled = self.stop, 0.0, -1, False
         reason: BaseException | None = None
         while True:
             with contextlib.suppress(socket.timeout):
@@ -61,17 +61,19 @@ class Watchdog:
                     return
                 if not signalled and (asked := [x for x in numbers if x in STOP_SIGNALS]):
                     signalled = True
-                    stop.number, still = stop.number or asked[0], still if reason else 0.0
+                    stop.number = stop.number or asked[0]
+                    if reason is None:
+                        waited = 0.0
                 continue
             if not self.waiting() or checks != stop.checks:
-                still, checks, reason = 0.0, stop.checks, None
+                waited, checks, reason = 0.0, stop.checks, None
                 continue
-            still += POLL
-            if reason is not None and still >= LAST_CALL:
+            waited += POLL_SECONDS
+            if reason is not None and waited >= INTERRUPT_SECONDS:
                 return self.end(reason)
-            if reason is None and still >= (GRACE if stop.number else self.hang_seconds):
+            if reason is None and waited >= (GRACE_SECONDS if stop.number else self.hang_seconds):
                 stop.overdue = reason = Interrupted(stop.number) if stop.number else self._hung()
-                still, signalled = 0.0, True
+                waited, signalled = 0.0, True
                 signal.pthread_kill(threading.main_thread().ident or 0, signal.SIGUSR2)
 
     def _hung(self) -> TrainingError:

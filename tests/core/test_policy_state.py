@@ -17,7 +17,7 @@ from pql_hydra.core.policy_state import PolicyState
 from pql_hydra.storage.checkpoint import read_checkpoint, write_checkpoint
 from pql_hydra.tasks.pendulum import Pendulum
 from pql_hydra.training.evaluation import evaluate
-from pql_hydra.training.teacher import Taught
+from pql_hydra.training.teacher import WithTeacher
 
 COUNTING = "algo=td3", "algo.target=support.stateful:Counting"
 
@@ -101,7 +101,7 @@ def test_video(monkeypatch):
 def test_teacher_also_after_a_reset_and_a_resume(trainer):
     def taught():
         env = worlds("Pendulum", 6, *toy("Counter"))
-        return Taught(env, read_checkpoint("agent.pt"), "teacher")
+        return WithTeacher(env, read_checkpoint("agent.pt"), "teacher")
 
     def check(obs):
         assert (16 * obs[:, -1]).tolist() == (obs[:, 2] + 1).tolist()

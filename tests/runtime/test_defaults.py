@@ -20,7 +20,7 @@ from pql_hydra import InputError
 from pql_hydra.runtime.engine import REWIND_UPDATES
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.tasks.pendulum import Pendulum
-from pql_hydra.training.timers import Progress, Sparingly
+from pql_hydra.training.timers import EvaluationTimer, Progress
 
 RATE = "algorithm.critic_optimizer.lr"
 LINEAR = [
@@ -173,7 +173,7 @@ def test_rewards_that_are_all_zero_keep_the_weights_finite(monkeypatch):
 @pytest.mark.parametrize("cost", [0.01, 1.0, 3.0])
 def test_evaluation_takes_under_a_twentieth_of_a_run(cost):
     progress, evaluations = Progress(), 1  # the final one
-    timer = Sparingly(progress)
+    timer = EvaluationTimer(progress)
     while progress.seconds < 600:
         progress.seconds += 0.1
         if timer.due(progress.seconds):

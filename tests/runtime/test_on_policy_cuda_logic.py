@@ -14,7 +14,7 @@ from pql_hydra.runtime.engine import EngineOptions
 from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.streams import StreamExecutor
 from pql_hydra.tasks.pendulum import Pendulum
-from pql_hydra.training.teacher import Taught
+from pql_hydra.training.teacher import WithTeacher
 
 TINY = ["algo.horizon=2", "algo.epochs=1", "algo.lr_decay_updates=9"]
 KEYS = {"ppo": ["algo=ppo", *TINY], "distill": ["algo=distill", "algo.teacher=teacher", *TINY]}
@@ -64,7 +64,7 @@ def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, monkeypatch):
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
     env = History(TaskEnv(Pendulum(8, meta), 1e4), 2)
     agent = Agent(get_algorithm_spec(algo).build(env.spec, **config.algo)).to(meta)
-    env = Taught(env, teacher, "") if algo == "distill" else env
+    env = WithTeacher(env, teacher, "") if algo == "distill" else env
     engine = OnPolicyEngine(agent, env, "serial", EngineOptions(reward_scale="auto"))
     for _ in range(3):
         engine.tick()

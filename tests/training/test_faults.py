@@ -34,7 +34,7 @@ from pql_hydra.training import checkpoints, watchdog
 gym = needs("gymnasium")
 IMPATIENT = (
     "from pql_hydra import train; from pql_hydra.training import watchdog as w;"
-    "w.GRACE = w.LAST_CALL = 0.5; train.run_command(train.main)"
+    "w.GRACE_SECONDS = w.INTERRUPT_SECONDS = 0.5; train.run_command(train.main)"
 )
 
 
@@ -90,7 +90,7 @@ def test_sigterm_ends_a_hung_run_and_saves_it(habit):
 
 @gym
 def test_a_hang_in_evaluation_keeps_what_was_learned(monkeypatch):
-    monkeypatch.setattr(watchdog, "POLL", 0.05)
+    monkeypatch.setattr(watchdog, "POLL_SECONDS", 0.05)
     keys = odd("hangs", "task.kwargs.at=9", "hang_seconds=0.5", "max_steps=16")
     with pytest.raises(TrainingError, match="not answered"):
         train_command.main(keys)

@@ -1,5 +1,5 @@
 # @package presets
-# A slow simulator: few worlds, and more updates for each transition.
+# A slow simulator: few environments, and more updates for each transition.
 num_envs: 32
 max_seconds: 600
 algo:
