@@ -188,7 +188,7 @@ class Trainer:
         ]
         return {
             **{key: value for key, value in given.items() if value},
-            "algorithm": f"{config.algo['name']}, seed {config.seed}",
+            "algorithm": f"{config.algo.get('target') or config.algo['name']}, seed {config.seed}",
             "task": f"{config.task.label}, {config.num_envs:,} environments, {spec.describe()}",
             **summary_rows(self._robot_notes),
             "device": f"{config.device}, {updates} updates, topology {topology.name}",

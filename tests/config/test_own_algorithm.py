@@ -183,6 +183,7 @@ def test_a_subclass_keeps_bfloat16_and_capture_until_it_brings_its_own_code(monk
         trainer = trainer_of("algo=sac", f"algo.target={target_of(cls)}", "compile=true")
         bfloat16 = trainer.engine.learners["value_learner"].mixed_precision
         found.append((bfloat16, bool(trainer.env.capturable_with)))
+        assert trainer.describe()["algorithm"].startswith(target_of(cls))
         lines = [trainer.describe().get(key, "") for key in ("no bfloat16", "actor not captured")]
         told.append([line.partition(" is your own")[0] for line in lines])
     assert found == [(True, True), (True, False), (False, False), (True, True)]
