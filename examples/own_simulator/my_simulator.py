@@ -22,7 +22,7 @@ class Pendulums(Env):
 
     def __init__(self, num_envs: int, gravity: float) -> None:
         self.num_envs, self.gravity = num_envs, gravity
-        self.state = np.zeros((num_envs, 3))  # angle, its rate, and the episode's age
+        self.state = np.zeros((num_envs, 3))  # angle, angular velocity, and the episode's age
         self.random = np.random.default_rng(0)
 
     def reset(self, seed: int, stagger: bool = False) -> Tensor:

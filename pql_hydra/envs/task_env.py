@@ -44,7 +44,7 @@ class TaskEnv(Env):
             task.run_info = self.run_info
         self._as_made = {name: x.clone() for name, x in self._own_tensors().items()}
         self._constants = Constants(task, self._physics_tensors())
-        task.reset_every_world()
+        task.reset_all_envs()
         layout = self._layout()
         # Capture freezes Python values, which a task that claims nothing may well depend on.
         self._pure_methods = vars(type(task)).get("pure_methods", ())
@@ -66,7 +66,7 @@ class TaskEnv(Env):
     def reset(self, seed: int, stagger: bool = False) -> Tensor:
         self.task.generator.manual_seed(seed)
         with self._state_in_place(), self._own_random(seed), fixed_conditions(self.run_info):
-            self.task.reset_every_world()
+            self.task.reset_all_envs()
         self.age.zero_()
         if stagger:
             self.age.random_(self.task.max_episode_steps, generator=self.task.generator)

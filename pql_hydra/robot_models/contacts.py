@@ -92,7 +92,8 @@ def _can_collide(model: Any, one: int, other: int) -> bool:
     types, affinities, link = model.body_contype, model.body_conaffinity, model.body_weldid
     matched = types[one] & affinities[other] or types[other] & affinities[one]
     joined = link[one] in (link[other], link[model.body_parentid[link[other]]])
-    return bool(matched and not joined and (one << 16) + other not in model.exclude_signature)
+    signature = one * 2**16 + other  # as MuJoCo numbers a pair of bodies
+    return bool(matched and not joined and signature not in model.exclude_signature)
 
 
 def _exclude(spec: Any, model: Any, bodies: Sequence[int]) -> None:

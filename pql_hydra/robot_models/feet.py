@@ -43,7 +43,8 @@ def named_feet(model: Any, lows: Mapping[int, float], pattern: Any, owners: Any)
 def standing_feet(
     model: Any, data: Any, lows: Mapping[int, float], reach: float = STANDING
 ) -> list[list[int]]:
-    """The soles of the limbs that end within `reach` heights of the lowest point."""
+    """The soles of the limbs that end near the lowest point: within `reach` times the standing
+    height."""
     floor = min(lows.values())
     height = data.subtree_com[survey.ROOT, 2] - floor
     links: dict[int, list[int]] = {}
@@ -96,17 +97,17 @@ def hinges_of(model: Any, bodies: Sequence[int]) -> list[int]:
 
 
 def wheel_radii(model: Any, qpos: np.ndarray, feet: Sequence[Sequence[int]]) -> dict[int, float]:
-    """By joint. A wheel is a foot that turns freely about a level axis, and is round about it."""
+    """By joint. A wheel is a foot that rotates freely about a level axis, and is round about it."""
     radii, data = {}, survey.posed(model, qpos)
     for foot in feet:
         for joint in hinges_of(model, [model.body_weldid[model.geom_bodyid[foot[0]]]])[-1:]:
             limited = model.jnt_limited[joint] and np.ptp(model.jnt_range[joint]) < 8 * np.pi
             if limited or abs(data.xaxis[joint, 2]) > 0.7:
                 continue
-            turned, depths = qpos.copy(), []
+            rotated, depths = qpos.copy(), []
             for angle in range(6):  # in radians, so that no polygon passes for a circle
-                turned[model.jnt_qposadr[joint]] = angle
-                survey.place(model, data, turned)
+                rotated[model.jnt_qposadr[joint]] = angle
+                survey.place(model, data, rotated)
                 low = min(survey.lowest_points(model, data, foot).values())
                 depths.append(data.xanchor[joint, 2] - low)
             survey.place(model, data, qpos)
@@ -117,10 +118,10 @@ def wheel_radii(model: Any, qpos: np.ndarray, feet: Sequence[Sequence[int]]) -> 
 
 def doubts_about_forward(model: Any, data: Any, feet: Sequence[Sequence[int]]) -> list[Note]:
     """For a robot that is taken to face +x: what its names or its knees say against that."""
-    places = np.array([data.geom_xpos[foot[0], :2] for foot in feet])
+    positions = np.array([data.geom_xpos[foot[0], :2] for foot in feet])
     left = np.array([bool(LEFT.search(model.body(model.geom_bodyid[x[0]]).name)) for x in feet])
     if left.any() and not left.all():
-        x, y = places[left].mean(0) - places[~left].mean(0)
+        x, y = positions[left].mean(0) - positions[~left].mean(0)
         axis = max(AXES, key=lambda name: np.dot(AXES[name], (y, -x)))
         if axis == "+x":
             return []

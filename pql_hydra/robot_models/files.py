@@ -14,7 +14,7 @@ from pql_hydra.robot_models import urdf, xml_text
 from pql_hydra.robot_models.reading import texts_of
 
 FOLDERS = ("meshdir", "texturedir", "assetdir")
-UNREAD_MESHES = (".dae", ".glb", ".gltf")  # by MuJoCo, so a copy would only take up room
+UNREAD_MESHES = (".dae", ".glb", ".gltf")  # by MuJoCo, so a copy would only take up space
 
 
 def files_of(model: Path) -> list[Path]:

@@ -19,8 +19,8 @@ def listing(names: Iterable[str]) -> str:
 
 
 def matching(key: str, pattern: Any, *groups: Mapping[Any, str]) -> list[Any]:
-    """The entries whose names match whole, in the first group that has any. Failing that, the same
-    for names that contain a match."""
+    """The entries whose names match in full, in the first group that has any. Failing that, the
+    same for names that contain a match."""
     for group in groups:
         if re.escape(str(pattern)) != pattern and pattern in group.values():  # such as leg[0]
             return [entry for entry, name in group.items() if name == pattern]

@@ -72,7 +72,7 @@ def check_clipped(model: Any, outside: Mapping[str, float], is_keyframe: bool) -
 
 
 def face_x(qpos: np.ndarray, forward: str) -> None:
-    """Turns a robot that faces along `forward` about the vertical."""
+    """Rotates a robot that faces along `forward` about the vertical."""
     x, y = AXES[forward]
     if forward != "+x":
         half = -np.arctan2(y, x) / 2

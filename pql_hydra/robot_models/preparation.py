@@ -24,7 +24,8 @@ from pql_hydra.robot_models.notes import Note
 from pql_hydra.robot_models.patterns import listing
 from pql_hydra.robot_models.reading import read, require_free
 
-UNLEVEL_FEET = 0.25  # heights by which a written pose's feet may differ, before they are levelled
+# A written pose's feet may differ by this share of the standing height, before they are levelled.
+UNLEVEL_FEET = 0.25
 GROUND_BIT = 2**30  # of conaffinity, so that geoms that only a <pair> named meet the new ground
 
 

@@ -92,7 +92,7 @@ def derive(
 
 
 def _direction(model: Any, data: Any, leg: Leg, is_biped: bool) -> float:
-    """Where the knee's range has more room. Else as it is written, or as is usual."""
+    """Towards the middle of the knee's range. Else as it is written, or as is usual."""
     knee, bend = leg.pitches[1], leg.bend(data)
     if model.jnt_limited[knee]:
         to_middle = model.jnt_range[knee].mean() - data.qpos[model.jnt_qposadr[knee]]

@@ -11,8 +11,17 @@ from pql_hydra.robot_models import survey
 from pql_hydra.robot_models.layout import Layout
 
 COLUMNS = (
-    *("joint", "action", "pose", "low", "high", "stiffness", "damping"),
-    *("torque_limit", "speed_limit", "armature", "action_scale"),
+    "joint",
+    "action",
+    "pose",
+    "low",
+    "high",
+    "stiffness",
+    "damping",
+    "torque_limit",
+    "speed_limit",
+    "armature",
+    "action_scale",
 )
 
 

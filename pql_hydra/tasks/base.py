@@ -40,8 +40,8 @@ class Scene(NamedTuple):
 
 
 class Physics(Protocol):
-    """N worlds of one MuJoCo model. Tensors are float32, and are updated in place. What a task
-    writes to `qpos`, `qvel` or a mocap tensor takes effect at the next step."""
+    """N environments of one MuJoCo model. Tensors are float32, and are updated in place. What a
+    task writes to `qpos`, `qvel` or a mocap tensor takes effect at the next step."""
 
     model: Any  # mujoco.MjModel
     source: Any  # the path or the MjSpec to draw it from
@@ -55,7 +55,7 @@ class Physics(Protocol):
     #: [N, nsensordata], one substep behind qpos. Force and acceleration sensors read zero
     #: after a reset.
     sensordata: Tensor
-    failed: Tensor  # [N] bool: the engine gave up on this world in the last step
+    failed: Tensor  # [N] bool: the engine gave up on this environment in the last step
 
     def step(self, ctrl: Tensor) -> None: ...
 
@@ -69,19 +69,20 @@ class Physics(Protocol):
         """From now on, keep every body's pose and velocity up to date. Not for a step."""
 
     def reset(self, mask: Tensor, qpos: Tensor, qvel: Tensor) -> None:
-        """Give the worlds in `mask` these rows, and clear all else but their mocap bodies."""
+        """Give the environments in `mask` these rows, and clear all else but mocap bodies."""
 
     def vary(self, field: str, values: Tensor) -> None:
-        """Give each world its own values, [N, ...], of a field of the model. Not for a step."""
+        """Set a field of the model for each environment, from [N, ...]. Not for a step."""
 
     def varied(self, field: str) -> Tensor:
-        """A copy of each world's values of such a field."""
+        """A copy of each environment's values of such a field."""
 
     def check_model(self) -> None:
         """Raise InputError if the task has written to `model`."""
 
     def check(self) -> None:
-        """Raise TrainingError if the engine ran out of room. May wait for the device."""
+        """Raise TrainingError if a contact or constraint buffer overflowed. May wait for the
+        device."""
 
     def state_dict(self) -> dict[str, Tensor]: ...
 
@@ -89,7 +90,7 @@ class Physics(Protocol):
 
 
 class Task:
-    """N worlds in pure torch. Time limits, resets and exploding worlds are handled outside.
+    """N environments in pure torch. Time limits, resets and explosions are handled outside.
 
     Keep all state in tensor attributes, which checkpoints save, and draw with `uniform`.
     """
@@ -124,11 +125,11 @@ class Task:
         return values.uniform_(low, high, generator=self.generator)
 
     def reset(self, mask: Tensor) -> None:
-        """Start the worlds in `mask` ([N] bool) anew."""
+        """Start the environments in `mask` ([N] bool) anew."""
         raise NotImplementedError
 
-    def reset_every_world(self) -> None:
-        """Start all worlds, at the start of a run or an evaluation. No episode has ended."""
+    def reset_all_envs(self) -> None:
+        """Start all environments, at the start of a run or an evaluation. No episode has ended."""
         self.reset(torch.ones(self.num_envs, dtype=torch.bool, device=self.device))
 
     def step(self, action: Tensor) -> Outcome:
@@ -149,8 +150,8 @@ class Task:
         return {"control_dt": dt} if isinstance(dt, Real) else {}
 
     def sketch(self) -> list[tuple[float, float, float, float]]:
-        """For video: world 0 as bars (x0, y0, x1, y1) in metres, with y up. The view is 4 m
-        wide, and centred on the start of the first bar."""
+        """For video: environment 0 as bars (x0, y0, x1, y1) in metres, with y up. The view is
+        4 m wide, and centred on the start of the first bar."""
         raise NotImplementedError
 
 
@@ -161,9 +162,8 @@ class MujocoTask(Task):
     mjcf: ClassVar[Path | str]
     substeps: ClassVar[int] = 1
     varied_fields: ClassVar[tuple[str, ...]] = ()
-    model_key: ClassVar[str] = (
-        ""  # the key of `task.kwargs` that names the model, in place of `mjcf`
-    )
+    #: The key of `task.kwargs` that names the model, in place of `mjcf`.
+    model_key: ClassVar[str] = ""
 
     @classmethod
     def build_scene(cls, **kwargs: Any) -> Scene:
@@ -202,5 +202,5 @@ class MujocoTask(Task):
         return facts
 
     def video_arrows(self) -> list[tuple[Tensor, Tensor, Sequence[float]]]:
-        """For video: the start, the end and the RGBA colour of each arrow in world 0."""
+        """For video: the start, the end and the RGBA colour of each arrow in environment 0."""
         return []

@@ -121,17 +121,17 @@ class TermTask(MujocoTask):
         self.physics.step(action)
 
     def start_state(self) -> tuple[Tensor, Tensor]:
-        """`qpos` and `qvel` to start each world from: the first keyframe, at rest."""
+        """`qpos` and `qvel` to start each environment from: the first keyframe, at rest."""
         return self._rest.expand(self.num_envs, -1), torch.zeros_like(self.physics.qvel)
 
     def total_reward(self, terms: Tensor) -> Tensor:
         """`terms` is [terms, N], with their weights applied."""
         return terms.sum(0)
 
-    def reset_every_world(self) -> None:
-        everyone = torch.ones_like(self.terminated)
-        self._happen("start", everyone)
-        self._restart(everyone, ~everyone)
+    def reset_all_envs(self) -> None:
+        all_envs = torch.ones_like(self.terminated)
+        self._run_events("start", all_envs)
+        self._restart(all_envs, ~all_envs)
         for state in self.states.values():
             state.start(self)
         if not self.noise.shape[1]:
@@ -143,7 +143,7 @@ class TermTask(MujocoTask):
         self._restart(mask, mask & (not self.run_info.evaluating))
 
     def clear(self, mask: Tensor) -> None:
-        """Forget the episodes of the worlds in `mask`. The physics has been reset."""
+        """Forget the episodes of the environments in `mask`. The physics has been reset."""
         self.action = self.action.masked_fill(mask[:, None], 0.0)
         self.last_action = self.last_action.masked_fill(mask[:, None], 0.0)
         for state in self.states.values():
@@ -170,11 +170,11 @@ class TermTask(MujocoTask):
         # Flags stay bool, by which evaluation knows them.
         ends = {k: self._checked(k, x(self)).bool() for k, x in self._terminations.items()}
         metrics = {k: self._checked(k, x(self)) for k, x in self._metrics.items()}
-        nothing = torch.zeros(self.num_envs, device=self.device)
+        zeros = torch.zeros(self.num_envs, device=self.device)
         last = [k for k, x in self._rewards.items() if isinstance(x, TerminalReward)]
         others = [x for k, x in rewards.items() if k not in last]
-        reward = self.total_reward(torch.stack([nothing, *others]))
-        terminated = torch.stack([nothing.bool(), *ends.values()]).any(0)
+        reward = self.total_reward(torch.stack([zeros, *others]))
+        terminated = torch.stack([zeros.bool(), *ends.values()]).any(0)
         for name in last:
             rewards[name] = rewards[name] * terminated
             reward = reward + rewards[name]
@@ -189,9 +189,9 @@ class TermTask(MujocoTask):
                 value = self._scaled(name, term, value)
                 if term.noise and self.run_info.randomize and self.noise.shape[1]:
                     noise = term.noise * self.noise[:, start:end]
-                    value = value + (
-                        self._scaled(name, term, noise) if self._scales_noise else noise
-                    )
+                    if self._scales_noise:
+                        noise = self._scaled(name, term, noise)
+                    value = value + noise
                 seen[name], start = value, end
         return seen
 
@@ -233,9 +233,9 @@ class TermTask(MujocoTask):
             self._log(name, curriculum, finished)
         self.physics.reset(mask, *self.start_state())
         self.clear(mask)
-        self._happen("reset", mask)
+        self._run_events("reset", mask)
 
-    def _happen(self, when: str, mask: Tensor) -> None:
+    def _run_events(self, when: str, mask: Tensor) -> None:
         for name, event in self._active_events().items():
             if event.at == when:
                 self._log(name, event, mask)

@@ -139,7 +139,7 @@ class TerminalReward(Reward):
 
 
 class Termination(Term):
-    """`function(task)` gives [N] bool: the worlds whose episodes end for good."""
+    """`function(task)` gives [N] bool: the environments whose episodes end for good."""
 
 
 class Metric(Term):
@@ -147,9 +147,9 @@ class Metric(Term):
 
 
 class Event(Term):
-    """`function(task, mask)` changes the worlds in `mask`: `at` the "start" of a run, at each
-    "reset", or on average `every` so many seconds. `task.randomize=false` leaves only those that
-    are `always` on. What it returns, if anything, is logged."""
+    """`function(task, mask)` changes the environments in `mask`: `at` the "start" of a run, at
+    each "reset", or on average `every` so many seconds. `task.randomize=false` leaves only those
+    that are `always` on. What it returns, if anything, is logged."""
 
     def __init__(
         self,
@@ -171,7 +171,7 @@ class Event(Term):
         if self.at is None and self.every is None:
             raise InputError(f"{key} never happens: give it `at` or `every`.")
         if getattr(self.function, "start_only", False) and self.at != "start":
-            raise InputError(f"{key} sets every world's model at once, so it needs at=start.")
+            raise InputError(f"{key} sets every environment's model at once, so it needs at=start.")
         if self.at == "start" and self.every is not None:
             raise InputError(f"{key} happens once, at the start, so it takes no `every`.")
 
@@ -180,8 +180,8 @@ class Event(Term):
 
 
 class Curriculum(Term):
-    """`function(task, mask)` runs before each reset, with the worlds whose training episodes have
-    just ended. In evaluation there are none. What it returns is logged."""
+    """`function(task, mask)` runs before each reset, with the environments whose training episodes
+    have just ended. In evaluation there are none. What it returns is logged."""
 
 
 def configured(

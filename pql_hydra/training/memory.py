@@ -9,30 +9,30 @@ from pql_hydra.errors import InputError
 from pql_hydra.networks.bodies import BodySize, body_size
 from pql_hydra.runtime.hardware import free_memory
 
-SHARE = 0.8  # of free memory
+USABLE_SHARE = 0.8  # of free memory
 
 
-def require_room(config: Config, spec: EnvSpec, compiled: bool) -> None:
+def require_memory(config: Config, spec: EnvSpec, compiled: bool) -> None:
     topology, on_policy = config.topology, isinstance(config, OnPolicyConfig)
     replay = 0 if on_policy else replay_bytes(spec, topology.replay_capacity)
     needs = rollout_floats(config, spec) if on_policy else floats_needed(config, spec, compiled)
     rest, keys = 4 * sum(needs.values()), max(needs, key=needs.__getitem__)
     for device in {x or config.device for x in (topology.value_device, topology.policy_device)}:
-        room = SHARE * free_memory(device)
-        has_room = f"{device} has room for {room / 1e9:,.1f} GB"
-        if rest > room:
-            raise InputError(f"{keys}: this needs about {rest / 1e9:,.1f} GB, but {has_room}.")
-        if replay + rest > room:
-            fitting = int(0.9 * (room - rest) / replay_bytes(spec, 1))
+        available = USABLE_SHARE * free_memory(device)
+        shortage = f"{device} has {available / 1e9:,.1f} GB available"
+        if rest > available:
+            raise InputError(f"{keys}: this needs about {rest / 1e9:,.1f} GB, but {shortage}.")
+        if replay + rest > available:
+            fitting = int(0.9 * (available - rest) / replay_bytes(spec, 1))
             raise InputError(
                 f"topology.replay_capacity={topology.replay_capacity} needs {replay / 1e9:,.1f} "
-                f"GB, and the updates about {rest / 1e9:,.1f} GB ({keys}), but {has_room}. "
+                f"GB, and the updates about {rest / 1e9:,.1f} GB ({keys}), but {shortage}. "
                 f"topology.replay_capacity={fitting} would fit."
             )
 
 
 def rollout_floats(config: Config, spec: EnvSpec) -> dict[str, int]:
-    """As `floats_needed`, for an on-policy algorithm. A whole rollout goes through each network."""
+    """As `floats_needed`, for an on-policy algorithm. Each network takes a full rollout."""
     algo, needs, widest = config.algo, {}, 0
     inputs = {"actor_hidden": spec.obs_dim, "critic_hidden": spec.critic_dim}
     for key in inputs.keys() & algo.keys():

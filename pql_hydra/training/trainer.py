@@ -33,7 +33,7 @@ from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.training.fast_paths import fast_paths_of
 from pql_hydra.training.fine_tuning import lineage, take_weights
-from pql_hydra.training.memory import require_room
+from pql_hydra.training.memory import require_memory
 from pql_hydra.training.teacher import WithTeacher, teacher_from
 from pql_hydra.training.timers import Progress
 from pql_hydra.training.wandb_names import check_wandb_names
@@ -94,7 +94,7 @@ class Trainer:
         if self.teacher and checkpoint is None:
             require_fit(self.teacher, teacher, first, backend, "teach")
         compiled = config.compile and can_compile(device.type)
-        require_room(config, spec, compiled)
+        require_memory(config, spec, compiled)
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
             self.agent = Agent(spec_of(config.algo).build(spec, **config.algo)).to(device)
@@ -107,7 +107,7 @@ class Trainer:
         if self.teacher:  # this refuses one whose terms the task lacks
             WithTeacher(first, self.teacher, teacher)
         self.env = build(config.num_envs) if self.eval_env else first
-        require_room(config, spec, compiled)  # again, as the simulator has now taken its share
+        require_memory(config, spec, compiled)  # again, as the simulator has now taken its share
         self.spec = self.agent.spec
         #: What the simulators spent on their own kernels, until a loop counts it.
         self.compile_seconds = sum(env.compile_seconds for env in {first, self.env})

@@ -108,7 +108,7 @@ def test_replay_and_a_batch_that_fit_only_one_at_a_time_are_refused(monkeypatch)
 def test_memory_is_checked_again_once_the_simulator_has_taken_its_share(monkeypatch):
     free = iter([1e9, 1e3])
     monkeypatch.setattr("pql_hydra.training.memory.free_memory", lambda device: next(free))
-    with pytest.raises(InputError, match="has room for"):
+    with pytest.raises(InputError, match="GB available"):
         train("run")
     assert not Path("run").exists()
 

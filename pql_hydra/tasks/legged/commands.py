@@ -42,14 +42,14 @@ def ranges_of(largest: Sequence[Any]) -> list[tuple[float, float]]:
 
 class VelocityCommand(TermState):
     """Draws a command for the environments in `mask`. With `heading`, it draws a direction to
-    face, and the commanded turning is `heading_gain` times the angle to that, within its range."""
+    face, and the commanded yaw rate is `heading_gain` times the angle to that, within its range."""
 
     name, state_names = "commands", ("command", "target_heading", "has_heading")
 
     def __init__(self, task: LeggedTask, settings: Mapping[str, Any]) -> None:
         self.ranges = ranges_of(settings.get("largest", (0.0, 0.0, 0.0)))
         self.heading_gain = settings["heading_gain"] if settings.get("heading") else None
-        #: Forward and left in m/s, and turning in rad/s.
+        #: Forward and left in m/s, and the yaw rate in rad/s.
         self.command = torch.zeros(task.num_envs, 3, device=task.device)
         self.target_heading = torch.zeros(task.num_envs, device=task.device)
         self.has_heading = torch.zeros_like(self.target_heading, dtype=torch.bool)
@@ -76,5 +76,5 @@ class VelocityCommand(TermState):
         if self.heading_gain is None or self.name in task.muted:
             return
         angle = (self.target_heading - task.robot.base.heading + math.pi) % (2 * math.pi) - math.pi
-        turning = (self.heading_gain * angle).clamp(*self.ranges[2]) * self.has_heading
-        self.command = torch.cat([self.command[:, :2], turning[:, None]], 1)
+        yaw_rate = (self.heading_gain * angle).clamp(*self.ranges[2]) * self.has_heading
+        self.command = torch.cat([self.command[:, :2], yaw_rate[:, None]], 1)

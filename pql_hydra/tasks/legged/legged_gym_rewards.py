@@ -38,7 +38,7 @@ def dof_vel(task: LeggedTask) -> Tensor:
 
 
 class DofAcc(TermState):
-    """From the change of speed over a whole step."""
+    """From the change of speed over one control step."""
 
     state_names = ("speeds", "accelerations")
 

@@ -1,6 +1,6 @@
-"""Rewards, terminations and metrics of legged tasks. Lengths are in heights of the robot, torques
-in its weight times its height, and most sums over joints or feet are means, so that one set of
-weights suits robots of any size and with any number of legs."""
+"""Rewards, terminations and metrics of legged tasks. Lengths are divided by the robot's standing
+height, torques by its weight times that height, and most sums over joints or feet are means, so
+that one set of weights suits robots of any size and with any number of legs."""
 
 from __future__ import annotations
 

@@ -98,7 +98,7 @@ def _add_sensors(spec: Any, base: str, feet: Sequence[Sequence[str]], joints: li
 
 
 def add_ground_sensor(spec: Any, name: str, kind: str, part: str) -> None:
-    """Counts the contacts between the ground and a geom, a body, or an xbody's whole subtree."""
+    """Counts the contacts between the ground and a geom, a body, or an xbody's subtree."""
     sensor = add_sensor(spec, name, "contact", kind, part)
     sensor.reftype, sensor.refname, sensor.intprm = OBJECT.mjOBJ_GEOM, "_ground", [1, 0, 1]
 
@@ -111,6 +111,6 @@ def _stands(model: Any, height: float) -> bool:
         mujoco.mj_step(model, data, round(STAND_SECONDS / model.opt.timestep))
     except mujoco.FatalError as error:
         raise InputError(f"MuJoCo cannot simulate task.kwargs.model: {error}".strip()) from None
-    turn = np.zeros(3)
-    mujoco.mju_subQuat(turn, data.qpos[3:7], model.key_qpos[0, 3:7])
-    return bool(np.linalg.norm(turn) < 0.5 and data.subtree_com[1, 2] > 0.6 * height)
+    rotation = np.zeros(3)
+    mujoco.mju_subQuat(rotation, data.qpos[3:7], model.key_qpos[0, 3:7])
+    return bool(np.linalg.norm(rotation) < 0.5 and data.subtree_com[1, 2] > 0.6 * height)

@@ -15,7 +15,7 @@ KINDS = ("slopes", "steps", "rough")
 LEVELS = 10
 CELLS = 64  # along a tile
 RIM = 10  # flat cells inside a tile's edge
-# All in heights of the robot, and at the top level. Level 0 is flat.
+# All as multiples of the standing height, and at the top level. Level 0 is flat.
 CELL, STEEPEST, HIGHEST_STEP, HIGHEST_BUMP = 0.25, 0.4, 0.3, 0.2
 TREAD = 4  # cells
 
@@ -35,7 +35,8 @@ def kinds_of(terrain: Any) -> tuple[str, ...]:
 
 
 def heights(kinds: tuple[str, ...]) -> np.ndarray:
-    """[y, x], in heights of the robot. Each kind has two columns of tiles: a hill and a pit."""
+    """[y, x], as multiples of the standing height. Each kind has two columns of tiles: a hill
+    and a pit."""
     index = np.arange(CELLS)
     from_edge = np.minimum(index, CELLS - index)
     inward = (np.minimum.outer(from_edge, from_edge) - RIM).clip(0, 4 * TREAD)  # then a platform

@@ -11,7 +11,7 @@ from torch import Tensor
 from typing_extensions import Annotated
 
 from pql_hydra.errors import InputError, suggest
-from pql_hydra.tasks.robot.servos import REMEMBERED
+from pql_hydra.tasks.robot.servos import ACTION_HISTORY
 from pql_hydra.tasks.state import TermState
 
 if TYPE_CHECKING:
@@ -25,8 +25,12 @@ Seconds = Annotated[float, Field(ge=0, description="in seconds")]
 Angle = Annotated[float, Field(ge=-3.1416, le=3.1416, description="in radians")]
 Body = Annotated[str, Field(description="a body's name")]
 VARIED = (
-    *("geom_friction", "body_mass", "body_inertia", "body_ipos"),
-    *("actuator_gainprm", "actuator_biasprm"),
+    "geom_friction",
+    "body_mass",
+    "body_inertia",
+    "body_ipos",
+    "actuator_gainprm",
+    "actuator_biasprm",
 )
 
 
@@ -113,7 +117,7 @@ def gains(task: RobotTask, mask: Tensor, range: Tuple[Factor, Factor] = (0.85, 1
 
 def delay(task: RobotTask, mask: Tensor, range: Tuple[Seconds, Seconds] = (0.0, 0.02)) -> Tensor:
     """Seconds before an action reaches the servos."""
-    if range[1] > (most := (REMEMBERED - 1) * task.dt) + 1e-9:
+    if range[1] > (most := (ACTION_HISTORY - 1) * task.dt) + 1e-9:
         raise InputError(f"The range of delay, {list(range)}, must not go above {most:g} s.")
     servos = task.robot.servos
     servos.delay = torch.where(mask, _drawn(task, "delay", range, 0), servos.delay)

@@ -13,7 +13,7 @@ from pql_hydra.errors import InputError
 from pql_hydra.robot_models.layout import Layout
 from pql_hydra.tasks.base import MujocoTask
 
-REMEMBERED = 5  # actions, for delays
+ACTION_HISTORY = 5  # actions, for delays
 UNLIMITED = 1e3  # radians or metres, as the range of a joint that has none
 ON_JOINT, SLIDE, HINGE = 0, 2, 3  # MuJoCo's numbers for a transmission, and for joints
 
@@ -70,8 +70,8 @@ class Servos:
         self.limit = 1.0  # at which actions are clipped
 
         self.delay = torch.zeros(task.num_envs, device=task.device)  # seconds
-        self.past = self.delay.new_zeros(task.num_envs, REMEMBERED, count)  # the newest first
-        self._ages = self.dt * torch.arange(REMEMBERED, device=task.device)
+        self.past = self.delay.new_zeros(task.num_envs, ACTION_HISTORY, count)  # the newest first
+        self._ages = self.dt * torch.arange(ACTION_HISTORY, device=task.device)
 
     @property
     def angles(self) -> Tensor:
@@ -87,7 +87,7 @@ class Servos:
         return self.physics.qpos[:, self._posed_at] - self._posed_default
 
     def controls(self, action: Tensor) -> Tensor:
-        """[N, nu]. Remembers `action`. A delay between two whole steps mixes their actions."""
+        """[N, nu]. Remembers `action`. A delay between two steps mixes their actions."""
         clipped = action.clamp(-self.limit, self.limit)
         self.past = torch.cat([clipped[:, None], self.past[:, :-1]], 1)
         shares = (1 - (self.delay[:, None] - self._ages).abs() / self.dt).clamp(min=0)
@@ -145,9 +145,9 @@ def _modes(model: Any) -> tuple[np.ndarray, np.ndarray]:
     modes, per_unit = [], []
     for index in range(model.nu):
         gain, gear = model.actuator_gainprm[index, 0], model.actuator_gear[index, 0]
-        _, spring, damper = -model.actuator_biasprm[index, :3] * (
-            model.actuator_biastype[index] > 0
-        )
+        spring = damper = 0.0
+        if model.actuator_biastype[index] > 0:
+            spring, damper = -model.actuator_biasprm[index, 1:3]
         if spring > 0:
             modes.append("position")
             per_unit.append(gear * spring / gain)
