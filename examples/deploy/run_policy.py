@@ -207,7 +207,9 @@ class Simulation:
         # From a root with no mass to the trunk. The exported model's root has been moved there.
         self.offset = np.zeros(3) if path.lower().endswith(".mjb") else meta["base_offset"]
         speeds = zip(of_every_servo(meta, "joint_names"), of_every_servo(meta, "speed_limit"))
-        self.speed_limits = [(self.data.joint(name), limit) for name, limit in speeds if limit]
+        self.speed_limits = np.full(self.model.nv, np.inf)
+        for name, limit in speeds:
+            self.speed_limits[self.model.joint(name).dofadr] = limit or np.inf
 
     def reset(self) -> None:
         """The default pose, a little above the floor."""
@@ -228,10 +230,19 @@ class Simulation:
         data.ctrl -= model.actuator_biasprm[:, 0] / model.actuator_gainprm[:, 0]
         for _ in range(round(meta["control_dt"] / meta["physics_dt"])):
             mujoco.mj_step(model, data)
-            for joint, limit in self.speed_limits:  # which MuJoCo does not enforce
-                excess = joint.qvel - joint.qvel.clip(-limit, limit)
-                joint.qvel -= excess
-                joint.qpos -= excess * meta["physics_dt"]
+            self.limit_speeds()
+
+    def limit_speeds(self) -> None:
+        """MuJoCo does not. As in training, the base takes up the momentum that the joints lose."""
+        model, data = self.model, self.data
+        change = data.qvel.clip(-self.speed_limits, self.speed_limits) - data.qvel
+        if change.any():
+            base_rows = np.zeros((6, model.nv))  # of the mass matrix
+            for row, unit in zip(base_rows, np.eye(6, model.nv)):
+                mujoco.mj_mulM(model, data, row, unit)
+            change[:6] = -np.linalg.solve(base_rows[:, :6], base_rows @ change)
+            data.qvel += change
+            mujoco.mj_integratePos(model, data.qpos, change, model.opt.timestep)
 
     def to_base(self) -> np.ndarray:
         """The rotation of a vector from the world's frame to the base's."""

@@ -18,6 +18,7 @@ from torch import Tensor
 from pql_hydra.errors import TrainingError
 from pql_hydra.physics import bodies
 from pql_hydra.physics.base import WRITABLE, MujocoEngine
+from pql_hydra.physics.speed_limits import BASE, SpeedLimits
 
 _FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 
@@ -40,7 +41,7 @@ class MujocoPhysics(MujocoEngine):
         self._live = {name: self.batch.bind(name) for name in (*WRITABLE, "sensordata", "ctrl")}
         self._varied = {field: torch.from_numpy(self.batch.expand(field)) for field in varied}
         self._overflowed = False
-        self._held: tuple[np.ndarray, ...] = ()  # columns of qpos and qvel, and their speed limits
+        self._held: SpeedLimits | None = None
         self.failure = ""  # the name of the latest warning or error
         for name in WRITABLE:
             setattr(self, name, torch.tensor(self._live[name], dtype=torch.float32))
@@ -54,7 +55,7 @@ class MujocoPhysics(MujocoEngine):
         if self._held:
             for _ in range(self.substeps):
                 self._advance(1)
-                self._slow_down(*self._held)
+                self._slow_down(self._held)
         else:
             self._advance(self.substeps)
         self._refresh_bodies()
@@ -74,14 +75,25 @@ class MujocoPhysics(MujocoEngine):
             self.failure = ", ".join(mujoco.mjtWarning(kind).name for kind in kinds) or "an error"
 
     def hold_speeds(self, joints: Any, limits: Any) -> None:
-        self._held = self.model.jnt_qposadr[joints], self.model.jnt_dofadr[joints], limits
+        self._held = SpeedLimits.of(self.model, joints, limits)
+        self._live["M"] = self.batch.bind("M")
 
-    def _slow_down(self, angle_at: np.ndarray, speed_at: np.ndarray, limits: np.ndarray) -> None:
-        """The substep has already moved each joint at its new speed, so that is taken back too."""
-        speeds = self._live["qvel"][:, speed_at]
-        allowed = speeds.clip(-limits, limits)
-        self._live["qvel"][:, speed_at] = allowed
-        self._live["qpos"][:, angle_at] -= self.model.opt.timestep * (speeds - allowed)
+    def _slow_down(self, held: SpeedLimits) -> None:
+        qpos, qvel = self._live["qpos"], self._live["qvel"]
+        too_fast = (abs(qvel[:, held.speed_at]) > held.limits).any(1)
+        ids = np.flatnonzero(too_fast & ~self.failed.numpy())
+        speeds = qvel[ids][:, held.speed_at]
+        excess = speeds - speeds.clip(-held.limits, held.limits)
+        change = np.zeros((len(ids), self.model.nv))
+        change[:, held.speed_at] = -excess
+        if held.coupling_at.size:
+            inertia = self._live["M"][ids]
+            momentum = np.einsum("nj,njb->nb", excess, inertia[:, held.coupling_at])
+            base_inertia = inertia[:, held.base_inertia_at]
+            change[:, :BASE] = np.linalg.solve(base_inertia, momentum[..., None])[..., 0]
+        qvel[ids] += change
+        for env, row in zip(ids, change):
+            mujoco.mj_integratePos(self.model, qpos[env], row, self.model.opt.timestep)
 
     def limit_speed(self, columns: slice, limit: float) -> None:
         for qvel in (self._live["qvel"][:, columns], self.qvel.numpy()[:, columns]):

@@ -16,6 +16,8 @@ from torch import Tensor
 from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.physics import bodies
 from pql_hydra.physics.base import INERTIAL, MujocoEngine
+from pql_hydra.physics.speed_limits import SpeedLimits
+from pql_hydra.physics.warp_kernels import slow_down
 from pql_hydra.runtime.capture import outside_capture, report_failure
 
 log = logging.getLogger(__name__)
@@ -39,23 +41,6 @@ HARMLESS = int(_FLAG.ITERATIONS | _FLAG.LS_ITERATIONS | _FLAG.BADQACC)
 DROPS_CONTACTS = int(_FLAG.HFIELD | _FLAG.EPA_HORIZON)
 
 
-@wp.kernel
-def _slow_down(  # type: ignore[no-untyped-def]
-    angle_at: wp.array(dtype=int),  # type: ignore[valid-type]
-    speed_at: wp.array(dtype=int),  # type: ignore[valid-type]
-    limits: wp.array(dtype=float),  # type: ignore[valid-type]
-    timestep: float,
-    qpos: wp.array2d(dtype=float),  # type: ignore[valid-type]
-    qvel: wp.array2d(dtype=float),  # type: ignore[valid-type]
-):
-    """The substep has already moved each joint at its new speed, so that is taken back too."""
-    world, joint = wp.tid()
-    speed = qvel[world, speed_at[joint]]
-    allowed = wp.clamp(speed, -limits[joint], limits[joint])
-    qvel[world, speed_at[joint]] = allowed
-    qpos[world, angle_at[joint]] = qpos[world, angle_at[joint]] - timestep * (speed - allowed)
-
-
 class WarpPhysics(MujocoEngine):
     """The tensors are views of Warp's arrays. Kernels run on torch's current stream."""
 
@@ -75,7 +60,7 @@ class WarpPhysics(MujocoEngine):
         self._limits = {"sim.max_contacts": max_contacts, "sim.max_constraints": max_constraints}
         self._streams: dict[int, Any] = {}
         self._graphs: dict[str, Any] = {}
-        self._held: list[Any] = []  # the first arguments of `_slow_down`
+        self._held: list[Any] = []  # the first arguments of `slow_down`
         wp.config.log_level = wp.LOG_WARNING
         wp.init()
         own = [*varied, *(DERIVED if set(varied) & set(INERTIAL) else ())]
@@ -129,11 +114,14 @@ class WarpPhysics(MujocoEngine):
         torch.ne(self._flags & int(_FLAG.BADQACC), 0, out=self.failed)
 
     def hold_speeds(self, joints: Any, limits: Any) -> None:
+        held = SpeedLimits.of(self.model, joints, limits)
         with self._scope():
             self._held = [
-                wp.array(self.model.jnt_qposadr[joints], dtype=int),
-                wp.array(self.model.jnt_dofadr[joints], dtype=int),
-                wp.array(limits, dtype=float),
+                wp.array(held.angle_at, dtype=int),
+                wp.array(held.speed_at, dtype=int),
+                wp.array(held.limits, dtype=float),
+                wp.array(held.base_inertia_at, dtype=int),
+                wp.array(held.coupling_at, dtype=int),
                 float(self.model.opt.timestep),
             ]
         self._warm_up(self._step, self._clear)
@@ -202,8 +190,8 @@ class WarpPhysics(MujocoEngine):
         for _ in range(self.substeps):
             mjw.step(self._model, self._data)
             if self._held:
-                inputs = [*self._held, self._data.qpos, self._data.qvel]
-                wp.launch(_slow_down, (self.num_envs, len(self._held[0])), inputs)
+                inputs = [*self._held, self._data.M, self._data.qpos, self._data.qvel]
+                wp.launch(slow_down, self.num_envs, inputs)
 
     def _clear(self) -> None:
         mjw.reset_data(self._model, self._data, self._warp_mask)

@@ -77,6 +77,23 @@ def test_a_urdfs_speed_limit_holds():
     assert fastest == pytest.approx(2, abs=1e-3) and env.spec.facts["speed_limit"] == [2] * 8
 
 
+def test_motors_that_push_at_their_speed_limits_do_not_propel_a_robot_in_flight():
+    import mujoco
+
+    file = urdf(limit='lower="-2.6" upper="2.6" effort="15" velocity="2"')
+    physics = velocity(f"task.kwargs.model={file}", PLAIN, count=1).physics
+    model, data = physics.model, mujoco.MjData(physics.model)
+    physics.qpos[:, 2] = 5
+    for _ in range(10):
+        physics.step(physics.qpos[:, 7:] + 1)
+    assert physics.qvel[0, 6:].tolist() == pytest.approx([2] * 8)
+    data.qpos[:], data.qvel[:] = physics.qpos[0], physics.qvel[0]
+    mujoco.mj_forward(model, data)
+    mujoco.mj_subtreeVel(model, data)
+    assert data.subtree_linvel[1] == pytest.approx([0, 0, -9.81 * 0.2], abs=0.02)
+    assert data.subtree_angmom[1] == pytest.approx([0, 0, 0], abs=0.02)
+
+
 def test_the_payload_is_on_the_trunk_under_a_massless_root():
     keys, start = robot(key=None, root=""), '<body name="trunk" pos="0 0 0.5" >'
     text = Path("robot.xml").read_text().replace(start, f"<body><freejoint/>{start}")
@@ -84,3 +101,24 @@ def test_the_payload_is_on_the_trunk_under_a_massless_root():
     physics = velocity(*keys, "task.kwargs.terms.masses={range:1,payload_range:0.5}").physics
     added = physics.varied("body_mass")[0] - torch.tensor(physics.model.body_mass)
     assert (added > 1e-3).nonzero().tolist() == [[physics.model.body("trunk").id]]
+
+
+@needs("mujoco_warp")
+def test_warp_slows_a_joint_as_mujoco_does():
+    """Only our kernel, as Warp's own take a minute to compile for a new robot."""
+    import warp as wp
+
+    from pql_hydra.physics.warp_kernels import slow_down
+
+    physics = velocity(f"task.kwargs.model={urdf()}", count=1).physics
+    live, held = physics._live, physics._held
+    physics.step(torch.zeros(1, 8))
+    live["qpos"][0, 3:7], live["qvel"][0] = [0.7, 0.1, -0.5, 0.5], torch.linspace(-40, 60, 14)
+    fields = [wp.array(x, float if x is held.limits else int, device="cpu") for x in held]
+    inertia, qpos, qvel = (wp.array(live[x], float, device="cpu") for x in ("M", "qpos", "qvel"))
+    inputs = [*fields, physics.model.opt.timestep, inertia, qpos, qvel]
+    wp.launch(slow_down, 1, inputs, device="cpu")
+    physics._slow_down(held)
+    assert abs(live["qvel"][0, 6:]).max() == pytest.approx(21)
+    assert qvel.numpy() == pytest.approx(live["qvel"], abs=1e-4)
+    assert qpos.numpy() == pytest.approx(live["qpos"], abs=1e-5)
