@@ -160,9 +160,10 @@ def test_warp_steps_without_a_graph_that_it_cannot_capture_or_build(monkeypatch,
     env, other = env_of("warp"), env_of("warp")
     monkeypatch.setattr("pql_hydra.runtime.capture.failures", {})
     monkeypatch.setattr(warp, "capture_launch", refuse)
+    env.physics._captures = True
     for scope in (refuse, lambda: contextlib.nullcontext(SimpleNamespace(graph=object()))):
         monkeypatch.setattr(warp, "ScopedCapture", scope)
-        env.physics._warm_up(capture=True)
+        env.physics._warm_up(env.physics._step, env.physics._clear)
     assert env.reset(0).equal(other.reset(0))
     assert env.step(torch.ones(4, 8)).obs.equal(other.step(torch.ones(4, 8)).obs)
     assert caplog.text.count("Capturing a CUDA graph failed") == 1

@@ -162,10 +162,10 @@ def test_a_sweep_finishes_with_no_standard_output(how):
     assert summary("sweep/0")["status"] == "finished"
 
 
-def test_the_first_learning_tick_is_not_training_time(monkeypatch):
+def test_preparing_is_not_training_time(monkeypatch):
     now, ahead = time.perf_counter, []
     monkeypatch.setattr(time, "perf_counter", lambda: now() + sum(ahead))
-    at_tick(monkeypatch, {4: lambda: ahead.append(1e4)})
+    monkeypatch.setattr("pql_hydra.runtime.actor.Actor.prepare", lambda actor: ahead.append(1e4))
     ending = summary(train("run"))
     assert ending["seconds"] < 1e4 < ending["startup_seconds"]
 
