@@ -20,7 +20,7 @@ from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.imports import import_for
 
-# 3.0's selectors. They replace whole parts of a config, so they are no fields of it.
+# 3.0's selectors. They replace entire parts of a config, so they are no fields of it.
 SELECTORS = ("physics", "renderer", "presets")
 
 

@@ -1,1 +1,1 @@
-"""Optimisers whose whole state is tensors, so that a step can be compiled and captured."""
+"""Optimisers whose state is all tensors, so that a step can be compiled and captured."""

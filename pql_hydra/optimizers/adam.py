@@ -1,4 +1,4 @@
-"""Fused AdamW whose whole state is tensors that exist from the start."""
+"""Fused AdamW whose state is all tensors that exist from the start."""
 
 from __future__ import annotations
 

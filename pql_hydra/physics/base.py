@@ -17,8 +17,14 @@ WRITABLE = ("qpos", "qvel", "mocap_pos", "mocap_quat")
 INERTIAL = ("body_mass", "body_inertia", "body_ipos", "dof_armature")  # constants follow from these
 VARIABLE = (
     *INERTIAL,
-    *("geom_friction", "pair_friction", "dof_damping", "dof_frictionloss", "jnt_stiffness"),
-    *("actuator_gainprm", "actuator_biasprm", "actuator_forcerange"),
+    "geom_friction",
+    "pair_friction",
+    "dof_damping",
+    "dof_frictionloss",
+    "jnt_stiffness",
+    "actuator_gainprm",
+    "actuator_biasprm",
+    "actuator_forcerange",
 )
 
 
@@ -38,12 +44,14 @@ class MujocoEngine:
         self.model, self.source = model, mjcf
         self.num_envs, self.substeps = num_envs, substeps
         for field in set(varied) - set(VARIABLE):
-            raise InputError(f"{field} cannot differ between worlds. {suggest(field, VARIABLE)}")
-        #: Each field that differs between worlds, as a view of what the engine reads.
+            raise InputError(
+                f"{field} cannot differ between environments. {suggest(field, VARIABLE)}"
+            )
+        #: Each field that differs between environments, as a view of what the engine reads.
         self._varied: dict[str, Tensor] = {}
         self._bodies: Bodies | None = None
         accelerations = model.sensor_needstage == mujoco.mjtStage.mjSTAGE_ACC.value
-        #: [nsensordata] bool: the readings that mean nothing until a world has stepped.
+        #: [nsensordata] bool: the readings that mean nothing before the first step.
         self.force_columns = np.repeat(accelerations, model.sensor_dim)
         self._as_loaded = model, _content(model)
 

@@ -23,10 +23,10 @@ from pql_hydra.physics.speed_limits import BASE, SpeedLimits
 _FULL = [int(mujoco.mjtWarning.mjWARN_CONTACTFULL), int(mujoco.mjtWarning.mjWARN_CNSTRFULL)]
 
 
-def _give_way() -> None:
+def _lower_priority() -> None:
     """Lower the priority of this thread and those that it starts. A learner cannot be spread over
     cores, so a tick ends sooner if physics takes what the learners leave."""
-    if sys.platform == "linux":  # elsewhere it would apply to the whole process
+    if sys.platform == "linux":  # elsewhere it would apply to the entire process
         os.nice(5)
 
 
@@ -36,7 +36,7 @@ class MujocoPhysics(MujocoEngine):
     ) -> None:
         super().__init__(mjcf, num_envs, substeps, varied)
         model, self.device = self.model, torch.device("cpu")
-        with ThreadPoolExecutor(1, initializer=_give_way) as parent:
+        with ThreadPoolExecutor(1, initializer=_lower_priority) as parent:
             self.batch = parent.submit(Batch, model, num_envs, min(threads, num_envs)).result()
         self._live = {name: self.batch.bind(name) for name in (*WRITABLE, "sensordata", "ctrl")}
         self._varied = {field: torch.from_numpy(self.batch.expand(field)) for field in varied}
@@ -59,7 +59,7 @@ class MujocoPhysics(MujocoEngine):
         else:
             self._advance(self.substeps)
         self._refresh_bodies()
-        with np.errstate(over="ignore"):  # an exploding world may not fit in float32
+        with np.errstate(over="ignore"):  # an exploding environment may not fit in float32
             for name in ("qpos", "qvel", "sensordata"):
                 getattr(self, name).numpy()[:] = self._live[name]
 
@@ -117,7 +117,7 @@ class MujocoPhysics(MujocoEngine):
     def check(self) -> None:
         if self._overflowed:
             raise TrainingError(
-                'MuJoCo ran out of room for contacts or constraints. Raise <size memory="..."> '
+                'MuJoCo overflowed its contact and constraint buffers. Raise <size memory="..."> '
                 "in the task's MJCF."
             )
 

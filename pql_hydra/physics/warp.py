@@ -22,12 +22,25 @@ from pql_hydra.runtime.capture import outside_capture, report_failure
 
 log = logging.getLogger(__name__)
 STATE = (
-    *("time", "qpos", "qvel", "act", "ctrl", "qacc_warmstart", "sensordata"),
-    *("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat", "eq_active"),
+    "time",
+    "qpos",
+    "qvel",
+    "act",
+    "ctrl",
+    "qacc_warmstart",
+    "sensordata",
+    "qfrc_applied",
+    "xfrc_applied",
+    "mocap_pos",
+    "mocap_quat",
+    "eq_active",
 )
-# What `set_const` works out from masses. Unless each world has its own, all write to one.
+# What `set_const` works out from masses. Unless each environment has its own, all write to one.
 DERIVED = (
-    *("body_subtreemass", "body_invweight0", "dof_invweight0", "tendon_invweight0"),
+    "body_subtreemass",
+    "body_invweight0",
+    "dof_invweight0",
+    "tendon_invweight0",
     "actuator_acc0",
 )
 _FLAG = mjw.OverflowType
@@ -35,7 +48,7 @@ OVERFLOWS = {
     "sim.max_constraints": int(_FLAG.NEFC | _FLAG.NJMAX_NNZ),
     "sim.max_contacts": int(_FLAG.BROADPHASE | _FLAG.NARROWPHASE | _FLAG.CCD),
 }
-# A solver that used all its iterations is no fault, and a world that exploded is dropped.
+# A solver that used all its iterations is no fault, and an exploded environment is dropped.
 HARMLESS = int(_FLAG.ITERATIONS | _FLAG.LS_ITERATIONS | _FLAG.BADQACC)
 # Warp loses contacts of one pair of geoms for one step, and goes on. No key sizes these buffers.
 DROPS_CONTACTS = int(_FLAG.HFIELD | _FLAG.EPA_HORIZON)
@@ -96,7 +109,7 @@ class WarpPhysics(MujocoEngine):
         self._force_columns = torch.from_numpy(self.force_columns).to(device)
         self._captures = cuda_graphs and device.type == "cuda"
         print(
-            f"Preparing MuJoCo Warp for {num_envs:,} worlds. A new model can take minutes.",
+            f"Preparing MuJoCo Warp for {num_envs:,} environments. A new model can take minutes.",
             file=sys.stderr,
         )
         self.compile_seconds = 0.0
