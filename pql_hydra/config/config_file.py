@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any, Mapping, Sequence
 
 from pql_hydra.cli.overrides import GROUPS, Options, key_of, leaves, literal
+from pql_hydra.config.per_joint import partly_changed_key
 from pql_hydra.errors import InputError, suggest
 
 
@@ -15,7 +16,7 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
         if key in flat:
             raise InputError(f"The config file sets {key} twice.")
         flat[key] = value
-    typed_keys = {key_of(override) for override in typed}
+    typed_keys = {key_of(override) for override in typed if not partly_changed_key(override)}
     picks, added = [], []
     for group in GROUPS:
         for key in (group, f"{group}.name"):

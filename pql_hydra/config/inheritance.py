@@ -8,6 +8,7 @@ from typing import Any, Mapping, Sequence
 
 from pql_hydra.cli.hydra_access import escaped, parsed
 from pql_hydra.cli.overrides import key_of, leaves
+from pql_hydra.config.per_joint import partly_changed_key
 from pql_hydra.config.yaml_file import read_yaml
 from pql_hydra.core.settings import flatten
 from pql_hydra.envs.stored_model import StoredModel
@@ -65,7 +66,7 @@ def with_inherited(values: Mapping[str, Any], typed: Sequence[str]) -> dict[str,
     source = next((key for key in SOURCES if choices.get(key)), None)
     if source is None or given.get("resume"):
         return dict(values)
-    replaced = {*dict(leaves(values)), *map(key_of, typed)}
+    replaced = {*dict(leaves(values)), *(key_of(x) for x in typed if not partly_changed_key(x))}
     first, *others = (
         _inherited(Path(str(path)).expanduser(), source, given, replaced)
         for path in choices[source]

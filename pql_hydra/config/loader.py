@@ -27,6 +27,7 @@ from pql_hydra.cli.overrides import (
 )
 from pql_hydra.config.layers import ALGO_FILES, DEFAULT_FILES, Layers, merge_layers
 from pql_hydra.config.own_algorithm import OwnAlgorithm
+from pql_hydra.config.per_joint import keep_other_joints
 from pql_hydra.config.presets import fill_in
 from pql_hydra.config.resolve import hardware_preset, prepare_simulator
 from pql_hydra.config.yaml_file import check_references
@@ -97,7 +98,9 @@ class Loader(ConfigLoader):
         unknown = [key for key in keys if not layers.has(key)]
         for key in unknown:  # Hydra would refuse it, but `_refuse_unknown` knows more
             OmegaConf.update(cfg, key, None, force_add=True)
-        self.set_keys(cfg, settings)
+        for override in settings:
+            keep_other_joints(cfg, override)
+            self.set_keys(cfg, [override])
         check_references(OmegaConf.to_container(cfg))
         for group in ("algo", "task", "sim", "topology"):
             if not OmegaConf.is_dict(cfg.get(group)):

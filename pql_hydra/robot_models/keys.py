@@ -14,6 +14,8 @@ def per_joint(number: Any) -> BeforeValidator:
     """One number or {pattern: number}, each as the validator `number` allows."""
 
     def check(value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, (list, tuple)):
+            raise ValueError("must be one number, or {pattern: number}, such as {hip:20,knee:30}")
         if not isinstance(value, Mapping):
             return None if value is None else number.func(value)
         numbers = {}

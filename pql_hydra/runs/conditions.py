@@ -9,6 +9,7 @@ from omegaconf import OmegaConf
 
 from pql_hydra.cli.hydra_access import escaped, hydra_errors, parsed, plain
 from pql_hydra.cli.overrides import key_of, leaves, literal, readable
+from pql_hydra.config.per_joint import keep_other_joints
 from pql_hydra.errors import InputError
 
 
@@ -30,6 +31,7 @@ def changed_task(task: Mapping[str, Any], overrides: Sequence[str]) -> dict[str,
         if change.is_sweep_override():
             raise InputError(f"{override}: give one value or a list in brackets, or add -m.")
         with hydra_errors():
+            keep_other_joints(cfg, override)
             OmegaConf.update(cfg, key, escaped(change.value()))
     return plain(cfg.task)
 

@@ -92,6 +92,11 @@ class Squat(LeggedModelTask):
     }
 
 
+def test_a_table_of_scales_may_name_joints_that_are_held():
+    env = velocity(*keys("joints=knee", "action_scale={knee:0.25,hip0:0.5}"))
+    assert env.spec.facts["action_scale"] == [0.25] * 4
+
+
 def test_another_task_takes_the_same_robot_and_keys(monkeypatch):
     monkeypatch.syspath_prepend(Path(__file__).parent)
     env = velocity(*keys("joints=knee", "depth=1"), "task.target=test_controller:Squat")
@@ -104,7 +109,8 @@ def test_another_task_takes_the_same_robot_and_keys(monkeypatch):
     [
         ("action_scale={elbow:1}", "elbow matches no joint.*hip0"),
         ("action_limit=0", "action_limit=0"),
-        ("max_command=[[1,0],1,1]", r"\[low,high\]"),
+        ("max_command=[[1,0],1,1]", "lower end must come first"),
+        ("stiffness=[20,30]", "one number, or {pattern: number}"),
         ("max_command=[-1,1,1]", "from 0 to 100"),
         ("terms.commands.largest=[[0,1,2],1,1]", r"\[low,high\]"),
         ("terms.spin.scale=[1,2]", r"spin\.scale=.*one number, or 3"),

@@ -22,6 +22,8 @@ def _check_entry(entry: Any) -> Any:
     is_pair = isinstance(entry, (list, tuple))
     ends = list(entry) if is_pair else [0, entry]
     numbers = all(type(end) in (int, float) and abs(end) <= FASTEST for end in ends)
+    if is_pair and numbers and len(ends) == 2 and ends[0] > ends[1]:
+        raise ValueError("the lower end must come first")
     if not (numbers and len(ends) == 2 and ends[0] <= ends[1]):
         raise ValueError(
             f"must be a number from 0 to {FASTEST:g}, or a [low,high] pair within ±{FASTEST:g}"

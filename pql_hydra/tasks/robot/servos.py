@@ -33,6 +33,7 @@ class Servos:
         every_joint = model.actuator_trnid[:, 0]
         self.joints = joints = every_joint[:count]
         self.names = [model.joint(joint).name for joint in joints]
+        self.held_names = [model.joint(joint).name for joint in every_joint[count:]]
         #: For every actuator, the held ones too.
         self.modes, per_unit = _modes(model)
         self._per_unit = task.tensor(per_unit[:count])

@@ -73,7 +73,8 @@ class RobotTask(TermTask):
     def _before_terms(self) -> None:
         self.robot = self.make_robot()
         servos, keys = self.robot.servos, self._action_keys
-        scales = by_joint("task.kwargs.action_scale", keys.action_scale, servos.names)
+        names = [*servos.names, *servos.held_names]  # a table outlasts a change of `joints`
+        scales = by_joint("task.kwargs.action_scale", keys.action_scale, names)
         defaults = zip(servos.names, servos.scale.tolist())
         servos.scale = self.tensor([scales.get(name, default) for name, default in defaults])
         servos.limit = self.action_limit = keys.action_limit or self.action_limit
