@@ -29,3 +29,6 @@ actor_hidden: [256, 128] # layer widths
 activation: elu # or relu, silu
 quiet_start: true # initialise the last layers near zero
 normalize_obs: true # by their running mean and variance
+
+# Augmentation
+symmetry: false # true mirrors half of each batch, and auto does if the task passes the check

@@ -47,3 +47,6 @@ activation: elu # or relu, silu
 layer_norm: true # in the critic only
 quiet_start: true # initialise the last layers near zero
 normalize_obs: true # by their running mean and variance
+
+# Augmentation
+symmetry: false # true mirrors half of each batch, and auto does if the task passes the check

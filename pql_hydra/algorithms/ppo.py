@@ -41,6 +41,7 @@ class Samples(NamedTuple):
     advantage: Tensor
     target: Tensor
     valid: Tensor
+    visited: Tensor  # as `valid`, but 0 in a mirrored row, whose state the policy never saw
 
 
 def advantages(
@@ -123,6 +124,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
             advantage=centred / (std + 1e-8),
             target=advantage + values[..., None],
             valid=valid,
+            visited=valid,
         )
 
     def value_loss(self, batch: Any, *draws: Tensor) -> Loss:
@@ -147,7 +149,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         with torch.no_grad():
             squares = (2 * old.log_std).exp() + (old.mean - mean).square()
             terms = log_std - old.log_std + 0.5 * squares * (-2 * log_std).exp() - 0.5
-            divergence = valid_mean(terms.sum(1, keepdim=True), old.valid)
+            divergence = valid_mean(terms.sum(1, keepdim=True), old.visited)
             self.divergence.copy_(divergence)
         penalty = cfg.bounds_coef * valid_mean(beyond, old.valid) - cfg.entropy_coef * entropy
         return surrogate + penalty, {

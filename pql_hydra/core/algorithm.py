@@ -72,6 +72,7 @@ class SharedSettings(Settings):
     activation: Annotated[str, one_of("relu", "elu", "silu")] = "relu"
     quiet_start: bool = False
     normalize_obs: bool = True
+    symmetry: Literal["auto", True, False] = False
 
 
 class CriticSettings(SharedSettings):

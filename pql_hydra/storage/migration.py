@@ -188,6 +188,7 @@ def _algo_2_to_3(algo: dict[str, Any]) -> None:
     is_on_policy = "epochs" in algo and "n_step" not in algo  # only its keys told
     algo.setdefault("engine", "on_policy" if is_on_policy else "off_policy")
     algo.setdefault("body", "mlp")
+    algo.setdefault("symmetry", False)
 
 
 def _spec_2_to_3(spec: dict[str, Any]) -> None:

@@ -116,6 +116,13 @@ class TermTask(MujocoTask):
     def default_terms(self) -> Mapping[str, Term]:
         return self.terms
 
+    def reward_names(self) -> list[str]:
+        return list(self._rewards)
+
+    def timed_events(self) -> dict[str, Event]:
+        """Those that may happen in any step."""
+        return {name: x for name, x in self._active_events().items() if x.every is not None}
+
     def act(self, action: Tensor) -> None:
         """Step the physics."""
         self.physics.step(action)

@@ -15,7 +15,7 @@ from pql_hydra.errors import InputError
 from pql_hydra.runs.loading import agent_of
 from pql_hydra.tasks.term_task import TermTask
 
-KEPT = ("spec", "robot", "algo", "agent", "config")  # of a teacher's checkpoint
+KEPT = ("spec", "robot", "algo", "agent", "config", "symmetry")  # of a teacher's checkpoint
 
 
 def teacher_from(content: Mapping[str, Any], source: str) -> dict[str, Any]:

@@ -31,6 +31,7 @@ from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import Engine, EngineOptions, derive_seed
 from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.pql import PQLEngine
+from pql_hydra.symmetry.choice import Symmetry
 from pql_hydra.training.fast_paths import fast_paths_of
 from pql_hydra.training.fine_tuning import lineage, take_weights
 from pql_hydra.training.memory import require_memory
@@ -106,6 +107,10 @@ class Trainer:
             take_weights(self.agent, start, starts_from)
         if self.teacher:  # this refuses one whose terms the task lacks
             WithTeacher(first, self.teacher, teacher)
+        if checkpoint is None:
+            self.symmetry = Symmetry.of_new_run(self.agent, backend, self.teacher)
+        else:
+            self.symmetry = Symmetry.of_checkpoint(checkpoint)
         self.env = build(config.num_envs) if self.eval_env else first
         require_memory(config, spec, compiled)  # again, as the simulator has now taken its share
         self.spec = self.agent.spec
@@ -121,6 +126,7 @@ class Trainer:
             mixed_precision=self.fast_paths.mixed_precision,
             cuda_graphs=config.cuda_graphs,
             default_actor_stream=backend.default_stream,
+            transform=self.symmetry.transform(),
         )
         self.engine: Engine
         if on_policy:
@@ -154,6 +160,7 @@ class Trainer:
             "config": self.config.model_dump(),
             "progress": dataclasses.asdict(self.progress),
             "engine": self.engine.state_dict(with_replay),
+            **self.symmetry.checkpoint(),
             **({"teacher": self.teacher} if self.teacher else {}),
         }
 
@@ -191,6 +198,7 @@ class Trainer:
             "algorithm": f"{config.algo.get('target') or config.algo['name']}, seed {config.seed}",
             "task": f"{config.task.label}, {config.num_envs:,} environments, {spec.describe()}",
             **summary_rows(self._robot_notes),
+            **self.symmetry.summary_rows(),
             "device": f"{config.device}, {updates} updates, topology {topology.name}",
             **self.fast_paths.losses,
             "simulator": self.backend.describe(),
