@@ -16,7 +16,7 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
         if key in flat:
             raise InputError(f"The config file sets {key} twice.")
         flat[key] = value
-    typed_keys = {key_of(override) for override in typed if not partly_changed_key(override)}
+    typed_keys = {key_of(override) for override in typed}
     picks, added = [], []
     for group in GROUPS:
         for key in (group, f"{group}.name"):
@@ -46,6 +46,10 @@ def from_mapping(values: Mapping[str, Any], options: Options, typed: Sequence[st
             picks.append(f"{group}={name}")
             if group != "task" and flat.get(f"{group}.target"):  # whose class may add keys
                 added.append(f"{group}.")
+    # Under another key than the typed one, as a sweep keeps only the last override of each key.
+    partly = [key for key in flat if key in map(partly_changed_key, typed)]
+    if kept := {key.rpartition(".")[2]: flat.pop(key) for key in partly}:
+        picks.append(f"++task.kwargs={literal(kept)}")
     settings = [
         f"{'++' if key.startswith(tuple(added)) else ''}{key}={literal(value)}"
         for key, value in flat.items()

@@ -66,7 +66,8 @@ def with_inherited(values: Mapping[str, Any], typed: Sequence[str]) -> dict[str,
     source = next((key for key in SOURCES if choices.get(key)), None)
     if source is None or given.get("resume"):
         return dict(values)
-    replaced = {*dict(leaves(values)), *(key_of(x) for x in typed if not partly_changed_key(x))}
+    whole = [x for x in typed if key_of(x) != partly_changed_key(x)]  # a table of gains merges
+    replaced = {*dict(leaves(values)), *map(key_of, whole)}
     first, *others = (
         _inherited(Path(str(path)).expanduser(), source, given, replaced)
         for path in choices[source]

@@ -61,6 +61,8 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
         saved.update(dict.fromkeys(BUDGETS))  # a lone budget is replaced, not joined
     for key in given:
         leaves = [f"{key}.name"] if f"{key}.name" in new else [key]
+        if key.startswith("task.kwargs"):  # which may be a table, such as a pose
+            leaves = [leaf for leaf in new if leaf.startswith(f"{key}.")] or [key]
         if key == "topology":
             leaves += [leaf for leaf in CHANGEABLE if leaf.endswith("_device")]
         for leaf in leaves:
@@ -73,8 +75,9 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
                 saved["task"]["kwargs"]["model"] = new[leaf]
             elif leaf not in old or not _same(old[leaf], new.get(leaf)):
                 was = f"the run has {old[leaf]}" if leaf in old else "the run has no such key"
+                named = leaf if key.startswith("task.kwargs") else key
                 raise InputError(
-                    f"{key}={new.get(leaf)} cannot apply to a resumed run ({was}). "
+                    f"{named}={new.get(leaf)} cannot apply to a resumed run ({was}). "
                     f"These keys can change: {', '.join(CHANGEABLE)}."
                 )
     return saved
