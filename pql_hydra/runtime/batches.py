@@ -12,13 +12,15 @@ from pql_hydra.core.agent import Agent
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.on_policy import Rollout
 from pql_hydra.runtime.reward_scale import RewardScale
+from pql_hydra.runtime.transform import replaced
 
 Transitions = TypeVar("Transitions", Batch, Rollout)
 
 
 def in_learning_units(raw: Transitions, agent: Agent, reward_scale: RewardScale) -> Transitions:
     """Observations normalised and rewards scaled, as every algorithm takes them."""
-    return raw._replace(
+    return replaced(
+        raw,
         reward=reward_scale(raw.reward),
         obs=agent.normalizer(raw.obs),
         next_obs=agent.normalizer(raw.next_obs),
@@ -108,5 +110,5 @@ class RolloutBatches:
 
     def normalize(self, batch: Any) -> Any:
         if self.samples.keeps_raw_obs:
-            return batch._replace(obs=self.samples.agent.normalizer(batch.obs))
+            return replaced(batch, obs=self.samples.agent.normalizer(batch.obs))
         return batch

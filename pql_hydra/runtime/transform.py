@@ -24,3 +24,9 @@ class BatchTransform(nn.Module):
         named tuple that the algorithm's `samples` gives, whose `obs` is raw.
         """
         raise NotImplementedError
+
+
+def replaced(batch: Any, **fields: Tensor) -> Any:
+    """`batch._replace(**fields)`, which torch 2.4 cannot trace."""
+    kind = type(batch)
+    return kind(*[fields.get(name, value) for name, value in zip(kind._fields, batch)])

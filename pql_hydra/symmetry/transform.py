@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from pql_hydra.runtime.transform import BatchTransform
+from pql_hydra.runtime.transform import BatchTransform, replaced
 from pql_hydra.symmetry.mirror import Mirror, has_moved
 
 # The fields of replay's batches, and of PPO's and distillation's samples, that have an image.
@@ -42,7 +42,7 @@ class MirrorHalf(BatchTransform):
     def forward(self, batch: Any, *draws: Tensor) -> Any:
         chosen = torch.arange(len(batch.obs), device=batch.obs.device)[:, None] % 2 == 1
         images = {}
-        for name, value in zip(batch._fields, batch):
+        for name, value in zip(type(batch)._fields, batch):
             if name in OBSERVATIONS:
                 width = value.shape[1]  # a student's rows have only the policy's columns
                 images[name] = value[:, self.obs_partners[:width]] * self.obs_signs[:width]
@@ -55,7 +55,7 @@ class MirrorHalf(BatchTransform):
             elif name == "visited":
                 images[name] = torch.zeros_like(value)
         mixed = {name: torch.where(chosen, x, getattr(batch, name)) for name, x in images.items()}
-        return batch._replace(**mixed)
+        return replaced(batch, **mixed)
 
     def _has_known_image(self, obs: Tensor) -> Tensor:
         """[B, 1]: every column that was constant in the check still has that value."""

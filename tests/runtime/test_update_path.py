@@ -16,7 +16,7 @@ from pql_hydra.algorithms.sac import SACAlgorithm
 from pql_hydra.core.parts import POLICY, VALUE
 from pql_hydra.runtime import compiler
 from pql_hydra.runtime.engine import EngineOptions
-from pql_hydra.runtime.transform import BatchTransform
+from pql_hydra.runtime.transform import BatchTransform, replaced
 from pql_hydra.training.trainer import Trainer
 
 ENGINES = {
@@ -69,7 +69,7 @@ class MirrorHalf(BatchTransform):
     def forward(self, batch, draw):
         obs = batch.obs * draw.sign()
         self.first_column.copy_(obs[:4, 0])
-        return batch._replace(obs=obs, action=batch.action * draw.sign())
+        return replaced(batch, obs=obs, action=batch.action * draw.sign())
 
 
 def halved(grads):

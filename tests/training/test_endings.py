@@ -103,12 +103,15 @@ def test_a_signal_lets_the_tick_under_way_finish_and_restores_the_handlers():
     ],
 )
 def test_a_crash_in_any_role_ends_the_run_with_its_traceback(keys, who):
+    others = set(threading.enumerate())
     with pytest.raises(ZeroDivisionError, match=f"the {who} broke") as error:
         train("run", *keys)
     assert "toys.py" in traceback.format_tb(error.tb)[-1]
     assert summary("run")["status"] == "failed" and who in summary("run")["error"]
     assert "toys.py" in Path("run/train.log").read_text()
-    assert not [thread for thread in threading.enumerate() if "learner" in thread.name]
+    assert not [
+        thread for thread in set(threading.enumerate()) - others if "learner" in thread.name
+    ]
 
 
 def test_a_crash_gives_a_traceback_and_a_failing_status():
