@@ -46,7 +46,7 @@ _EXPORTS = {
     "core.env": ("Env", "Step"),
     "core.model": ("Model", "track"),
     "core.parts": ("Part",),
-    "core.settings": ("one_of", "real", "whole_number"),
+    "settings": ("one_of", "real", "whole_number"),
     "core.spec": ("EnvSpec",),
     "envs.backend": ("Backend",),
     "envs.rsl_rl": ("RslRlEnv",),
@@ -98,9 +98,6 @@ if TYPE_CHECKING:
     from pql_hydra.core.model import Model as Model
     from pql_hydra.core.model import track as track
     from pql_hydra.core.parts import Part as Part
-    from pql_hydra.core.settings import one_of as one_of
-    from pql_hydra.core.settings import real as real
-    from pql_hydra.core.settings import whole_number as whole_number
     from pql_hydra.core.spec import EnvSpec as EnvSpec
     from pql_hydra.envs.backend import Backend as Backend
     from pql_hydra.envs.rsl_rl import RslRlEnv as RslRlEnv
@@ -116,6 +113,9 @@ if TYPE_CHECKING:
     from pql_hydra.observations.layout import ObservationGroup as ObservationGroup
     from pql_hydra.observations.layout import ObservationLayout as ObservationLayout
     from pql_hydra.optimizers.adam import Adam as Adam
+    from pql_hydra.settings import one_of as one_of
+    from pql_hydra.settings import real as real
+    from pql_hydra.settings import whole_number as whole_number
     from pql_hydra.tasks.base import MujocoTask as MujocoTask
     from pql_hydra.tasks.base import Outcome as Outcome
     from pql_hydra.tasks.base import Scene as Scene

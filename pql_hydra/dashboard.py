@@ -14,9 +14,9 @@ from typing import Any, Optional
 
 from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
 from pql_hydra.cli.command import run_command
-from pql_hydra.core.settings import Settings
 from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.imports import require
+from pql_hydra.settings import Settings
 from pql_hydra.training.wandb_client import import_wandb, logged_in, own_mode
 from pql_hydra.training.wandb_names import check_project
 

@@ -29,7 +29,6 @@ from typing import Any, Mapping, Optional, Sequence
 from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
 from pql_hydra.cli.command import run_command
 from pql_hydra.config.schema import Device, Episodes, EpisodeSteps, Seed
-from pql_hydra.core.settings import Settings
 from pql_hydra.errors import InputError, TrainingError, known_failures
 from pql_hydra.imports import require
 from pql_hydra.reports.tables import csv_table, text_table
@@ -37,6 +36,7 @@ from pql_hydra.runs.conditions import as_overrides, choices
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import load_saved, saved_backend, steps_of
 from pql_hydra.runtime.hardware import resolve_device
+from pql_hydra.settings import Settings
 from pql_hydra.storage.files import write_text
 
 MAX_CONDITIONS = 1000

@@ -23,12 +23,12 @@ from typing_extensions import Annotated
 
 from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
 from pql_hydra.cli.command import run_command
-from pql_hydra.core.settings import Settings, one_of, whole_number
 from pql_hydra.deployment.onnx_file import UNCLIPPED, to_onnx
 from pql_hydra.errors import InputError
 from pql_hydra.imports import require
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import load_saved
+from pql_hydra.settings import Settings, one_of, whole_number
 from pql_hydra.storage.files import write_together
 
 if TYPE_CHECKING:

@@ -27,13 +27,13 @@ from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import Composer
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Seed
-from pql_hydra.core.settings import Settings, whole_number
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.errors import InputError, known_failures
 from pql_hydra.imports import installed, require
 from pql_hydra.runs.folder import find_checkpoint
 from pql_hydra.runs.loading import read_agent, saved_backend
+from pql_hydra.settings import Settings, whole_number
 from pql_hydra.viewer.waiting import wait_for_checkpoint
 
 

@@ -10,7 +10,7 @@ from typing_extensions import Annotated
 
 from pql_hydra.core.algorithm import AlgorithmSettings, Loss
 from pql_hydra.core.batch import Batch, value_metrics
-from pql_hydra.core.settings import one_of, real, whole_number
+from pql_hydra.settings import one_of, real, whole_number
 
 
 class HeadSettings(AlgorithmSettings):

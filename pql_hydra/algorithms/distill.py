@@ -11,11 +11,11 @@ from pql_hydra.core.algorithm import ActorCritic, Loss, saturation
 from pql_hydra.core.model import Model
 from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings, valid_mean
 from pql_hydra.core.parts import POLICY
-from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import Policy
 from pql_hydra.networks.bodies import policy_body
 from pql_hydra.networks.heads import ActionHead
+from pql_hydra.settings import real
 
 
 class DistillSettings(RolloutSettings):

@@ -13,11 +13,11 @@ from pql_hydra.core.algorithm import ActorCritic, CriticSettings, Loss, optimize
 from pql_hydra.core.batch import value_metrics
 from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings, valid_mean
 from pql_hydra.core.parts import VALUE
-from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import Critics, Policy
 from pql_hydra.networks.bodies import critic_bodies, policy_body
 from pql_hydra.networks.heads import ClippedGaussianHead, ValueHead
+from pql_hydra.settings import real
 
 LEARNING_RATE_RANGE = (1e-5, 1e-2)
 LEAST_LOG_STD = -5.0

@@ -13,10 +13,10 @@ from pql_hydra.algorithms.categorical import HeadSettings, categorical_loss
 from pql_hydra.core.algorithm import Algorithm, AlgorithmSettings, Loss, saturation
 from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.parts import POLICY, VALUE, Part
-from pql_hydra.core.settings import real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPSACModel, is_categorical
 from pql_hydra.optimizers.adam import Adam
+from pql_hydra.settings import real
 
 
 class EntropySettings(AlgorithmSettings):

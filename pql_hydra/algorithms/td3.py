@@ -18,9 +18,9 @@ from pql_hydra.core.algorithm import Algorithm, Loss, frozen_copy, saturation
 from pql_hydra.core.batch import Batch, value_metrics
 from pql_hydra.core.model import track
 from pql_hydra.core.parts import Part
-from pql_hydra.core.settings import one_of, real
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPTD3Model, Policy
+from pql_hydra.settings import one_of, real
 
 
 class TD3Settings(HeadSettings):

@@ -13,9 +13,9 @@ from pql_hydra.algorithms.quantiles import batch_last_loss
 from pql_hydra.algorithms.sac import EntropySettings, SACAlgorithm
 from pql_hydra.core.algorithm import Loss, Metrics
 from pql_hydra.core.batch import Batch, value_metrics
-from pql_hydra.core.settings import real, whole_number
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPTQCModel
+from pql_hydra.settings import real, whole_number
 
 
 class TQCSettings(EntropySettings):

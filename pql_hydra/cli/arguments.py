@@ -6,8 +6,8 @@ import argparse
 import re
 from typing import Sequence, TypeVar
 
-from pql_hydra.core.settings import Settings
 from pql_hydra.errors import InputError
+from pql_hydra.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 # As `wandb agent` passes a key. The exceptions are flags.

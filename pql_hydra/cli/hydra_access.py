@@ -33,8 +33,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf, open_dict
 from omegaconf.errors import OmegaConfBaseException
 
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
+from pql_hydra.settings import flatten
 
 __all__ = ["BasicSweeper", "ConfigFile", "Hydra", "create_config_search_path", "get_args_parser"]
 

@@ -13,9 +13,9 @@ from hydra.errors import HydraException
 from hydra.types import RunMode
 
 from pql_hydra.cli.hydra_access import ConfigLoader, escaped, hydra_errors, parsed
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.errors.hints import other_task_hint
+from pql_hydra.settings import flatten
 
 GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
 PATH_KEYS = ("resume", "init_from", "algo.teacher", "hydra.run.dir", "hydra.sweep.dir")

@@ -25,8 +25,8 @@ from pql_hydra.config.config_file import from_mapping
 from pql_hydra.config.inheritance import with_inherited
 from pql_hydra.config.loader import Loader
 from pql_hydra.config.resolve import resolve
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
+from pql_hydra.settings import flatten
 from pql_hydra.storage.migration import upgraded_config
 
 _PACKAGE = Path(__file__).resolve().parent.parent

@@ -10,9 +10,9 @@ from pql_hydra.cli.hydra_access import escaped, parsed
 from pql_hydra.cli.overrides import key_of, leaves
 from pql_hydra.config.per_joint import partly_changed_key
 from pql_hydra.config.yaml_file import read_yaml
-from pql_hydra.core.settings import flatten
 from pql_hydra.envs.stored_model import StoredModel
 from pql_hydra.errors import InputError
+from pql_hydra.settings import flatten
 from pql_hydra.storage.checkpoint_config import config_in
 
 SOURCES = ("init_from", "algo.teacher")

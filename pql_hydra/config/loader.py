@@ -31,10 +31,10 @@ from pql_hydra.config.per_joint import keep_other_joints
 from pql_hydra.config.presets import fill_in
 from pql_hydra.config.resolve import hardware_preset, prepare_simulator
 from pql_hydra.config.yaml_file import check_references
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 from pql_hydra.errors.hints import key_hint, other_name_hint
 from pql_hydra.runtime.schedule import Placement, Topology, with_counts
+from pql_hydra.settings import flatten
 
 
 class Loader(ConfigLoader):

@@ -7,8 +7,8 @@ from typing import Any, Collection, Mapping
 
 from omegaconf import DictConfig, OmegaConf
 
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError, suggest
+from pql_hydra.settings import flatten
 
 WORD = "preset"  # a value that stands for ${presets.KEY}
 #: A preset may set the keys that start so, except those that say what is to run.

@@ -9,9 +9,9 @@ from typing import Any, Dict, Literal, Mapping, Optional, Union
 from pydantic import BeforeValidator, ConfigDict, Field
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import Names, Settings, Threads, one_of, real, whole_number
 from pql_hydra.envs.settings import SimSettings, TaskSettings
 from pql_hydra.runtime.schedule import MAX_ENVS, Placement, Topology, is_on_policy
+from pql_hydra.settings import Names, Settings, Threads, one_of, real, whole_number
 
 
 def _device(value: Any) -> str:

@@ -13,8 +13,8 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from pql_hydra.cli.hydra_access import escaped, hydra_errors, plain
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
+from pql_hydra.settings import flatten
 
 MAX_BYTES, MAX_DEPTH, MAX_NODES = 256 * 1024, 16, 5000
 MAX_REFERENCES, MAX_CHARACTERS, MAX_CHAIN = 2000, 2**20, 32

@@ -28,11 +28,11 @@ from typing_extensions import Annotated
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.model import Model, track
 from pql_hydra.core.parts import ACTOR_CRITIC, POLICY, VALUE, Part
-from pql_hydra.core.settings import Settings, Widths, one_of, real, whole_number
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.errors import InputError
 from pql_hydra.optimizers.adam import Adam
 from pql_hydra.optimizers.soap import Soap
+from pql_hydra.settings import Settings, Widths, one_of, real, whole_number
 
 if TYPE_CHECKING:
     from pql_hydra.observations.normalizer import Normalizer

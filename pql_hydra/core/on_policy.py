@@ -9,8 +9,8 @@ from torch import Tensor
 from typing_extensions import Annotated
 
 from pql_hydra.core.algorithm import Algorithm, Loss, Shapes, SharedSettings
-from pql_hydra.core.settings import whole_number
 from pql_hydra.errors import InputError
+from pql_hydra.settings import whole_number
 
 
 class Rollout(NamedTuple):

@@ -11,8 +11,8 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
 from pql_hydra.cli.hydra_access import ConfigLoader, create_config_search_path, hydra_errors, plain
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError, suggest
+from pql_hydra.settings import flatten
 
 # By how the task's id starts.
 UNSUPPORTED = {

@@ -9,12 +9,12 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.action_bounds import CLIPPED_AT
 from pql_hydra.envs.explosions import exploded
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.observations.layout import ObservationGroup, ObservationLayout
+from pql_hydra.settings import flatten
 
 UNLIMITED = 1e3  # a joint with no limits is given huge ones
 

@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Literal, Optional, Union
 from pydantic import BeforeValidator
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import Names, Settings, Threads, listed, one_of, real, whole_number
+from pql_hydra.settings import Names, Settings, Threads, listed, one_of, real, whole_number
 from pql_hydra.tasks.revision import LATEST
 
 Bounds = Annotated[Optional[List[float]], BeforeValidator(listed)]

@@ -12,12 +12,12 @@ import numpy as np
 
 from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.yaml_file import read_saved_config
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 from pql_hydra.runs.evaluations import exploded_share, is_evaluation
 from pql_hydra.runs.folder import RunFolder, read_json
 from pql_hydra.runs.metrics import SHARE, TERM, read_rows
 from pql_hydra.runs.recovery import saved_config
+from pql_hydra.settings import flatten
 from pql_hydra.sweeps.job import JOB_FILE
 from pql_hydra.sweeps.ledger import SWEEP_FILE, missing_jobs
 

@@ -7,7 +7,7 @@ from typing import Any, List, Mapping, Optional
 from pydantic import BeforeValidator, ValidationInfo
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import Settings, listed, one_of, real
+from pql_hydra.settings import Settings, listed, one_of, real
 
 
 def per_joint(number: Any) -> BeforeValidator:

@@ -13,7 +13,6 @@ from typing import Any, Iterator, Literal, Mapping
 import numpy as np
 
 from pql_hydra.core.env import Env
-from pql_hydra.core.settings import flatten
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.factory import build_env
@@ -22,6 +21,7 @@ from pql_hydra.errors import InputError
 from pql_hydra.observations.layout import ObservationGroup
 from pql_hydra.physics.robot_facts import robot_facts
 from pql_hydra.runs.action_scale import saved_action_scale
+from pql_hydra.settings import flatten
 
 #: The policy runs, or its run goes on; a new run starts from its weights; or it teaches one.
 Use = Literal["run", "start", "teach"]

@@ -15,11 +15,11 @@ from typing import Any, Collection
 
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import read_saved_config
-from pql_hydra.core.settings import flatten
 from pql_hydra.envs.registry import SHIPPED
 from pql_hydra.errors import InputError
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.runs.resumed_config import CHANGEABLE, MODEL
+from pql_hydra.settings import flatten
 from pql_hydra.storage.migration import upgraded_config
 
 log = logging.getLogger(__name__)

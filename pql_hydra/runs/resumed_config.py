@@ -8,10 +8,10 @@ from typing import Any
 from pql_hydra.config.composer import Request
 from pql_hydra.config.presets import WORD
 from pql_hydra.config.schema import Config
-from pql_hydra.core.settings import flatten
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.errors import InputError
 from pql_hydra.runtime.schedule import COUNTS
+from pql_hydra.settings import flatten
 
 BUDGETS = ("max_steps", "max_seconds")
 MODEL = "task.kwargs.model"

@@ -8,8 +8,8 @@ from typing import Any, Iterable, Mapping, NamedTuple, Optional
 from typing_extensions import Annotated
 
 from pql_hydra.core.parts import ACTOR, ACTOR_CRITIC, POLICY, ROLES, VALUE, Part
-from pql_hydra.core.settings import Settings, one_of, real, whole_number
 from pql_hydra.errors import InputError
+from pql_hydra.settings import Settings, one_of, real, whole_number
 
 REPLAY = "replay"
 MAX_ENVS = 2**20

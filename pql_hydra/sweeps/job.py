@@ -20,12 +20,12 @@ from omegaconf import DictConfig, OmegaConf
 from pql_hydra.cli.command import BAD_INPUT
 from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import CFG_DIR, job_values
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError, TrainingError
 from pql_hydra.imports import child_environment
 from pql_hydra.runs.evaluations import exploded_share, is_evaluation
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
 from pql_hydra.runs.metrics import read_rows
+from pql_hydra.settings import flatten
 from pql_hydra.training.signals import handling
 
 JOB_FILE = "job.json"

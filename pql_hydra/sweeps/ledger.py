@@ -17,9 +17,9 @@ from omegaconf import OmegaConf
 
 from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.composer import Composer
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors import InputError
 from pql_hydra.runs.folder import RunFolder, read_json, write_json
+from pql_hydra.settings import flatten
 from pql_hydra.sweeps.job import JOB_FILE
 
 SWEEP_FILE = "sweep.json"

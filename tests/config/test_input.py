@@ -24,9 +24,9 @@ from pql_hydra.config.composer import CFG_DIR, Composer
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import check_references, read_saved_config, read_yaml
-from pql_hydra.core.settings import flatten
 from pql_hydra.errors.hints import OTHER_NAMES
 from pql_hydra.runtime.schedule import with_counts
+from pql_hydra.settings import flatten
 
 CLEAN = """# Réglages — 設定
 algo: sac

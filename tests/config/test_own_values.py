@@ -14,9 +14,9 @@ from pql_hydra.cli.overrides import literal
 from pql_hydra.config.composer import CFG_DIR, Composer
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import read_yaml
-from pql_hydra.core.settings import flatten
 from pql_hydra.envs.backend import Backend
 from pql_hydra.runtime.schedule import COUNTS
+from pql_hydra.settings import flatten
 
 TASKS = sorted(path.stem for path in (CFG_DIR / "task").iterdir())
 EVERY_ALGO = sorted(path.stem for path in (CFG_DIR / "algo").iterdir())

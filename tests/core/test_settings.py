@@ -4,7 +4,7 @@ import pytest
 from typing_extensions import Annotated
 
 from pql_hydra import InputError
-from pql_hydra.core.settings import Settings, real, whole_number
+from pql_hydra.settings import Settings, real, whole_number
 
 
 class Keys(Settings):

@@ -8,8 +8,8 @@ from typing import Any, Mapping, NamedTuple
 import yaml
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import Settings, real
 from pql_hydra.errors import InputError, suggest
+from pql_hydra.settings import Settings, real
 
 UNMODELLED = "{angle: 0, stiffness: 100, damping: 2}"
 

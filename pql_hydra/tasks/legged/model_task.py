@@ -7,11 +7,11 @@ from typing import Any, ClassVar, Dict, Mapping, Optional
 
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import real, whole_number
 from pql_hydra.errors import InputError
 from pql_hydra.robot_models.keys import ModelKeys
 from pql_hydra.robot_models.layout import Layout
 from pql_hydra.robot_models.notes import warn
+from pql_hydra.settings import real, whole_number
 from pql_hydra.tasks.base import Physics, Scene
 from pql_hydra.tasks.legged.task import LeggedTask
 from pql_hydra.tasks.robot.events import VARIED

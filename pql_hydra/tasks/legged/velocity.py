@@ -6,8 +6,8 @@ from typing import Any, ClassVar, List, Mapping, Optional
 
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import real
 from pql_hydra.errors import InputError
+from pql_hydra.settings import real
 from pql_hydra.tasks.base import Physics
 from pql_hydra.tasks.legged import events, legged_gym_rewards, observations, rewards
 from pql_hydra.tasks.legged.commanded import CommandedTask

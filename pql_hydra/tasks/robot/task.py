@@ -7,9 +7,9 @@ from typing import Any, Callable, ClassVar, Mapping, Optional
 from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.core.settings import Settings, real
 from pql_hydra.robot_models.keys import per_joint
 from pql_hydra.robot_models.patterns import by_joint
+from pql_hydra.settings import Settings, real
 from pql_hydra.tasks.base import Physics
 from pql_hydra.tasks.robot import events, observations
 from pql_hydra.tasks.robot.robot import Robot
