@@ -20,7 +20,7 @@ KINDS = ["ppo", *(pytest.param(x, marks=needs("mujoco")) for x in ("velocity", "
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
 def test_it_predicts_as_it_did_and_resumes_to_what_its_own_release_reached(version, kind):
     """Format 2's are from commit b62bcaf, which kept no robot in a run's folder."""
     run = Path(shutil.copytree(FIXTURES / f"format{version}_{kind}", "run"))
@@ -52,7 +52,7 @@ def test_a_stored_run_keeps_the_values_that_another_key_brought_with_it():
         assert (algo["horizon_growth_updates"], algo["num_quantiles"]) == (None, 25)
 
 
-@pytest.mark.parametrize("version", [2])
+@pytest.mark.parametrize("version", range(2, FORMAT_VERSION + 1))
 def test_a_key_deleted_from_a_copied_config_gets_todays_default(version):
     values = read_yaml(FIXTURES / f"format{version}_velocity/config.yaml")
     del values["hang_seconds"], values["algo"]["horizon_growth_updates"]
