@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import gc
 import inspect
 import os
 import threading
@@ -74,6 +75,9 @@ def abandon_service() -> bool:
     if wandb.setup().most_recent_active_run is not None:
         limit_wait_at_exit()
         return False
+    # The failed start's objects send a message when they are freed. To a parent's service that we
+    # have left, that raises in a thread, which can abort the process as it exits.
+    gc.collect()
     _tear_down()
     os.environ.pop("WANDB_SERVICE", None)  # which stays set if a parent process owns the service
     return True

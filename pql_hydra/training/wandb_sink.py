@@ -95,7 +95,8 @@ class WandbSink(Hook):
         except Exception as error:
             if mode == "offline":
                 raise
-            log.warning("W&B did not start online (%s). Going offline.", error)
+            log.warning("W&B did not start online (%s). Going offline.", str(error))
+        if self.run is None:  # out here, nothing holds the failed start's objects
             mode = "offline"
             run_id = self._id(mode) if abandon_service() else f"{self._part_id()}-offline"
             self.run = self._init(mode, run_id)

@@ -8,7 +8,18 @@ from pathlib import Path
 
 import pytest
 import wandb
-from support.runs import command, config_of, needs, program, resume, rows, small, summary, train
+from support.runs import (
+    command,
+    config_of,
+    finish,
+    needs,
+    resume,
+    rows,
+    small,
+    start_program,
+    summary,
+    train,
+)
 from support.wandb_files import wandb_runs
 from support.wandb_server import wandb_server
 
@@ -138,10 +149,16 @@ train.main(sys.argv[1:])
 """
 
 
-def test_a_server_that_is_down_costs_neither_the_rows_nor_the_exit():
+@pytest.mark.parametrize("service", ["its own", "its parent's"])
+def test_a_server_that_is_down_costs_neither_the_rows_nor_the_exit(service, monkeypatch):
+    if service == "its own":
+        monkeypatch.delenv("WANDB_SERVICE", raising=False)
+    else:  # as under `wandb agent`
+        wandb.setup()
     with wandb_server(down="/") as (variables, _):
         keys = small("logger=wandb", "hydra.run.dir=run")
-        program("-c", OUTAGE, *keys, WANDB_MODE="online", **variables)
+        _, errors = finish(start_program("-c", OUTAGE, *keys, WANDB_MODE="online", **variables))
+    assert "Exception in thread" not in errors
     (run,) = wandb_runs("run")
     assert len(run.rows) == len(rows("run"))
 
