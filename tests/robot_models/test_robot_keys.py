@@ -62,7 +62,7 @@ def test_a_torque_limit_above_the_files_takes_effect():
         ({"joints": ["hip", "elbow"]}, "joints: elbow matches no joint.*hip0"),
         ({"joints": []}, "names no joint"),
         ({"stiffness": {"hip": -1}}, "stiffness.hip=-1: must be a number above 0"),
-        ({"damping": [1, 2]}, "damping=.*must be a number"),
+        ({"damping": [1, 2]}, "damping=.*must be one number, or"),
         ({"keyframe": "home"}, "keyframe=home: the model's keyframes are"),
         ({"forward": "z"}, "forward.*must be one of"),
     ],

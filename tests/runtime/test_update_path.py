@@ -1,7 +1,6 @@
 """Sample, transform, loss, reduce, step: the same for both engines, and what `prepare` leaves."""
 
 import copy
-import functools
 import os
 import signal
 
@@ -31,7 +30,9 @@ def with_options(monkeypatch):
     """Builds a trainer whose engine gets these options too."""
 
     def build(*keys, **options):
-        extended = functools.partial(EngineOptions, **options)
+        def extended(**usual):
+            return EngineOptions(**{**usual, **options})
+
         monkeypatch.setattr("pql_hydra.training.trainer.EngineOptions", extended)
         return trainer_of(*keys)
 
