@@ -17,6 +17,7 @@ OVERLAP = 1e-4  # metres
 HULL_VERTICES = 64
 SMALL_ROBOT = 20  # joints. With no collision mesh either, there is little to gain
 TOLERANCE = 1e-5  # of the solver, where MuJoCo's is 1e-8
+LARGEST_DENSE = 32  # degrees of freedom. Warp turns sparse above this too, and MuJoCo only at 60
 
 
 def exclude_overlaps(spec: Any, model: Any, qpos: np.ndarray) -> list[Note]:
@@ -53,6 +54,8 @@ def simplify(spec: Any, model: Any, feet: Sequence[Sequence[int]]) -> tuple[list
     # A walker's contacts change so often that the last step's solution is a poor first guess.
     spec.option.disableflags |= mujoco.mjtDisableBit.mjDSBL_WARMSTART.value
     spec.option.tolerance = max(spec.option.tolerance, TOLERANCE)
+    if model.nv > LARGEST_DENSE:
+        spec.option.jacobian = mujoco.mjtJacobian.mjJAC_SPARSE
     texts = [f"The solver starts afresh at each step, and stops at {spec.option.tolerance:g}."]
     if count := _shrink_hulls(spec, model, meshes, feet):
         texts.append(

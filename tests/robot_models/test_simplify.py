@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.robot_files import BIPED, mesh, prepared, standing, told, urdf, write
-from support.robots import HEXAPOD_FILE
+from support.robots import HEXAPOD_FILE, robot
 from support.runs import needs
 
 pytestmark = needs("mujoco")
@@ -88,3 +88,18 @@ def test_a_small_robot_and_a_run_of_the_first_release_are_left_alone(meshed):
     write(meshed, meshed.read_text().replace("</robot>", floating))
     old = prepared(meshed, revision=1, feet="foot", pose={"knee": 0.1})[0]
     assert (old.nexclude, hull_vertices(old, "egg"), old.opt.tolerance) == (0, 300, 1e-8)
+
+
+def test_a_robot_with_many_joints_is_solved_sparsely_and_moves_the_same():
+    import mujoco
+
+    robot("many.xml", legs=14)
+    ends = []
+    for simplify in (True, False):
+        model, layout = prepared("many.xml", simplify=simplify)
+        assert mujoco.mj_isSparse(model) == simplify
+        data = standing(model)
+        data.ctrl[:] = layout.rest_ctrl + 0.05
+        mujoco.mj_step(model, data, 50)
+        ends.append(data.qpos)
+    np.testing.assert_allclose(*ends, atol=1e-4)
