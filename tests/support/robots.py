@@ -9,6 +9,8 @@ from support.runs import ROOT
 
 HEXAPOD_FILE = ROOT / "examples/legged/hexapod.xml"
 HEXAPOD = [f"task.kwargs.model={HEXAPOD_FILE}", "task.kwargs.feet=foot"]
+HUMANOID_FILE = ROOT / "examples/legged/humanoid.xml"
+HUMANOID = [f"task.kwargs.model={HUMANOID_FILE}"]
 WALKER = ROOT / "tests/fixtures/hexapod_student.pt"  # a small student, with task.history=2
 LEG = """
 <body name="thigh{i}" pos="{x} {y} 0">
