@@ -25,6 +25,7 @@ class Layout:
     speed_limits: np.ndarray  # [nu], which may be infinite. MuJoCo does not enforce them
     height: float  # of the centre of mass, standing
     feet: list[list[str]]  # the geoms of each, lowest first
+    is_biped: bool  # two legs side by side, with no wheels. Never at revision 1
     foot_bodies: list[str]  # the name of each one's body or link
     added_armature: np.ndarray  # [nu]: the part of each joint's that is only there for stability
     trunk: int  # the body that carries a payload
@@ -53,6 +54,7 @@ class Layout:
             speed_limits=per_servo("speed_limits", np.inf),
             height=float(model.numeric("_height").data[0]),
             feet=facts["feet"],
+            is_biped=facts["is_biped"],
             foot_bodies=facts["foot_bodies"],
             added_armature=per_servo("added_armature", 0.0),
             trunk=model.body(facts.get("trunk", 1)).id,

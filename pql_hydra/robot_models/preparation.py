@@ -135,6 +135,9 @@ class PreparedRobot:
         self.wheels = {
             model.joint(j).name: x for j, x in radii.items() if model.joint(j).name in driven
         }
+        width = np.ptp([data.geom_xpos[sole[0], 1] for sole in soles])
+        two_abreast = self.num_legs == 2 and bool(width > 0.01 * self.height)
+        self.is_biped = self.facts["is_biped"] = two_abreast and self.revision > 1 and not radii
 
     def _settle_bodies(self, fuses: bool) -> None:
         spec, trunk = self.spec, isolation.find_trunk(self.model)
@@ -158,7 +161,7 @@ class PreparedRobot:
 
     def _add_servos(self, timestep: float) -> None:
         spec, motors = self.spec, self.motors
-        self.notes += servos.size_gains(motors, self.wheels, self.mass, self.height)
+        self.notes += servos.size_gains(motors, self.wheels, self.mass, self.height, self.is_biped)
         servos.apply_keys(spec, motors, self.keys)
         rest = {x.joint: self.qpos[self.model.joint(x.joint).qposadr[0]] for x in motors}
         added, notes = servos.add_servos(spec, motors, rest, timestep, self.revision)

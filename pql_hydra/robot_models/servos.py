@@ -17,6 +17,7 @@ from pql_hydra.robot_models.patterns import by_joint, joints_matching, listing
 
 SATURATING_ERROR = 0.6  # radians, at which a servo that we size reaches its motor's limit
 DAMPING_SECONDS = 0.025  # such a servo's damping, over its stiffness
+BIPED_DAMPING_SECONDS = 0.064  # with less, a biped falls more often
 ROLLING_SECONDS = 0.05  # the time constant with which wheels that we size bring the robot to speed
 
 
@@ -34,10 +35,11 @@ def in_policy_order(
 
 
 def size_gains(
-    motors: Sequence[Motor], wheels: Mapping[str, float], mass: float, height: float
+    motors: Sequence[Motor], wheels: Mapping[str, float], mass: float, height: float, is_biped: bool
 ) -> list[Note]:
     """Gives gains, and a limit, to the motors that the model leaves without."""
     weight_moment, sized, unlimited = mass * 9.81 * height, [], []
+    damping_seconds = BIPED_DAMPING_SECONDS if is_biped else DAMPING_SECONDS
     for motor in motors:
         is_velocity_servo = motor.stiffness == 0
         if is_velocity_servo and motor.joint not in wheels:
@@ -50,7 +52,7 @@ def size_gains(
             motor.damping = mass * wheels[motor.joint] ** 2 / len(wheels) / ROLLING_SECONDS
         elif motor.stiffness is None:
             motor.stiffness = min(weight_moment, motor.effort / SATURATING_ERROR)
-            motor.damping = DAMPING_SECONDS * motor.stiffness
+            motor.damping = damping_seconds * motor.stiffness
             sized.append(motor.joint)
     found = {
         "Servo gains from the robot's weight and torque limits, unless keys give them": sized,

@@ -86,7 +86,7 @@ def derive(
 
     ranges = np.where(model.jnt_limited[free, None], model.jnt_range[free], [-np.pi, np.pi])
     margin = 0.03 * np.ptp(ranges, axis=1)
-    angles = _least_squares(errors, start[at], ranges[:, 0] + margin, ranges[:, 1] - margin)
+    angles = least_squares(errors, start[at], ranges[:, 0] + margin, ranges[:, 1] - margin)
     errors(angles.round(3) + 0.0)  # for people to read, and without a negative zero
     return data.qpos.copy()
 
@@ -119,7 +119,7 @@ def _middle(model: Any, data: Any, foot: Sequence[int]) -> float:
     return (min(ends) + max(ends)) / 2
 
 
-def _least_squares(
+def least_squares(
     errors: Callable[[np.ndarray], np.ndarray], x: np.ndarray, low: np.ndarray, high: np.ndarray
 ) -> np.ndarray:
     """Gauss-Newton in short steps, with a value held while it presses on its bound."""

@@ -6,7 +6,8 @@ that it reaches through a user's subclass, whatever that takes.
 
 1. Release 0.1.0.
 2. A legged robot's file is taken with its wheels, linkages and actuators' dynamics, and an
-   observation's `scale` applies to its noise too.
+   observation's `scale` applies to its noise too. A foot is sensed at its middle, and a biped has
+   rewards, damping, action scales and a gait period of its own.
 """
 
 from __future__ import annotations

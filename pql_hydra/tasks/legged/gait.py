@@ -14,7 +14,7 @@ from pql_hydra.tasks.state import TermState
 if TYPE_CHECKING:
     from pql_hydra.tasks.legged.task import LeggedTask
 
-PERIOD = 2.6  # in units of √(height / g)
+PERIOD, BIPED_PERIOD = 2.6, 2.1  # in units of √(height / g)
 LEAST_COMMAND = 0.1  # the norm below which there is none
 
 
@@ -43,7 +43,7 @@ class GaitClock(TermState):
     name, state_names = "gait", ("phase",)
 
     def __init__(self, task: LeggedTask, settings: Mapping[str, Any]) -> None:
-        self.period = PERIOD * math.sqrt(task.height / 9.81)
+        self.period = (BIPED_PERIOD if task.is_biped else PERIOD) * math.sqrt(task.height / 9.81)
         self.phase = torch.zeros(task.num_envs, device=task.device)  # from 0 to 1
         self.foot_phases = task.tensor(_alternating(task.robot.feet.stance, task.height))
         #: 1 for each entry of a command that needs steps. Wheels roll and turn without any.

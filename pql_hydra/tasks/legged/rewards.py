@@ -31,6 +31,16 @@ def turning_error(task: CommandedTask) -> Tensor:
     return (task.command[:, 2] - task.spin[:, 2]).abs()
 
 
+def rocking_speed(task: LeggedTask) -> Tensor:
+    """The size of the base's roll and pitch rate, in rad/s."""
+    return task.spin[:, :2].norm(dim=1)
+
+
+def limp(task: LeggedTask) -> Tensor:
+    """The share of the left feet that are on the ground, less that of the right feet."""
+    return (task.foot_contacts * task.robot.feet.sides).sum(1)
+
+
 def track_velocity(task: CommandedTask, width: Width = 0.5) -> Tensor:
     return (-(tracking_error(task) / width).square()).exp()
 

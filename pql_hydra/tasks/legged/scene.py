@@ -8,6 +8,7 @@ import mujoco
 import numpy as np
 
 from pql_hydra.errors import InputError
+from pql_hydra.robot_models import survey
 from pql_hydra.robot_models.building import add_sensor
 from pql_hydra.robot_models.keys import ModelKeys
 from pql_hydra.robot_models.layout import Layout
@@ -45,6 +46,7 @@ def legged_spec(keys: ModelKeys, timestep: float, kinds: tuple[str, ...] = ()) -
     _add_ground(spec, kinds, robot.height)
     for geom in robot.ground_pairs:
         spec.add_pair(geomname1="_ground", geomname2=geom, friction=[1, 1, 0, 0, 0], **CONTACT)
+    _add_foot_sensors(spec, robot)
     _add_sensors(spec, robot.model.body(1).name, robot.feet, joints)
     # No biped stands on passive servos, so only a pose on more legs can be tried out.
     if not robot.is_posed and robot.num_legs > 2 and not _stands(spec.compile(), robot.height):
@@ -85,10 +87,27 @@ def _add_ground(spec: Any, kinds: tuple[str, ...], height: float) -> None:
         ground.pos = [*(half - cell * terrain.RIM), field.min()]
 
 
+def _add_foot_sensors(spec: Any, robot: PreparedRobot) -> None:
+    """A foot of several shapes is sensed at their middle, which mirrors as a corner does not."""
+    model, frames = robot.model, []
+    data = survey.posed(model, robot.qpos)
+    for number, geoms in enumerate(robot.feet):
+        if len(geoms) == 1 or robot.revision == 1:
+            frames.append(("geom", geoms[0]))
+            continue
+        body, name = data.body(model.geom(geoms[0]).bodyid[0]), f"_foot_{number}"
+        middle = np.mean([data.geom(geom).xpos for geom in geoms], 0)
+        require_free(spec, "sites", [name])
+        spec.geom(geoms[0]).parent.add_site(
+            name=name, pos=(middle - body.xpos) @ body.xmat.reshape(3, 3), rgba=[0, 0, 0, 0]
+        )
+        frames.append(("site", name))
+    for kind in ("framepos", "framelinvel", *["framequat"] * robot.is_biped):
+        for number, frame in enumerate(frames):
+            add_sensor(spec, f"foot_{kind}_{number}", kind, *frame)
+
+
 def _add_sensors(spec: Any, base: str, feet: Sequence[Sequence[str]], joints: list[str]) -> None:
-    for kind in ("framepos", "framelinvel"):
-        for number, geoms in enumerate(feet):
-            add_sensor(spec, f"foot_{kind}_{number}", kind, "geom", geoms[0])
     for number, geoms in enumerate(feet):
         for part, geom in enumerate(geoms):
             add_ground_sensor(spec, f"foot_contact_{number}_{part}", "geom", geom)

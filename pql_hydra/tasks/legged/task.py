@@ -20,6 +20,8 @@ from pql_hydra.tasks.terms import Term
 GRAVITY = 9.81
 MAX_ANGULAR_SPEED = 15.0  # rad/s, as for Ant
 NARROWEST_ACTION, WIDEST_ACTION = 0.3, 0.7  # radians from the default pose
+STRIDE_ACTION, UPPER_BODY_ACTION = 0.6, 0.15  # the same, for a biped
+HIGHEST_STEP = 0.16  # that a biped's actions reach, times the height
 
 
 def _base(task: LeggedTask) -> Any:
@@ -32,6 +34,17 @@ def _feet(task: LeggedTask) -> Any:
 
 def _timers(task: LeggedTask) -> Any:
     return task.states[FeetTimers.name]
+
+
+def _biped_scales(model: Any, joints: Any, height: float) -> np.ndarray:
+    """Exploration is in proportion to them, so each joint gets only the range that walking needs:
+    a stride and a foot's lift about a leg's pitch axis, less about the others, least above."""
+    from pql_hydra.robot_models.legs import joint_axes, leg_joints, lifts
+
+    pitches = abs(joint_axes(model, joints)[:, 1]) > 0.7
+    for_lifting = abs(lifts(model, joints, HIGHEST_STEP * height)).max(0)
+    of_legs = np.maximum(np.where(pitches, STRIDE_ACTION, NARROWEST_ACTION), for_lifting)
+    return np.where(leg_joints(model, joints).any(0), of_legs, UPPER_BODY_ACTION)
 
 
 class LeggedTask(RobotTask):
@@ -58,6 +71,7 @@ class LeggedTask(RobotTask):
         layout = Layout.of(model)
         robot = Robot(self, layout)
         self.ground = Ground.of(model, self.device)
+        self.is_biped = layout.is_biped
         self.height = layout.height  # of the centre of mass, standing
         self.weight_moment = robot.mass * GRAVITY * self.height
         self.base_height = float(model.key_qpos[0, 2])
@@ -73,6 +87,8 @@ class LeggedTask(RobotTask):
         gains = robot.model.actuator_gainprm[:count, 0]
         reach = np.minimum(servos.efforts[:count], self.weight_moment) / gains
         scales = reach.clip(NARROWEST_ACTION, WIDEST_ACTION)
+        if layout.is_biped:
+            scales = _biped_scales(robot.model, servos.joints, self.height)
         scales = np.minimum(scales, np.ptp(servos.ranges, axis=1) / 2)
         radii = layout.wheel_radii[:count][servos.wheels]
         scales[servos.wheels] = math.sqrt(GRAVITY * self.height) / radii

@@ -9,7 +9,7 @@ from typing_extensions import Annotated
 from pql_hydra.errors import InputError
 from pql_hydra.settings import real
 from pql_hydra.tasks.base import Physics
-from pql_hydra.tasks.legged import events, legged_gym_rewards, observations, rewards
+from pql_hydra.tasks.legged import biped, events, legged_gym_rewards, observations, rewards
 from pql_hydra.tasks.legged.commanded import CommandedTask
 from pql_hydra.tasks.legged.commands import Entry, VelocityCommand, ranges_of
 from pql_hydra.tasks.legged.model_task import LeggedKeys, LeggedModelTask
@@ -26,6 +26,27 @@ from pql_hydra.tasks.terms import (
     Term,
     Termination,
 )
+
+#: On two legs, each of these takes the place of Velocity's own term of that name.
+BIPED_WEIGHTS: Mapping[str, Term] = {
+    "track_velocity": Reward(rewards.track_velocity, 2.0),
+    "track_turning": Reward(rewards.track_turning, 1.5),
+    "stride": Reward(rewards.stride, 2.0),
+    "alive": Reward(rewards.alive, 4.0),
+    "rocking": Reward(rewards.rocking, -0.3),
+    "tilt": Reward(rewards.tilt, -10.0),
+    "posture": Reward(biped.JointPosture, -0.5),
+    "action_rate": Reward(rewards.action_rate, -4.0),
+    "foot_lift": Reward(rewards.foot_lift, -3.0, clearance=biped.CLEARANCE),
+}
+#: Other robots are without these.
+BIPED_ONLY: Mapping[str, Term] = {
+    "leg_lift": Reward(biped.LegLift, -4.0),
+    "feet_close": Reward(biped.feet_close, -2.0),
+    "foot_tilt": Reward(biped.foot_tilt, -3.0),
+    "velocity_miss": Reward(rewards.tracking_error, -0.5),
+    "turning_miss": Reward(rewards.turning_error, -0.5),
+}
 
 
 class VelocityKeys(LeggedKeys):
@@ -52,6 +73,8 @@ class Velocity(LeggedModelTask, CommandedTask):
         "height_scan": Observation(observations.height_scan, privileged=True),
         "tracking_error": Metric(rewards.tracking_error),
         "turning_error": Metric(rewards.turning_error),
+        "rocking_speed": Metric(rewards.rocking_speed),
+        "limp": Metric(rewards.limp),
         "track_velocity": Reward(rewards.track_velocity, 1.5),
         "track_turning": Reward(rewards.track_turning, 0.75),
         "stride": Reward(rewards.stride, 1.0),
@@ -67,6 +90,7 @@ class Velocity(LeggedModelTask, CommandedTask):
         "foot_slip": Reward(rewards.foot_slip, -0.5),
         "foot_lift": Reward(rewards.foot_lift, -1.0),
         "collision": Reward(rewards.collision, -0.5),
+        **BIPED_ONLY,
         "fell": Termination(rewards.fell),
         "commands": Event(VelocityCommand, at="reset", every=8.0, always=True),
         "start_pose": Event(robot_events.StartPose, at="reset"),
@@ -105,7 +129,7 @@ class Velocity(LeggedModelTask, CommandedTask):
         self.gait_period = self.keys.gait_period or self.gait_period
 
     def default_terms(self) -> Mapping[str, Term]:
-        terms = dict(self.terms)
+        terms = self._for_these_legs(self.terms)
         if self.ground is None:
             for name in ("height_scan", "terrain_level"):
                 terms.pop(name, None)
@@ -113,6 +137,13 @@ class Velocity(LeggedModelTask, CommandedTask):
             largest = {"largest": self.keys.max_command}
             terms["commands"] = terms["commands"].changed("task.kwargs.max_command", largest)
         return terms
+
+    def _for_these_legs(self, terms: Mapping[str, Term]) -> dict[str, Term]:
+        """A term that a subclass has changed or left out stays so."""
+        if not self.is_biped:
+            return {k: x for k, x in terms.items() if x is not BIPED_ONLY.get(k)}
+        shipped = Velocity.terms
+        return {k: BIPED_WEIGHTS.get(k, x) if x is shipped.get(k) else x for k, x in terms.items()}
 
     def deployment_facts(self) -> dict[str, Any]:
         commands = self._events.get("commands")

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from pql_hydra.errors import InputError
+from pql_hydra.tasks import rotations
 from pql_hydra.tasks.base import MujocoTask
 
 FORCE, NET_FORCE = 2, 3  # a contact sensor's data, and how it sums its contacts
@@ -31,7 +32,8 @@ class Feet:
         self.physics = task.physics
         model = self.physics.model
         names = [model.sensor(i).name for i in range(model.nsensor)]
-        kinds = ("foot_framepos", "foot_framelinvel", "foot_contact", "foot_force", "any_contact")
+        frames = ("foot_framepos", "foot_framelinvel", "foot_framequat")
+        kinds = (*frames, "foot_contact", "foot_force", "any_contact")
         self._at = {
             kind: task.sensor_columns(kind)
             for kind in kinds
@@ -41,8 +43,17 @@ class Feet:
         owners = [int(name.split("_")[2]) for name in names if name.startswith("foot_contact")]
         self.count = 1 + max(owners)
         self._foot_of = task.tensor(np.eye(self.count)[owners])
-        self.stance = self._standing()  # [feet, 3]: where they are in the default pose
+        standing = self._standing()
+        #: [feet, 3]: where they are in the default pose.
+        self.stance = standing[self._at["foot_framepos"]].reshape(-1, 3)
         self.rest_heights = task.tensor(self.stance[:, 2])
+        sides = _sides(self.stance[:, 1])
+        #: [feet]: weights that give the mean over the left feet, less that over the right ones.
+        self.sides = task.tensor(sides)
+        self.standing_gap = float(sides @ self.stance[:, 1])
+        if "foot_framequat" in self._at:
+            rest = task.tensor(standing[self._at["foot_framequat"]].reshape(-1, 4))
+            self._own_up = rotations.rotated(rotations.inverse(rest), task.tensor([0, 0, 1]))
 
     @property
     def positions(self) -> Tensor:
@@ -51,6 +62,11 @@ class Feet:
     @property
     def velocities(self) -> Tensor:
         return self._sensed("foot_framelinvel").unflatten(1, (-1, 3))
+
+    @property
+    def normals(self) -> Tensor:
+        """[N, feet, 3]: what points up in the default pose. Only a biped has them."""
+        return rotations.rotated(self._sensed("foot_framequat").unflatten(1, (-1, 4)), self._own_up)
 
     @property
     def contacts(self) -> Tensor:
@@ -78,4 +94,11 @@ class Feet:
         data = mujoco.MjData(self.physics.model)
         mujoco.mj_resetDataKeyframe(self.physics.model, data, 0)
         mujoco.mj_forward(self.physics.model, data)
-        return data.sensordata[self._at["foot_framepos"]].reshape(-1, 3)
+        return data.sensordata.copy()
+
+
+def _sides(y: np.ndarray) -> np.ndarray:
+    """A foot on the middle line is on neither side."""
+    offsets = y - y.mean()
+    left, right = offsets > 1e-3, offsets < -1e-3
+    return left / max(left.sum(), 1) - right / max(right.sum(), 1)
