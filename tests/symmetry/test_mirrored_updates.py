@@ -6,8 +6,8 @@ import random
 import pytest
 import torch
 from support.fake_cuda import FakeCuda
-from support.robots import robot
-from support.runs import differing, needs, trained_weights, trainer_of
+from support.robots import HUMANOID, robot
+from support.runs import config_of, differing, needs, trained_weights, trainer_of
 
 from pql_hydra.algorithms import distill
 from pql_hydra.core.batch import Batch
@@ -109,3 +109,9 @@ def test_the_check_draws_nothing_of_the_runs_and_a_resume_keeps_the_mirror(monke
     assert not differing(trained_weights(trainer, 2), trained_weights(resumed, 2))
     with pytest.raises(InputError, match="the teacher was trained without a mirror"):
         trainer_of("algo=distill", *keys[4:], "algo.teacher=teacher.pt", "algo.symmetry=true")
+
+
+@needs("mujoco")
+def test_it_is_the_default_on_velocity_alone():
+    assert config_of("task=Velocity", *HUMANOID).algo["symmetry"] == "auto"
+    assert config_of("task=Pendulum").algo["symmetry"] is False
