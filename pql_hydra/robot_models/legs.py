@@ -26,10 +26,10 @@ def joint_axes(model: Any, joints: Sequence[int]) -> np.ndarray:
 
 def lifts(model: Any, joints: Sequence[int], height: float) -> np.ndarray:
     """[feet, joints]: the change from the default pose that raises each foot by `height` metres,
-    straight up and level, or as nearly as these joints can."""
+    straight up and level, or as nearly as these joints can. Zero if they cannot do half of it."""
     changes = np.zeros((len(_soles(model)), len(joints)))
     for change, sole, in_leg in zip(changes, _soles(model), leg_joints(model, joints)):
-        if in_leg.any():
+        if in_leg.any() and height > 0:
             change[in_leg] = _lift(model, np.asarray(joints)[in_leg], sole[0], height)
     return changes
 
@@ -52,7 +52,13 @@ def _lift(model: Any, joints: np.ndarray, geom: int, height: float) -> np.ndarra
         ]
 
     ranges = np.where(model.jnt_limited[joints, None], model.jnt_range[joints], [-np.inf, np.inf])
-    return least_squares(errors, rest[at], *ranges.T) - rest[at]
+    # A straight leg gets no shorter as it starts to bend, so try from a bent one too.
+    middles = np.where(model.jnt_limited[joints], model.jnt_range[joints].mean(1), rest[at])
+    starts = (rest[at], 0.7 * rest[at] + 0.3 * middles)
+    found = [least_squares(errors, start, *ranges.T) for start in starts]
+    best = min(found, key=lambda angles: float(np.square(errors(angles)).sum()))
+    shortfall = -errors(best)[2]
+    return (best - rest[at]) * (shortfall < 0.5)
 
 
 def _soles(model: Any) -> list[list[int]]:

@@ -1,5 +1,6 @@
 """What `Velocity` derives for a robot on two legs. Whether it learns is for the benchmarks."""
 
+import copy
 import math
 from pathlib import Path
 
@@ -70,10 +71,22 @@ def test_leg_lift_slopes_towards_the_foot_whose_turn_it_is():
     assert cost(task, "leg_lift") == 0
 
 
-def test_a_leg_that_the_policy_does_not_drive_has_no_lift():
-    task = still(*HUMANOID, "task.kwargs.joints=[left]")
-    assert not any(lift_of(task, 1).values()) and any(lift_of(task, 0).values())
-    assert math.isfinite(cost(task, "leg_lift"))
+def test_a_straight_leg_lifts_by_bending_its_knee():
+    lift = lift_of(still(*HUMANOID, "task.kwargs.pose={knee:0}"), 0)
+    assert lift["left_knee"] > 0.8 and abs(lift["left_ankle_roll"]) < 1e-3
+
+
+@pytest.mark.parametrize("joints", ["left", "hip"])
+def test_a_leg_whose_driven_joints_cannot_lift_it_costs_nothing(joints):
+    task = still(*HUMANOID, f"task.kwargs.joints=[{joints}]")
+    task.command = torch.zeros(1, 3)
+    pose(task, right_hip_pitch=0.3)
+    assert not any(lift_of(task, 1).values()) and cost(task, "leg_lift") == 0
+
+
+def test_a_lift_of_nothing_is_refused_by_its_key():
+    with pytest.raises(InputError, match=r"terms\.leg_lift\.clearance"):
+        still(*HUMANOID, "task.kwargs.terms.leg_lift.clearance=0")
 
 
 def test_posture_frees_pitch_and_holds_roll_yaw_and_arms():
@@ -153,10 +166,22 @@ def test_what_a_subclass_or_a_key_changed_stays_so(monkeypatch):
         return torch.ones(task.num_envs)
 
     terms = {**Velocity.terms, "alive": Reward(one, 0.25), "feet_close": Reward(one, 0.5)}
-    del terms["leg_lift"], terms["tilt"]
+    del terms["tilt"]
     monkeypatch.setattr(Own, "terms", terms)
     for robot in (HUMANOID, HEXAPOD):
         keys = [f"task.target={__name__}:Own", "task.kwargs.terms.stride.weight=0"]
         info = idle(velocity(*robot, *keys, count=1), 8).info
         assert (info["alive"], info["feet_close"], info["stride"]) == (0.25, 0.5, 0)
-        assert not {"leg_lift", "tilt"} & info.keys()
+        assert "tilt" not in info and ("leg_lift" in info) == (robot is HUMANOID)
+
+
+def test_a_copy_of_the_terms_is_ours_and_a_table_without_stride_gains_nothing(monkeypatch):
+    def rewards(robot, terms):
+        monkeypatch.setattr(Own, "terms", terms)
+        task = still(*robot, f"task.target={__name__}:Own")
+        return {name: term.weight for name, term in task._rewards.items()}
+
+    for robot in (HUMANOID, HEXAPOD):
+        assert rewards(robot, copy.deepcopy(Velocity.terms)) == rewards(robot, Velocity.terms)
+    no_gait = {name: term for name, term in Velocity.terms.items() if name != "stride"}
+    assert rewards(HUMANOID, no_gait).keys() <= no_gait.keys()

@@ -35,7 +35,7 @@ class LegLift(TermState):
     def __call__(self, task: CommandedTask, clearance: Heights = CLEARANCE) -> Tensor:
         bends = task.joint_angles - task.default_pose
         lifted = (bends[:, None] * self._share_per_radian).sum(2)
-        return (lifted - task.swing).abs().mean(1)
+        return (lifted - task.swing).abs().clamp(max=2).mean(1)
 
 
 class JointPosture(TermState):

@@ -39,7 +39,7 @@ BIPED_WEIGHTS: Mapping[str, Term] = {
     "action_rate": Reward(rewards.action_rate, -4.0),
     "foot_lift": Reward(rewards.foot_lift, -3.0, clearance=biped.CLEARANCE),
 }
-#: Other robots are without these.
+#: And these are added.
 BIPED_ONLY: Mapping[str, Term] = {
     "leg_lift": Reward(biped.LegLift, -4.0),
     "feet_close": Reward(biped.feet_close, -2.0),
@@ -90,7 +90,6 @@ class Velocity(LeggedModelTask, CommandedTask):
         "foot_slip": Reward(rewards.foot_slip, -0.5),
         "foot_lift": Reward(rewards.foot_lift, -1.0),
         "collision": Reward(rewards.collision, -0.5),
-        **BIPED_ONLY,
         "fell": Termination(rewards.fell),
         "commands": Event(VelocityCommand, at="reset", every=8.0, always=True),
         "start_pose": Event(robot_events.StartPose, at="reset"),
@@ -129,7 +128,7 @@ class Velocity(LeggedModelTask, CommandedTask):
         self.gait_period = self.keys.gait_period or self.gait_period
 
     def default_terms(self) -> Mapping[str, Term]:
-        terms = self._for_these_legs(self.terms)
+        terms = _for_a_biped(self.terms) if self.is_biped else dict(self.terms)
         if self.ground is None:
             for name in ("height_scan", "terrain_level"):
                 terms.pop(name, None)
@@ -137,13 +136,6 @@ class Velocity(LeggedModelTask, CommandedTask):
             largest = {"largest": self.keys.max_command}
             terms["commands"] = terms["commands"].changed("task.kwargs.max_command", largest)
         return terms
-
-    def _for_these_legs(self, terms: Mapping[str, Term]) -> dict[str, Term]:
-        """A term that a subclass has changed or left out stays so."""
-        if not self.is_biped:
-            return {k: x for k, x in terms.items() if x is not BIPED_ONLY.get(k)}
-        shipped = Velocity.terms
-        return {k: BIPED_WEIGHTS.get(k, x) if x is shipped.get(k) else x for k, x in terms.items()}
 
     def deployment_facts(self) -> dict[str, Any]:
         commands = self._events.get("commands")
@@ -154,3 +146,15 @@ class Velocity(LeggedModelTask, CommandedTask):
             "command_ranges": ranges,
             "heading_gain": self.states[VelocityCommand.name].heading_gain,
         }
+
+
+def _for_a_biped(terms: Mapping[str, Term]) -> dict[str, Term]:
+    """What a subclass has changed or left out stays so. Without `stride` it has a gait of its own,
+    or none, and gets no new terms."""
+    result = dict(terms)
+    for name in BIPED_WEIGHTS.keys() & terms.keys():
+        if vars(terms[name]) == vars(Velocity.terms[name]):
+            result[name] = BIPED_WEIGHTS[name]
+    if "stride" in terms:
+        result.update({name: term for name, term in BIPED_ONLY.items() if name not in terms})
+    return result
