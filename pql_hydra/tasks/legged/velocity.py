@@ -30,7 +30,7 @@ from pql_hydra.tasks.terms import (
 #: On two legs, each of these takes the place of Velocity's own term of that name.
 BIPED_WEIGHTS: Mapping[str, Term] = {
     "track_velocity": Reward(rewards.track_velocity, 2.0),
-    "track_turning": Reward(rewards.track_turning, 1.5),
+    "track_turning": Reward(rewards.track_turning, 2.0),
     "stride": Reward(rewards.stride, 2.0),
     "alive": Reward(rewards.alive, 4.0),
     "rocking": Reward(rewards.rocking, -0.3),
