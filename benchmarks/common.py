@@ -21,10 +21,9 @@ from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.training.trainer import Trainer
 
 TRAIN = [sys.executable, "-m", "pql_hydra.train"]
-HEXAPOD = [
-    f"task.kwargs.model={Path(__file__).parents[1] / 'examples/legged/hexapod.xml'}",
-    "task.kwargs.feet=foot",
-]
+ROBOTS = Path(__file__).parents[1] / "examples/legged"
+HEXAPOD = [f"task.kwargs.model={ROBOTS / 'hexapod.xml'}", "task.kwargs.feet=foot"]
+HUMANOID = [f"task.kwargs.model={ROBOTS / 'humanoid.xml'}"]
 
 
 def config_of(*overrides: str) -> Config:

@@ -9,13 +9,14 @@ from typing import Any
 
 import torch
 
-from benchmarks.common import HEXAPOD, print_table
+from benchmarks.common import HEXAPOD, HUMANOID, print_table
 from pql_hydra import make_env
 
 NUM_ENVS, STEPS = 8, 60
 CASES = {
     "Anymal": ["Anymal"],
     "Velocity": ["Velocity", *HEXAPOD],
+    "Velocity on two legs": ["Velocity", *HUMANOID],
     "Velocity on terrain": ["Velocity", *HEXAPOD, "task.kwargs.terrain=all"],
     **{name: [name] for name in ("ShadowHand", "AllegroHand", "FrankaCubeStack")},
 }

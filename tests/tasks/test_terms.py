@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from support.robots import HEXAPOD, worlds
+from support.robots import HEXAPOD, HUMANOID, worlds
 from support.runs import latest, needs, resume, rows, train
 
 from pql_hydra import (
@@ -181,6 +181,7 @@ EVERYTHING = [
     [
         ["Velocity", *HEXAPOD, "task.kwargs.terrain=all"],
         pytest.param(["Velocity", *HEXAPOD, *EVERYTHING], id="every option"),
+        pytest.param(["Velocity", *HUMANOID], id="biped"),
         ["Anymal"],
         ["ShadowHand"],
         ["FrankaCubeStack"],
