@@ -32,6 +32,7 @@ GROUPS = {
 UNITS = {
     rewards.tracking_error: "m/s",
     rewards.turning_error: "rad/s",
+    rewards.rocking_speed: "rad/s",
     robot_events.masses: "\N{MULTIPLICATION SIGN} the model's",
     robot_events.gains: "\N{MULTIPLICATION SIGN} the model's",
     events.centre_of_mass: "m",
@@ -58,7 +59,8 @@ def terms_html(session: Session) -> str:
     for name, value in session.terms.items():
         term = session.definitions.get(name)
         heading = next((x for kind, x in GROUPS.items() if isinstance(term, kind)), "Logged")
-        units = [unit for function, unit in UNITS.items() if term and term.function is function]
+        function = term.function if term and not isinstance(term, Reward) else None  # unweighted
+        units = [unit for known, unit in UNITS.items() if known is function]
         groups[heading].append([", ".join([name, *units]), f"{value:.3f}"])
     reward = "none" if session.reward is None else f"{session.reward:.3f}"
     tables = [_table([heading], rows, "terms") for heading, rows in groups.items() if rows]

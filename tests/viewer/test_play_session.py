@@ -120,7 +120,8 @@ def test_terms_are_grouped_and_named_with_their_units(hexapod):
     take_steps(page, 1)
     eventually(lambda: page.reading("alive"))
     tables = page.tables()
-    assert list(tables.get("Metrics", ())) == ["tracking_error, m/s", "turning_error, rad/s"]
+    errors = ["tracking_error, m/s", "turning_error, rad/s"]
+    assert list(tables.get("Metrics", ())) == [*errors, "rocking_speed, rad/s", "limp"]
     assert list(tables["Terminations"]) == ["fell"]
     assert "alive" in tables["Weighted rewards"] and "delay, s" in tables["Randomisation, events"]
     assert tables["Showing"]["task"] == "<b>Six</b>" and "<b>" not in page.html()
