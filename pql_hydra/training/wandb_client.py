@@ -75,9 +75,7 @@ def abandon_service() -> bool:
     if wandb.setup().most_recent_active_run is not None:
         limit_wait_at_exit()
         return False
-    # The failed start's objects send a message when they are freed. To a parent's service that we
-    # have left, that raises in a thread, which can abort the process as it exits.
-    gc.collect()
+    gc.collect()  # the failed start's objects tell the service when they are freed
     _tear_down()
     os.environ.pop("WANDB_SERVICE", None)  # which stays set if a parent process owns the service
     return True
@@ -91,6 +89,10 @@ def limit_wait_at_exit() -> None:
 
 def _tear_down() -> None:
     def quietly() -> None:
+        # Under a parent's service, teardown leaves running the thread that sends freed objects'
+        # messages. It then raises, which can abort the process. Older clients have no such thread.
+        with contextlib.suppress(AttributeError):
+            import_wandb().sdk.wandb_setup.singleton()._connection._finalizer.close()
         with contextlib.suppress(Exception):  # the service may have ended already
             import_wandb().teardown()
 
