@@ -1,5 +1,6 @@
 defaults:
   - /preset/task/Velocity
+  - optional /preset/task/Velocity: ${preset}
 
 name: Velocity
 target: pql_hydra.tasks.legged.velocity:Velocity

@@ -14,6 +14,7 @@ from pql_hydra.physics.base import VARIABLE
 from pql_hydra.symmetry.mirror import NoMirror, SignedPermutation
 from pql_hydra.symmetry.model_mirror import FREE, ModelMirror
 from pql_hydra.tasks.legged.commands import VelocityCommand
+from pql_hydra.tasks.legged.difficulty import Difficulty
 from pql_hydra.tasks.legged.gait import GaitClock
 from pql_hydra.tasks.term_task import TermTask
 
@@ -55,6 +56,9 @@ class Stepper:
         self._generator = torch.Generator().manual_seed(0)
         # From gentle in the first environment to violent in the last.
         self._strength = torch.linspace(0.1, 1, env.num_envs)[:, None]
+        for state in (*_states(env.task), *_states(image.task)):
+            if isinstance(state, Difficulty):  # a term may be lopsided only at full speed
+                state.share.fill_(1)
 
     def first_observations(self) -> Tensor:
         """A step after each of many starts, with noise, and with every timed event."""

@@ -113,6 +113,7 @@ def shove_left(task, mask):
         (Observation(lambda task: task.air_time[:, 0]), r"own\[0\] has no mirror image"),
         (Observation(lambda task: torch.zeros(task.num_envs), noise=0.1), "only by noise"),
         (Reward(lambda task: task.velocity[:, 1], 1e-4), "the reward own differs"),
+        (Reward(lambda task: task.command[:, 2] > 0.6, 0.1), "the reward own differs"),
         (Termination(lambda task: task.gravity[:, 1] > 0.3), "episodes end differently"),
         (Event(shove_left, every=100.0), "starts or events favour one side"),
     ],

@@ -14,7 +14,7 @@ from pql_hydra.tasks.legged.rewards import Factor, Heights
 from pql_hydra.tasks.legged.task import LeggedTask
 from pql_hydra.tasks.state import TermState
 
-CLEARANCE = 0.1  # times the standing height
+CLEARANCE, WIDEST_GAP = 0.1, 0.3  # times the standing height
 #: What a squared radian costs about a leg's axes of roll, pitch and yaw, and above the hips.
 LEG_WEIGHTS, UPPER_BODY_WEIGHT = (1.5, 0.01, 5.0), 10.0
 
@@ -58,11 +58,12 @@ class JointPosture(TermState):
 
 def feet_close(task: LeggedTask, least: Factor = 0.7) -> Tensor:
     """How much nearer the left and right feet are, across the base, than `least` times their gap
-    when standing. It is a share of that gap, so feet that cross cost more than `least`."""
+    when standing. It is a share of that gap, so feet that cross cost more than `least`. Wide hips
+    do not widen it, as the base sways from foot to foot."""
     feet = task.robot.feet
     to_base = rotations.inverse(task.orientation)[:, None]
     gap = (rotations.rotated(to_base, feet.positions)[..., 1] * feet.sides).sum(1)
-    return (least - gap / feet.standing_gap).clamp(min=0)
+    return (least - gap / min(feet.standing_gap, WIDEST_GAP * task.height)).clamp(min=0)
 
 
 def foot_tilt(task: LeggedTask) -> Tensor:

@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor
 from typing_extensions import Annotated
 
+from pql_hydra.tasks.legged.difficulty import eased_uniform
 from pql_hydra.tasks.state import TermState
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class VelocityCommand(TermState):
         heading: Flag = False,
         heading_gain: Gain = 0.5,
     ) -> None:
-        drawn = torch.stack([task.uniform(*ends) for ends in ranges_of(largest)], 1)
+        drawn = torch.stack([eased_uniform(task, *ends) for ends in ranges_of(largest)], 1)
         moves = task.uniform(0, 1, 1) >= standing_share
         self.command = torch.where(mask[:, None], drawn * moves, self.command)
         if heading:

@@ -12,6 +12,7 @@ from pql_hydra.tasks.base import Physics
 from pql_hydra.tasks.legged import biped, events, legged_gym_rewards, observations, rewards
 from pql_hydra.tasks.legged.commanded import CommandedTask
 from pql_hydra.tasks.legged.commands import Entry, VelocityCommand, ranges_of
+from pql_hydra.tasks.legged.difficulty import Difficulty
 from pql_hydra.tasks.legged.model_task import LeggedKeys, LeggedModelTask
 from pql_hydra.tasks.legged.terrain import kinds_of
 from pql_hydra.tasks.legged.terrain_level import TerrainLevel
@@ -32,7 +33,7 @@ BIPED_WEIGHTS: Mapping[str, Term] = {
     "track_velocity": Reward(rewards.track_velocity, 2.0),
     "track_turning": Reward(rewards.track_turning, 2.0),
     "stride": Reward(rewards.stride, 2.0),
-    "alive": Reward(rewards.alive, 4.0),
+    "alive": Reward(rewards.alive, 7.0),
     "rocking": Reward(rewards.rocking, -0.3),
     "tilt": Reward(rewards.tilt, -10.0),
     "posture": Reward(biped.JointPosture, -0.5),
@@ -44,8 +45,9 @@ BIPED_ONLY: Mapping[str, Term] = {
     "leg_lift": Reward(biped.LegLift, -4.0),
     "feet_close": Reward(biped.feet_close, -2.0),
     "foot_tilt": Reward(biped.foot_tilt, -3.0),
-    "velocity_miss": Reward(rewards.tracking_error, -0.5),
-    "turning_miss": Reward(rewards.turning_error, -0.5),
+    "velocity_miss": Reward(rewards.tracking_error, -3.5),
+    "turning_miss": Reward(rewards.turning_error, -1.0),
+    "difficulty": Curriculum(Difficulty),
 }
 
 
