@@ -11,9 +11,13 @@ import math
 import statistics
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Sequence
+from typing import Dict, Sequence
 
 from benchmarks.common import print_table
+
+Point = Dict[str, float]
+#: Upper limits: on the share of episodes, in rad/s twice, and on the share of time.
+GOOD_GAIT = {"falls": 0.05, "turning": 0.3, "rocking": 0.5, "limp": 0.05}
 
 
 @dataclass
@@ -22,8 +26,8 @@ class Curve:
     task: str
     seed: int
     compile_seconds: float
-    #: Training seconds, the return, and the share of episodes that ended in a fall.
-    points: list[tuple[float, float, float]] = field(default_factory=list)
+    #: Each has the training `seconds`, the `score`, and the share of episodes that are `falls`.
+    points: list[Point] = field(default_factory=list)
 
     @property
     def is_error(self) -> bool:
@@ -31,14 +35,33 @@ class Curve:
         return self.task == "Velocity"
 
     def time_to(self, goal: float) -> float:
-        for seconds, score, falls in self.points:
-            if (score < goal and falls < 0.05) if self.is_error else score >= goal:
-                return seconds
+        """When the lines to the first evaluation that meets the goal have all crossed it."""
+        before = None
+        for point in self.points:
+            margins = self._margins(point, goal)
+            if min(margins) >= 0:
+                if before is None:
+                    return point["seconds"]
+                pairs = zip(self._margins(before, goal), margins)
+                share = max(old / (old - new) for old, new in pairs if old < 0)
+                return before["seconds"] + share * (point["seconds"] - before["seconds"])
+            before = point
         return math.inf
+
+    def _margins(self, point: Point, goal: float) -> list[float]:
+        if not self.is_error:
+            return [point["score"] - goal]
+        return [limit - point[name] for name, limit in {"score": goal, **GOOD_GAIT}.items()]
 
     def append_to(self, path: Path) -> None:
         with path.open("a") as file:
             print(json.dumps(asdict(self)), file=file)
+
+
+def described(point: Point) -> str:
+    text = f"{point['score']:,.5g} at {point['seconds']:.0f} s, {point['falls']:.0%} falls"
+    gait = [f"{name} {point[name]:.2f}" for name in GOOD_GAIT if name in point and name != "falls"]
+    return ", ".join([text, *gait])
 
 
 def print_summary(curves: Sequence[Curve], goals: Sequence[float]) -> None:
@@ -52,8 +75,7 @@ def print_summary(curves: Sequence[Curve], goals: Sequence[float]) -> None:
         for goal in goals:
             times = [run.time_to(goal) for run in runs]
             cells.append(f"{seconds(statistics.median(times))} ({', '.join(map(seconds, times))})")
-        ends = (run.points[-1] for run in runs)
-        cells.append("; ".join(f"{r:,.5g} at {s:.0f} s, {f:.0%} falls" for s, r, f in ends))
+        cells.append("; ".join(described(run.points[-1]) for run in runs))
         table.append([*group, *cells, ", ".join(seconds(run.compile_seconds) for run in runs)])
     header = [f"Seconds to {goal:,.5g}: median (seeds)" for goal in goals]
     print_table(["Task", "Trainer", *header, "Last", "Compile seconds"], table)
@@ -68,7 +90,7 @@ def draw(curves: Sequence[Curve], path: Path) -> None:
     for axes, task in zip(figure.subplots(1, len(tasks), squeeze=False)[0], tasks):
         lines = {}
         for curve in (curve for curve in curves if curve.task == task):
-            seconds, scores, _ = zip(*curve.points)
+            seconds, scores = ([x[key] for x in curve.points] for key in ("seconds", "score"))
             colour = f"C{trainers.index(curve.trainer)}"
             (lines[curve.trainer.upper()],) = axes.plot(seconds, scores, color=colour, lw=1.2)
         axes.set(title=task, xscale="log", xlabel="Training seconds", ylabel="Evaluation return")

@@ -105,7 +105,7 @@ def compare_modes(keys: list[str], device: str) -> None:
     config = trainer.config
     batch, hidden = config.algo["batch_size"], config.algo["critic_hidden"]
     if installed("sb3_contrib"):
-        from benchmarks.peers import sb3_updates
+        from benchmarks.sb3_peers import sb3_updates
 
         env = build_env(
             backend_of(config.task, config.sim), config.num_envs, config.device, secondary=True

@@ -1,4 +1,4 @@
-"""Evaluation return against training seconds: us beside rsl_rl's PPO and sb3-contrib's TQC.
+"""Evaluation return against training seconds: us beside rsl_rl and sb3-contrib.
 
     python -m benchmarks.learning
     python -m benchmarks.learning --task Humanoid --goals 3000 --limit 900 --whole
@@ -7,9 +7,10 @@
 
 All use the same compiled task code, cores and evaluation: 64 deterministic episodes after every
 4 s of training (later, every tenth of the time so far, and past the last goal every third), with
-the clock stopped. Start-up is left out, and compile time is shown apart. Our runs have the task's
-default budget, whatever --limit is. Velocity is scored by its tracking error, which counts only
-when under 5% of episodes fall.
+the clock stopped. A time is read off the line between two evaluations. Start-up is left out, and
+compile time is shown apart. Our runs have the task's default budget, whatever --limit is. Where
+`algo.symmetry` is on, rsl_rl gets the same mirror. Velocity is scored by its tracking error, which
+counts only within the limits of a good gait, in benchmarks/curves.py.
 """
 
 from __future__ import annotations
@@ -28,65 +29,20 @@ from typing import Any, Callable, Iterator, Tuple
 import torch
 
 from benchmarks.common import config_of, hardware
-from benchmarks.curves import Curve, print_summary
-from benchmarks.peers import Policy, rsl_ppo, sb3_tqc
+from benchmarks.curves import Curve, described, print_summary
+from benchmarks.peers import FOR_TASK, PEERS
+from benchmarks.sb3_peers import Policy
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import compiled_or_eager
+from pql_hydra.symmetry.mirror import NoMirror
+from pql_hydra.symmetry.search import find_mirror
 from pql_hydra.training.evaluation import evaluate
 from pql_hydra.training.trainer import Trainer
 
 COMPILER = functools.partial(compiled_or_eager, device_type="cpu")
-# docs/performance.md says what else was tried.
-PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
-    "sb3": (
-        sb3_tqc,
-        {
-            "num_envs": 1024,
-            "threads": 2,
-            "reward_scale": 0.1,
-            "hidden": [128, 128],
-            "n_steps": 3,
-            "batch_size": 256,
-            "gradient_steps": 4,
-            "learning_rate": 1e-3,
-            "tau": 0.1,
-            "buffer_size": 250_000,
-            "learning_starts": 16_384,
-            "ent_coef": "auto_0.003",
-        },
-    ),
-    "rsl_rl": (
-        rsl_ppo,
-        {
-            "num_envs": 512,
-            "threads": 1,
-            "reward_scale": 0.01,
-            "hidden": [64, 64],
-            "horizon": 16,
-            "minibatches": 2,
-            "kl": 0.03,
-            "init_std": 0.5,
-            "bfloat16": False,
-            "compile": None,
-            "gamma": 0.99,
-            "entropy": 0.0,
-        },
-    ),
-}
-FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
-    ("rsl_rl", "Humanoid"): {"num_envs": 256, "horizon": 32, "minibatches": 4},
-    ("rsl_rl", "Velocity"): {
-        "hidden": [128, 128],
-        "horizon": 24,
-        "minibatches": 4,
-        "kl": 0.02,
-        "gamma": 0.97,
-        "reward_scale": 0.02,
-    },
-}
 # Trains a little, given the seconds so far, and says how many of its own went on compiling.
 Advance = Callable[[float], float]
 Training = Iterator[Tuple[Advance, Callable[[], Policy], float]]
@@ -117,11 +73,16 @@ def peer(name: str, config: Config, changes: dict[str, Any]) -> Training:
     make, settings = PEERS[name]
     settings = {**settings, **FOR_TASK.get((name, config.task.name), {}), **changes}
     torch.set_num_threads(1)
-    env: Any = build_env(backend_of(config.task, config.sim), settings.pop("num_envs"), "cpu")
+    backend = backend_of(config.task, config.sim)
+    env: Any = build_env(backend, settings.pop("num_envs"), "cpu")
+    mirrors, settings["mirror"] = settings.get("mirror", config.algo["symmetry"]), None
+    if mirrors:
+        with contextlib.suppress(NoMirror):
+            settings["mirror"] = find_mirror(backend, env.spec)
     start = time.perf_counter()
     env.compile(COMPILER)
     torch.set_num_threads(settings.pop("threads"))
-    with torch.inference_mode(name == "rsl_rl"):  # as the peer will step it
+    with torch.inference_mode(name.startswith("rsl_rl")):  # as the peer will step it
         for _ in range(2):
             env.step(torch.zeros(env.num_envs, env.spec.action_dim))
     with contextlib.redirect_stdout(io.StringIO()):
@@ -161,8 +122,13 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
             result = evaluate(policy(), eval_env, seed)
             score = result["mean_tracking_error" if curve.is_error else "return_mean"]
             falls = result["terminated_share"]
-            curve.points.append((round(clock, 1), round(score, 3), round(falls, 3)))
-            text = f"{name}, seed {seed}: {score:,.4g} at {clock:.0f} s, {falls:.0%} falls"
+            figures = {"score": score, "falls": falls}
+            if curve.is_error:
+                figures["turning"] = result["mean_turning_error"]
+                figures["rocking"] = result["mean_rocking_speed"]
+                figures["limp"] = abs(result["mean_limp"])
+            curve.points.append({"seconds": clock, **figures})
+            text = f"{name}, seed {seed}: {described(curve.points[-1])}"
             print(text, file=sys.stderr)
     return curve
 
@@ -170,7 +136,9 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     trainers = ["tqc", "sac", "td3", "ddpg", "ppo", *PEERS]
-    parser.add_argument("--only", nargs="+", default=["tqc", "rsl_rl"], choices=trainers)
+    parser.add_argument(
+        "--only", nargs="+", default=["tqc", "rsl_rl", "rsl_rl_sac"], choices=trainers
+    )
     parser.add_argument("--task", default="Ant")
     parser.add_argument("--task-keys", nargs="*", default=[], metavar="KEY=VALUE", help="for all")
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])

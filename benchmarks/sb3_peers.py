@@ -1,4 +1,4 @@
-"""stable-baselines3, sb3-contrib and rsl-rl-lib, used as libraries on our task code."""
+"""stable-baselines3 and sb3-contrib, used as libraries on our task code."""
 
 from __future__ import annotations
 
@@ -14,7 +14,6 @@ from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor
 
 from pql_hydra.core.env import Env
-from pql_hydra.envs.rsl_rl import RslRlEnv
 
 SB3 = {"sac": SAC, "td3": TD3, "tqc": TQC}
 Policy = Callable[[Tensor], Tensor]
@@ -75,7 +74,7 @@ def sb3_updates(
 
 def sb3_tqc(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[], None], Policy]:
     """A function that trains a little more, and the deterministic policy."""
-    settings = dict(settings)
+    settings = {name: value for name, value in settings.items() if name != "mirror"}
     wrapped = VecNormalize(
         Sb3Env(env, seed, settings.pop("reward_scale")), norm_reward=False, clip_obs=5
     )
@@ -89,49 +88,3 @@ def sb3_tqc(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[],
         )
 
     return lambda: peer.learn(env.num_envs, reset_num_timesteps=False), policy
-
-
-def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[], None], Policy]:
-    """As `sb3_tqc`. All but `settings` is as in IsaacGymEnvs' PPO config for Ant."""
-    from rsl_rl.runners import OnPolicyRunner
-
-    wrapped = RslRlEnv(env, seed, settings["reward_scale"])
-    torch.manual_seed(seed)
-    network = {
-        "class_name": "MLPModel",
-        "hidden_dims": settings["hidden"],
-        "obs_normalization": True,
-    }
-    noise = {"class_name": "GaussianDistribution", "init_std": settings["init_std"]}
-    algorithm = {
-        "class_name": "PPO",
-        "num_learning_epochs": 4,
-        "num_mini_batches": settings["minibatches"],
-        "gamma": settings["gamma"],
-        "entropy_coef": settings["entropy"],
-        "lam": 0.95,
-        "clip_param": 0.2,
-        "learning_rate": 3e-4,
-        "schedule": "adaptive",
-        "desired_kl": settings["kl"],
-        "rnd_cfg": None,
-        "symmetry_cfg": None,
-        "use_mixed_precision": settings["bfloat16"],
-    }
-    runner = OnPolicyRunner(
-        wrapped,
-        {
-            "num_steps_per_env": settings["horizon"],
-            "torch_compile_mode": settings["compile"],
-            "save_interval": 10**9,
-            "obs_groups": {"actor": ["policy"], "critic": ["critic"]},
-            "actor": {**network, "distribution_cfg": noise},
-            "critic": network,
-            "algorithm": algorithm,
-        },
-    )
-
-    def policy(obs: Tensor) -> Tensor:
-        return wrapped.to_task_units(runner.get_inference_policy()(wrapped.grouped(obs)))
-
-    return lambda: runner.learn(1), policy

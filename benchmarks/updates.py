@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("cases", nargs="*", default=CASES, help="ALGO:BATCH")
     parser.add_argument("--seconds", type=float, default=4.0, help="for each measurement")
     args = parser.parse_args()
-    from benchmarks.peers import sb3_updates  # not at the top: the GPU benchmark can do without
+    from benchmarks.sb3_peers import sb3_updates  # not at the top: the GPU benchmark can do without
 
     cores, table = core_count(), []
     for case in args.cases:
