@@ -1,7 +1,9 @@
 import gc
+import getpass
 import logging
 import os
 import signal
+import tempfile
 
 import pytest
 import torch
@@ -11,6 +13,10 @@ from support import fork_server
 
 os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
 os.environ.pop("WANDB_API_KEY", None)
+# Not the user's own cache, which these small graphs would only fill.
+os.environ.setdefault(
+    "TORCHINDUCTOR_CACHE_DIR", f"{tempfile.gettempdir()}/pql_hydra-tests-{getpass.getuser()}"
+)
 # A shell's background jobs ignore Ctrl-C, and our children would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

@@ -13,6 +13,7 @@ from pql_hydra.core.parts import ACTOR, VALUE
 from pql_hydra.runtime.actor import Actor
 from pql_hydra.runtime.engine import REWIND_UPDATES, Counters, EngineOptions, derive_seed
 from pql_hydra.runtime.executors import Jobs
+from pql_hydra.runtime.inductor import wait_for_builds
 from pql_hydra.runtime.learner import Learner
 from pql_hydra.runtime.precision import network_precision
 from pql_hydra.runtime.reward_scale import RewardScale
@@ -67,12 +68,19 @@ class BaseEngine:
     def in_simulator(self) -> bool:
         return self.actor.working
 
-    def prepare(self) -> None:
+    def prepare(self, announce: Callable[[str], None] = lambda stage: None) -> None:
         if not self.needs_preparing:
             return
-        jobs = {role: self._precision(x.prepare) for role, x in self._active_learners().items()}
+        learners = self._active_learners()
+        # The actor's graphs are the quickest to trace, and so to give the C++ compiler work.
+        stages = {ACTOR: {ACTOR: self.actor.prepare}}
+        stages.update({role: {role: self._precision(x.trace)} for role, x in learners.items()})
+        stages["machine code"] = {role: self._precision(x.prepare) for role, x in learners.items()}
         self.executor.drain()
-        self.executor.tick({**jobs, ACTOR: self.actor.prepare}, {}, in_turn=True)
+        for number, (name, jobs) in enumerate(stages.items(), 1):
+            announce(f"{name.replace('_', ' ')} ({number} of {len(stages)})")
+            self.executor.tick(jobs, {}, in_turn=True)
+        wait_for_builds()
         self.executor.busy_seconds()  # which are no part of training
         self._prepared = True
 

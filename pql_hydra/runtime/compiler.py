@@ -16,6 +16,7 @@ import torch
 
 from pql_hydra.imports import installed
 from pql_hydra.runtime.capture import is_capturing
+from pql_hydra.runtime.inductor import can_compile_gradients, inductor
 
 log = logging.getLogger(__name__)
 
@@ -32,23 +33,6 @@ def can_compile(device_type: str) -> bool:
         return True
     log.warning("%s, so updates run eagerly, which is slower. compile=false hides this.", missing)
     return False
-
-
-def can_compile_gradients() -> bool:
-    """Older versions of torch cannot trace `autograd.grad`."""
-    return hasattr(importlib.import_module("torch._dynamo.config"), "trace_autograd_ops")
-
-
-def inductor(graph: Any, inputs: Any, device_type: str) -> Callable[..., Any]:
-    """On a CPU the graph becomes one C++ call that holds no GIL, so that roles on threads really
-    overlap. On CUDA, capture removes the Python."""
-    options = {}
-    if device_type == "cpu":
-        # It takes seconds, and finds nothing in an MLP. On CUDA it also pads the matrices.
-        options["pattern_matcher"] = False
-        if can_compile_gradients():
-            options.update(cpp_wrapper=True, cpp_wrapper_build_separate=True)
-    return importlib.import_module("torch._inductor").compile(graph, inputs, options)
 
 
 class _NotRun(Exception):
@@ -146,6 +130,15 @@ class Fastest:
                 self.fall_back(error)
         return self.ways[0][1](*args)
 
+    def prepare(self, *args: Any) -> None:
+        """As `Compiled.prepare`, if the first way is one."""
+        way = self.ways[0][1]
+        if isinstance(way, Compiled):
+            try:
+                way.prepare(*args)
+            except compile_errors() as error:
+                self.fall_back(error)
+
     def fall_back(self, error: Exception) -> None:
         del self.ways[0]
         reason = str(error).strip().partition("\n")[0]
@@ -169,25 +162,16 @@ class Deferred:
 
     def prepare(self) -> None:
         """With no example, it compiles at its first call instead."""
-        if self.example is not None and len(self._fastest.ways) > 1:
-            try:
-                self._compiled.prepare(*self.example)
-            except compile_errors() as error:
-                self._fastest.fall_back(error)
+        if self.example is not None:
+            self._fastest.prepare(*self.example)
 
     def use_compiled(self) -> None:
         self._in_use, self.example = self._fastest, None
 
     @functools.cached_property
-    def _compiled(self) -> Compiled:
-        return Compiled(self.function, self.device_type)
-
-    @functools.cached_property
     def _fastest(self) -> Fastest:
-        name = self.function.__qualname__
-        return Fastest(
-            {f"{name} is compiled": self._compiled, f"{name} runs eagerly": self.function}
-        )
+        name, compiled = self.function.__qualname__, Compiled(self.function, self.device_type)
+        return Fastest({f"{name} is compiled": compiled, f"{name} runs eagerly": self.function})
 
 
 def compiled_or_eager(function: Callable[..., Any], device_type: str) -> Callable[..., Any]:
@@ -200,4 +184,5 @@ def compiled_or_eager(function: Callable[..., Any], device_type: str) -> Callabl
 def compile_errors() -> tuple[type[Exception], ...]:
     errors = importlib.import_module("torch._dynamo.exc")  # slow to import, so only when needed
     base = errors.TorchDynamoException
-    return base, getattr(errors, "FailOnRecompileLimitHit", base)
+    of_a_build = importlib.import_module("torch._inductor.exc").CppCompileError
+    return base, getattr(errors, "FailOnRecompileLimitHit", base), of_a_build

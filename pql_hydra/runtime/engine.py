@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ContextManager, Literal, Mapping, Protocol
+from typing import TYPE_CHECKING, Any, Callable, ContextManager, Literal, Mapping, Protocol
 
 import numpy as np
 
@@ -64,10 +64,10 @@ class Engine(Protocol):
         """Whether the next tick is the first in this process that learns, and `prepare` has not
         run."""
 
-    def prepare(self) -> None:
+    def prepare(self, announce: Callable[[str], None] = ...) -> None:
         """Compile and load what the ticks that learn will run, if it `needs_preparing`. This
         changes no weight, generator or environment, even if it is interrupted. Without it, the
-        next tick takes that long."""
+        next tick takes that long. `announce` is given the name of each stage as it begins."""
 
     @property
     def first_update_step(self) -> int: ...

@@ -15,8 +15,9 @@ from pql_hydra.core.parts import parts_of
 from pql_hydra.optimizers.adam import Adam
 from pql_hydra.runtime.batches import Batches
 from pql_hydra.runtime.capture import restore_if_capture_fails
-from pql_hydra.runtime.compiler import Compiled, Fastest, can_compile, can_compile_gradients
+from pql_hydra.runtime.compiler import Compiled, Fastest, can_compile
 from pql_hydra.runtime.engine import EngineOptions
+from pql_hydra.runtime.inductor import can_compile_gradients
 from pql_hydra.runtime.rehearsal import undone
 
 
@@ -58,8 +59,13 @@ class Learner:
         return len(self._fastest_update.ways) > 1
 
     @torch.enable_grad()
+    def trace(self) -> None:
+        """Starts compiling the update, and runs nothing."""
+        self._fastest_update.prepare()
+
+    @torch.enable_grad()
     def prepare(self) -> None:
-        """Compiles the update. Kernels are tuned, and an older torch compiles its backward pass,
+        """Kernels are tuned, and an older torch compiles its backward pass,
         only when they first run. So this runs one update, and then undoes it."""
         with undone(self.agent, self.generator, self.device):
             next(self.batches.sample(self.generator))

@@ -51,6 +51,8 @@ class TermTask(MujocoTask):
         chosen = configured(self.default_terms(), terms, self.optional_terms)
         self._terms = self._with_states(chosen)
         self._observations, self._rewards = self._of(Observation), self._of(Reward)
+        # As tensors, so that another weight needs no other compiled code.
+        self._weights = {name: self.tensor(x.weight) for name, x in self._rewards.items()}
         self._terminations, self._metrics = self._of(Termination), self._of(Metric)
         self._events, self._curricula = self._of(Event), self._of(Curriculum)
         if all(term.privileged for term in self._observations.values()):
@@ -173,7 +175,7 @@ class TermTask(MujocoTask):
             state.update(self)
 
     def outcome(self) -> Outcome:
-        rewards = {k: x.weight * self._row(k, x(self)) for k, x in self._rewards.items()}
+        rewards = {k: self._weights[k] * self._row(k, x(self)) for k, x in self._rewards.items()}
         # Flags stay bool, by which evaluation knows them.
         ends = {k: self._checked(k, x(self)).bool() for k, x in self._terminations.items()}
         metrics = {k: self._checked(k, x(self)) for k, x in self._metrics.items()}

@@ -1,7 +1,5 @@
 """torch's process-wide settings for CUDA. A CPU build keeps them too, but no kernel reads them."""
 
-from types import SimpleNamespace
-
 import pytest
 import torch
 from support.fake_cuda import FakeCuda
@@ -9,7 +7,7 @@ from support.runs import trained_weights, trainer_of
 from torch.overrides import TorchFunctionMode
 
 from pql_hydra.envs.global_random import GlobalRandom
-from pql_hydra.runtime import compiler
+from pql_hydra.runtime import inductor
 from pql_hydra.tasks.pendulum import Pendulum
 from pql_hydra.training.fast_paths import FastPaths
 
@@ -87,12 +85,8 @@ def test_tf32_is_for_the_networks_and_the_task_keeps_the_programs_setting(
 
 
 @pytest.mark.parametrize(("device_type", "matches"), [("cpu", False), ("cuda", True)])
-def test_the_pattern_matcher_which_pads_matrices_is_off_only_on_a_cpu(
-    device_type, matches, monkeypatch
-):
-    modules = SimpleNamespace(compile=lambda graph, inputs, options: options)
-    monkeypatch.setattr(compiler, "importlib", SimpleNamespace(import_module=lambda _: modules))
-    assert compiler.inductor(None, (), device_type).get("pattern_matcher", True) == matches
+def test_the_pattern_matcher_which_pads_matrices_is_off_only_on_a_cpu(device_type, matches):
+    assert inductor.options_for(device_type).get("pattern_matcher", True) == matches
 
 
 def test_an_evaluation_that_reseeds_cuda_leaves_trainings_draws_alone(monkeypatch):
