@@ -6,28 +6,24 @@ import contextlib
 import os
 import shlex
 import sys
-from typing import Any, Callable, Mapping
+from typing import Any, Mapping
 
 from tqdm import tqdm
 
-from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.runs.metrics import SHARE, TERM
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.timers import Every
+from pql_hydra.training.trainer import Trainer
 
 
 class Console(Hook):
-    def __init__(
-        self,
-        config: Config,
-        folder: RunFolder,
-        seconds: float,
-        charged: Callable[[], tuple[int, float]],
-    ) -> None:
-        self.config, self.folder, self.charged = config, folder, charged
-        self.timer = Every(config.log_every_seconds, seconds)
+    """It comes after the hook that chooses the best evaluation."""
+
+    def __init__(self, trainer: Trainer, folder: RunFolder) -> None:
+        self.trainer, self.config, self.folder = trainer, trainer.config, folder
+        self.timer = Every(self.config.log_every_seconds, trainer.progress.seconds)
         self.prefix = os.environ.get("PQL_HYDRA_JOB_LABEL", "")  # set for the jobs of a sweep
         self._latest: dict[str, Any] = {}
         self._bar: Any = None
@@ -46,23 +42,33 @@ class Console(Hook):
             tqdm.write(self.prefix + text, file=sys.stdout)
             sys.stdout.flush()
 
+    def compiling(self, stage: str) -> None:
+        if self._bar is None:
+            self.say(f"Compiling: {stage}")
+        else:
+            self._bar.set_description_str(f"compiling: {stage}")
+
     def before_tick(self, budget_used: float) -> None:
         if self._bar is not None:
+            if self._bar.desc.startswith("compiling"):
+                self._bar.set_description_str("")
             self._bar.update(budget_used - self._bar.n)
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         self._latest.update(row)
         latest, config = self._latest, self.config
         parts = [f"{row['env_steps']:,} steps"]
-        parts += [
-            f"{name} {latest[key]:,.0f}"
-            for name, key in (("return", "train/return"), ("eval", "eval/return"))
-            if key in latest
-        ]
+        figures = {
+            "return": latest.get("train/return"),
+            "length": latest.get("train/episode_length"),
+            "eval": row.get("eval/return"),  # an earlier one would pass for this policy's
+            "best eval": self.trainer.progress.best_return,
+        }
+        parts += [f"{name} {_figure(x)}" for name, x in figures.items() if x is not None]
         for name, key in (("training", "train/exploded_share"), ("eval", "eval/exploded_share")):
             if latest.get(key):
                 parts.append(f"{_percent(latest[key])} of {name} episodes exploded")
-        steps, seconds = self.charged()
+        steps, seconds = self.trainer.charged
         left = [] if config.max_seconds is None else [config.max_seconds - seconds]
         if speed := latest.get("time/steps_per_second"):
             parts.append(f"{speed:,.0f} steps/s")
@@ -74,7 +80,8 @@ class Console(Hook):
             self.say(f"{tqdm.format_interval(row['seconds'])}  " + ", ".join(parts))
         else:
             self._bar.set_description_str(", ".join(parts))
-        if _terms(row) or row.get("eval/exploded_share"):
+        passes_by = self._bar is not None and "eval/return" in row  # the bar will not keep it
+        if _terms(row) or row.get("eval/exploded_share") or passes_by:
             self.say(_evaluation(row))
 
     def on_end(self, summary: Mapping[str, Any]) -> None:
@@ -97,6 +104,21 @@ class Console(Hook):
         if summary["status"] != "finished" and self.folder.latest.exists():
             resume = shlex.quote(f"resume={self.folder.path}")
             self.say(f"To go on: python -m pql_hydra.train {resume}")
+        elif summary["status"] == "finished" and not self.prefix:
+            self._suggest_next(summary["eval_return"], summary["best_eval_return"])
+
+    def _suggest_next(self, last: float | None, best: float | None) -> None:
+        file = self.folder.latest
+        if best is not None and (last is None or best > last) and self.folder.best.exists():
+            file = self.folder.best
+            self.say(f"An earlier policy was better: {file.name} has {best:,.1f}.")
+        command = "play" if self.trainer.backend.draws else "evaluate"
+        self.say(f"Next: python -m pql_hydra.{command} {shlex.quote(f'checkpoint={file}')}")
+
+
+def _figure(value: float) -> str:
+    """Three digits at least, as some tasks' returns are all near zero."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
 def _evaluation(row: Row) -> str:

@@ -44,15 +44,16 @@ class Loop:
         self._evaluated: Row = {}  # the row that evaluated the policy as it is now, if one has
         self._in_tick = self._healthy = False
         self._ending = threading.Lock()  # the watchdog may get there first
-        self._last_row = steps, seconds = self.engine.counters.env_steps, self.progress.seconds
+        steps = self.engine.counters.env_steps
+        self._last_row = steps, self.progress.seconds
         self.health = Health(folder, config.task.value_limit, trainer.env.explosion_cause)
         self.evaluation = Evaluation(trainer, self.stop)
         self.checkpoints = Checkpoints(trainer, folder)
         metrics = MetricsSink(folder.metrics, steps)
-        self.console = Console(config, folder, seconds, lambda: trainer.charged)
+        self.console = Console(trainer, folder)
         wandb = WandbSink(config, folder, run_id)
         videos = [Videos(trainer, folder, wandb.video)] if config.logger.video else []
-        self.hooks = [self.evaluation, self.health, metrics, self.console, self.checkpoints]
+        self.hooks = [self.evaluation, self.health, metrics, self.checkpoints, self.console]
         self.stopping = Stopping(config.stop_at_return, callbacks)
         if config.logger.name == "tensorboard":
             self.hooks.append(TensorBoardSink(folder.path / "tensorboard", steps))
@@ -117,7 +118,7 @@ class Loop:
             if self.engine.compiled:
                 self.console.say("Compiling the tick. Later runs reuse the result.")
                 with handling(raise_interrupted):  # it is too long to wait for
-                    self.engine.prepare()
+                    self.engine.prepare(self.console.compiling)
                 self.compile_seconds += time.perf_counter() - start
             else:  # eager code loads and allocates much too
                 self.engine.prepare()
