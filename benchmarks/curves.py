@@ -28,6 +28,8 @@ class Curve:
     compile_seconds: float
     #: Each has the training `seconds`, the `score`, and the share of episodes that are `falls`.
     points: list[Point] = field(default_factory=list)
+    #: Seconds from the command to the first update, `cold` and `warm`, if they were measured.
+    starts: dict[str, float] = field(default_factory=dict)
 
     @property
     def is_error(self) -> bool:
@@ -74,7 +76,11 @@ def print_summary(curves: Sequence[Curve], goals: Sequence[float]) -> None:
         cells = []
         for goal in goals:
             times = [run.time_to(goal) for run in runs]
-            cells.append(f"{seconds(statistics.median(times))} ({', '.join(map(seconds, times))})")
+            median = statistics.median(times)
+            cell = f"{seconds(median)} ({', '.join(map(seconds, times))})"
+            for cache, start in runs[0].starts.items() if median < math.inf else ():
+                cell += f"; {seconds(start + median)} from a {cache} command"
+            cells.append(cell)
         cells.append("; ".join(described(run.points[-1]) for run in runs))
         table.append([*group, *cells, ", ".join(seconds(run.compile_seconds) for run in runs)])
     header = [f"Seconds to {goal:,.5g}: median (seeds)" for goal in goals]

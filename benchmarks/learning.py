@@ -7,10 +7,11 @@
 
 All use the same compiled task code, cores and evaluation: 64 deterministic episodes after every
 4 s of training (later, every tenth of the time so far, and past the last goal every third), with
-the clock stopped. A time is read off the line between two evaluations. Start-up is left out, and
-compile time is shown apart. Our runs have the task's default budget, whatever --limit is. Where
-`algo.symmetry` is on, rsl_rl gets the same mirror. Velocity is scored by its tracking error, which
-counts only within the limits of a good gait, in benchmarks/curves.py.
+the clock stopped. A time is read off the line between two evaluations. Start-up and compiling are
+left out, but --from-command adds them, as benchmarks.starting measures them once for each trainer.
+Our runs have the task's default budget, whatever --limit is. Where `algo.symmetry` is on, rsl_rl
+gets the same mirror. Velocity is scored by its tracking error, which counts only within the limits
+of a good gait, in benchmarks/curves.py.
 """
 
 from __future__ import annotations
@@ -30,15 +31,14 @@ import torch
 
 from benchmarks.common import config_of, hardware
 from benchmarks.curves import Curve, described, print_summary
-from benchmarks.peers import FOR_TASK, PEERS
-from benchmarks.sb3_peers import Policy
+from benchmarks.peers import PEERS, set_up
+from benchmarks.rsl_peers import Policy
+from benchmarks.starting import our_starts, peer_start
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import compiled_or_eager
-from pql_hydra.symmetry.mirror import NoMirror
-from pql_hydra.symmetry.search import find_mirror
 from pql_hydra.training.evaluation import evaluate
 from pql_hydra.training.trainer import Trainer
 
@@ -70,15 +70,8 @@ def ours(config: Config) -> Training:
 
 @contextlib.contextmanager
 def peer(name: str, config: Config, changes: dict[str, Any]) -> Training:
-    make, settings = PEERS[name]
-    settings = {**settings, **FOR_TASK.get((name, config.task.name), {}), **changes}
     torch.set_num_threads(1)
-    backend = backend_of(config.task, config.sim)
-    env: Any = build_env(backend, settings.pop("num_envs"), "cpu")
-    mirrors, settings["mirror"] = settings.get("mirror", config.algo["symmetry"]), None
-    if mirrors:
-        with contextlib.suppress(NoMirror):
-            settings["mirror"] = find_mirror(backend, env.spec)
+    make, env, settings = set_up(name, config, changes)
     start = time.perf_counter()
     env.compile(COMPILER)
     torch.set_num_threads(settings.pop("threads"))
@@ -133,6 +126,15 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
     return curve
 
 
+def starts_of(name: str, args: argparse.Namespace) -> dict[str, float]:
+    keys = [f"task={args.task}", "device=cpu", *args.task_keys]
+    if name in PEERS:
+        cold = warm = peer_start(name, keys)
+    else:
+        cold, warm = our_starts([f"algo={name}", *keys, *args.keys])
+    return {"cold": cold.seconds, "warm": warm.seconds}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     trainers = ["tqc", "sac", "td3", "ddpg", "ppo", *PEERS]
@@ -141,20 +143,23 @@ def main() -> None:
     )
     parser.add_argument("--task", default="Ant")
     parser.add_argument("--task-keys", nargs="*", default=[], metavar="KEY=VALUE", help="for all")
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2, 3, 4])
     parser.add_argument("--goals", nargs="+", type=float, default=[3000, 7000])
     parser.add_argument("--limit", type=float, default=600.0, help="training seconds for each run")
     parser.add_argument("--every", type=float, default=4.0, help="seconds to the first evaluation")
     parser.add_argument("--whole", action="store_true", help="go on after the last goal")
+    parser.add_argument("--from-command", action="store_true", help="add the time to start")
     parser.add_argument("--keys", nargs="*", default=[], metavar="KEY=VALUE", help="our config")
     parser.add_argument("--peer", nargs="*", default=[], metavar="KEY=JSON", help="its settings")
     parser.add_argument("--out", type=Path, help="a file to add the curves to, as JSON lines")
     args = parser.parse_args()
     keep_freed_memory()  # for the peers too
+    starts = {name: starts_of(name, args) for name in args.only if args.from_command}
     curves = []
     for seed in args.seeds:  # in turns, so that a machine whose speed drifts treats all alike
         for name in args.only:
             curves.append(measure(name, seed, args))
+            curves[-1].starts = starts.get(name, {})
             if args.out:
                 curves[-1].append_to(args.out)
     print(hardware())

@@ -2,10 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+import contextlib
+from typing import Any, Callable, Sequence
 
-from benchmarks.rsl_peers import rsl_ppo, rsl_sac
-from benchmarks.sb3_peers import sb3_tqc
+from benchmarks.common import config_of
+from benchmarks.rsl_peers import Peer, rsl_ppo, rsl_sac
+from pql_hydra.config.schema import Config
+from pql_hydra.core.env import Env
+from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.registry import backend_of
+
+
+def sb3_tqc(env: Env, seed: int, settings: dict[str, Any]) -> Peer:
+    from benchmarks import sb3_peers  # whose imports the others' start must not pay for
+
+    return sb3_peers.sb3_tqc(env, seed, settings)
+
 
 PEERS: dict[str, tuple[Any, dict[str, Any]]] = {
     "sb3": (
@@ -74,3 +86,29 @@ FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("rsl_rl_sac", "Velocity"): {"gamma": 0.97},
 }
+
+
+def set_up(
+    name: str, config: Config, changes: dict[str, Any]
+) -> tuple[Callable[..., Peer], Env, dict[str, Any]]:
+    """What makes the peer, and its environment and settings. It has a mirror if we would."""
+    from pql_hydra.symmetry.mirror import NoMirror
+    from pql_hydra.symmetry.search import find_mirror
+
+    make, settings = PEERS[name]
+    settings = {**settings, **FOR_TASK.get((name, config.task.name), {}), **changes}
+    backend = backend_of(config.task, config.sim)
+    env = build_env(backend, settings.pop("num_envs"), "cpu")
+    mirrors, settings["mirror"] = settings.get("mirror", config.algo["symmetry"]), None
+    if mirrors:
+        with contextlib.suppress(NoMirror):
+            settings["mirror"] = find_mirror(backend, env.spec)
+    return make, env, settings
+
+
+def start(name: str, keys: Sequence[str]) -> None:
+    """For benchmarks.starting."""
+    make, env, settings = set_up(name, config_of(*keys), {})
+    del settings["threads"]
+    make(env, 0, settings)
+    print("ready", flush=True)

@@ -11,8 +11,9 @@ from pql_hydra.core.env import Env
 from pql_hydra.envs.rsl_rl import RslRlEnv
 from pql_hydra.symmetry.mirror import Mirror
 
+Policy = Callable[[Tensor], Tensor]
 #: A function that trains a little more, and the deterministic policy.
-Peer = Tuple[Callable[[], None], Callable[[Tensor], Tensor]]
+Peer = Tuple[Callable[[], None], Policy]
 
 
 def rsl_ppo(env: Env, seed: int, settings: dict[str, Any]) -> Peer:

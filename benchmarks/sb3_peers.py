@@ -13,10 +13,10 @@ from stable_baselines3.common.logger import Logger
 from stable_baselines3.common.vec_env import VecEnv, VecNormalize
 from torch import Tensor
 
+from benchmarks.rsl_peers import Peer
 from pql_hydra.core.env import Env
 
 SB3 = {"sac": SAC, "td3": TD3, "tqc": TQC}
-Policy = Callable[[Tensor], Tensor]
 
 
 class Sb3Env(VecEnv):
@@ -72,7 +72,7 @@ def sb3_updates(
     return run
 
 
-def sb3_tqc(env: Env, seed: int, settings: dict[str, Any]) -> tuple[Callable[[], None], Policy]:
+def sb3_tqc(env: Env, seed: int, settings: dict[str, Any]) -> Peer:
     """A function that trains a little more, and the deterministic policy."""
     settings = {name: value for name, value in settings.items() if name != "mirror"}
     wrapped = VecNormalize(
