@@ -56,3 +56,16 @@ def scratch_folder(tmp_path, monkeypatch):
 def new_interpreters(monkeypatch):
     """For a test about start-up or the order of imports: no child is forked."""
     monkeypatch.setattr(fork_server, "enabled", False)
+
+
+@pytest.fixture
+def graphs(monkeypatch):
+    """Each graph that is traced. They run as they are, with no code generated."""
+    found = []
+
+    def backend(graph, inputs, device_type):
+        found.append(graph)
+        return graph.forward
+
+    monkeypatch.setattr("pql_hydra.runtime.compiler.inductor", backend)
+    return found

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
-from typing import Any, Callable, Literal
+from typing import Any, Callable, Literal, Union
 
 import torch
 from torch import Tensor
@@ -14,12 +14,14 @@ from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env, Step
 from pql_hydra.core.policy_state import PolicyState
 from pql_hydra.runtime.capture import Job, capture
 from pql_hydra.runtime.engine import derive_seed
+from pql_hydra.training.evaluation_step import EvaluationStep
 from pql_hydra.training.evaluation_tally import Tally
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.signals import StopRequest
 from pql_hydra.training.timers import EvaluationTimer, Every
 from pql_hydra.training.trainer import Trainer
 
+Policy = Union[Agent, EvaluationStep, Callable[[Tensor], Tensor]]
 log = logging.getLogger(__name__)
 CHECK_EVERY = 10  # steps between looks at the device
 CUT = "Evaluation cut episodes that were still running, so their returns are partial. %s sets when."
@@ -31,20 +33,29 @@ class Evaluation(Hook):
     def __init__(self, trainer: Trainer, stop: StopRequest) -> None:
         self.env, self.progress, self.stop = trainer.eval_env, trainer.progress, stop
         self.keys, self.seed = trainer.config.eval, derive_seed(trainer.config.seed, "evaluation")
-        self.cuda_graphs = trainer.config.cuda_graphs
+        self.step, self.cuda_graphs = trainer.evaluation_step, trainer.config.cuda_graphs
         self.running = self._warned_of_cut = self._warned_of_explosions = False
         period, now = self.keys.every_seconds, self.progress.seconds
         if self.env is not None:
             self.timer = EvaluationTimer(self.progress) if period == "auto" else Every(period, now)
 
+    def needs_preparing(self, env_steps: int) -> bool:
+        return self.step is not None and self.step.needs_preparing(env_steps)
+
+    def prepare(self, announce: Callable[[str], None]) -> None:
+        assert self.step is not None
+        self.step.prepare(announce)
+        if isinstance(self.timer, EvaluationTimer):
+            self.timer.forget_cost()
+
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
-        if not due or self.env is None:
+        if not due or self.env is None or self.step is None:
             return
         self.running, limit = True, self.keys.max_episode_steps
         try:
             with self.progress.clock("eval_seconds"):
                 result = evaluate(
-                    agent,
+                    self.step,
                     self.env,
                     self.seed,
                     self.stop.check,
@@ -77,7 +88,7 @@ def warn_of_explosions(result: dict[str, float], env: Env) -> None:
 
 @torch.no_grad()
 def evaluate(
-    policy: Agent | Callable[[Tensor], Tensor],
+    policy: Policy,
     env: Env,
     seed: int,
     on_step: Callable[[Tensor], None] | None = None,
@@ -121,7 +132,9 @@ def evaluate(
     return tally.result(min(max_steps, env.max_episode_steps or max_steps), env.flag_terms())
 
 
-def _stepper(policy: Agent | Callable[[Tensor], Tensor], env: Env) -> Callable[[Tensor], Step]:
+def _stepper(policy: Policy, env: Env) -> Callable[[Tensor], Step]:
+    if isinstance(policy, EvaluationStep):
+        return functools.partial(policy, PolicyState(policy.agent, env.num_envs))
     if isinstance(policy, Agent):
         return functools.partial(PolicyState(policy, env.num_envs).step, policy, env)
     return lambda obs: env.step(policy(obs))

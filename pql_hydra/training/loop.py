@@ -8,7 +8,7 @@ import logging
 import os
 import threading
 import time
-from typing import Any, Sequence
+from typing import Any, Callable, Sequence
 
 from pql_hydra.cli.command import report_ending
 from pql_hydra.errors import TrainingError, known_failures
@@ -97,6 +97,8 @@ class Loop:
                 hook.before_tick(done)
             if self.engine.needs_preparing:
                 self._prepare()
+            if self.evaluation.needs_preparing(self.engine.counters.env_steps):
+                self._compile(self.evaluation.prepare)
             self._tick(done)
             ticked = True
             if refilling:
@@ -114,16 +116,20 @@ class Loop:
     def _prepare(self) -> None:
         """Outside the training clock. If it does not return, the last save stays the newest."""
         self._in_tick, start = True, time.perf_counter()
-        with collector_paused():
-            if self.engine.compiled:
-                self.console.say("Compiling the tick. Later runs reuse the result.")
-                with handling(raise_interrupted):  # it is too long to wait for
-                    self.engine.prepare(self.console.compiling)
-                self.compile_seconds += time.perf_counter() - start
-            else:  # eager code loads and allocates much too
+        if self.engine.compiled:
+            self.console.say("Compiling the tick. Later runs reuse the result.")
+            self._compile(self.engine.prepare)
+        else:  # eager code loads and allocates much too
+            with collector_paused():
                 self.engine.prepare()
-                self.startup_seconds += time.perf_counter() - start
+            self.startup_seconds += time.perf_counter() - start
         self._in_tick = False
+
+    def _compile(self, prepare: Callable[[Callable[[str], None]], None]) -> None:
+        start = time.perf_counter()
+        with collector_paused(), handling(raise_interrupted):  # it is too long to wait for
+            prepare(self.console.compiling)
+        self.compile_seconds += time.perf_counter() - start
 
     def _tick(self, done: float) -> None:
         self._in_tick, self._healthy, self._evaluated = True, False, {}

@@ -7,7 +7,7 @@ import dataclasses
 import time
 from typing import Any, Iterator, Mapping
 
-EVALUATION_SHARE = 0.035  # of training time; the final evaluation comes on top
+EVALUATION_SHARE = 0.045  # of training time; the final evaluation comes on top
 SHORTEST_GAP = 5.0  # seconds
 
 
@@ -60,3 +60,7 @@ class EvaluationTimer(Every):
     def done(self, now: float) -> None:
         cost, self.spent = self.progress.eval_seconds - self.spent, self.progress.eval_seconds
         self.earliest = now + max(SHORTEST_GAP, cost / EVALUATION_SHARE)
+
+    def forget_cost(self) -> None:
+        """Evaluations have become cheaper, so the last one says nothing of when the next is due."""
+        self.earliest = min(self.earliest, self.last + SHORTEST_GAP)

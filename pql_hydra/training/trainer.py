@@ -32,6 +32,7 @@ from pql_hydra.runtime.engine import Engine, EngineOptions, derive_seed
 from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.symmetry.choice import Symmetry
+from pql_hydra.training.evaluation_step import EvaluationStep
 from pql_hydra.training.fast_paths import fast_paths_of
 from pql_hydra.training.fine_tuning import lineage, take_weights
 from pql_hydra.training.memory import require_memory
@@ -119,6 +120,7 @@ class Trainer:
         self.fast_paths = fast_paths_of(config, self.agent.algorithm, self.env)
         if not self.fast_paths.captures_actor:
             self.env.capturable_with = first.capturable_with = ()
+        self.evaluation_step = self.eval_env and EvaluationStep(self.agent, self.eval_env, compiled)
         options = EngineOptions(
             seed=config.seed,
             reward_scale=task.reward_scale,

@@ -11,7 +11,6 @@ from support.runs import differing, latest, needs, resume, train, trained_weight
 from pql_hydra import EnvSpec, get_algorithm_spec, tqc_loss
 from pql_hydra.networks.actor_critic import MLPTQCModel
 from pql_hydra.optimizers.adam import Adam
-from pql_hydra.runtime import compiler
 from pql_hydra.runtime.compiler import Compiled, can_compile
 
 SPEC = EnvSpec(3, (-1.0,) * 2, (1.0,) * 2)
@@ -97,19 +96,6 @@ def test_a_compiled_tick_equals_an_eager_one_and_threads_change_no_bit(caplog):
             torch.testing.assert_close(compiled[name], plain[name], atol=2e-4, rtol=1e-3, msg=name)
     assert "Compiling failed" not in caplog.text
     assert not differing(trained_weights(threaded, 15), trained_weights(serial, 20))
-
-
-@pytest.fixture
-def graphs(monkeypatch):
-    """Each graph that is traced. They run as they are, with no code generated."""
-    found = []
-
-    def backend(graph, inputs, device_type):
-        found.append(graph)
-        return graph.forward
-
-    monkeypatch.setattr(compiler, "inductor", backend)
-    return found
 
 
 @pytest.mark.parametrize(

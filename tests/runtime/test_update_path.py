@@ -39,19 +39,6 @@ def with_options(monkeypatch):
     return build
 
 
-@pytest.fixture
-def graphs(monkeypatch):
-    """Each graph that is traced. They run as they are, with no code generated."""
-    found = []
-
-    def backend(graph, inputs, device_type):
-        found.append(graph)
-        return graph.forward
-
-    monkeypatch.setattr(compiler, "inductor", backend)
-    return found
-
-
 class Unchanged(BatchTransform):
     def forward(self, batch):
         return batch
