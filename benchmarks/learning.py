@@ -9,6 +9,7 @@ All use the same compiled task code, cores and evaluation: 64 deterministic epis
 4 s of training (later, every tenth of the time so far, and past the last goal every third), with
 the clock stopped. A time is read off the line between two evaluations. Start-up and compiling are
 left out, but --from-command adds them, as benchmarks.starting measures them once for each trainer.
+It does not add evaluating, or compiling that.
 Our runs have the task's default budget, whatever --limit is. Where `algo.symmetry` is on, rsl_rl
 gets the same mirror. Velocity is scored by its tracking error, which counts only within the limits
 of a good gait, in benchmarks/curves.py.

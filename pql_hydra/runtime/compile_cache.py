@@ -1,8 +1,8 @@
 """Where compiled code is kept: in the user's cache folder, so that it outlives a reboot.
 
-The code is for one kind of processor, and the nodes of a cluster may share a home. So each kind
-has its own folder. Nothing is ever deleted from a folder that a run may be reading. Instead, one
-that is full or damaged is retired: new runs start another, and it goes when its last user has.
+The code is for one kind of processor and one torch, and the nodes of a cluster may share a home. So
+each kind has its own folder. A folder that a run may be reading is never emptied. Instead, one that
+is full is retired: new runs start another, and it goes when its last user has.
 """
 
 from __future__ import annotations
@@ -10,13 +10,14 @@ from __future__ import annotations
 import contextlib
 import hashlib
 import itertools
+import os
 import platform
 import shutil
 import time
 import uuid
 from pathlib import Path
-from typing import Iterator
 
+import torch
 from filelock import FileLock, Timeout
 
 MAX_BYTES = 2**30  # in a folder that takes new users
@@ -28,38 +29,27 @@ class CompileCache:
     """A folder under `root`, which stays for as long as this object or its process does."""
 
     def __init__(self, root: Path) -> None:
-        self._user = uuid.uuid4().hex
         root.mkdir(parents=True, exist_ok=True)
         with FileLock(root / "lock", timeout=30):
             for folder in [x for x in root.iterdir() if x.is_dir()]:
                 _tidy(folder)
-            kind = _processor_kind()
+            kind = _machine_kind()
             folders = (root / f"{kind}-{number}" for number in itertools.count())
             usable = (x for x in folders if not (x / RETIRED).exists())
             existing = (x for x in sorted(root.glob(f"{kind}-*")) if not (x / RETIRED).exists())
             self.folder = next(itertools.chain(existing, usable))
             (self.folder / USERS).mkdir(parents=True, exist_ok=True)
-            self._lock = FileLock(self.folder / USERS / f"{self._user}.lock", thread_local=False)
+            self._lock = FileLock(
+                self.folder / USERS / f"{uuid.uuid4().hex}.lock", thread_local=False
+            )
             self._lock.acquire()
-
-    @contextlib.contextmanager
-    def building(self) -> Iterator[None]:
-        """The compiler writes a library in place, so a process that dies meanwhile may leave half
-        of one. It then leaves this mark too."""
-        mark = self.folder / USERS / f"{self._user}.{uuid.uuid4().hex}.building"
-        mark.touch()
-        try:
-            yield
-        finally:
-            mark.unlink(missing_ok=True)
 
 
 def _tidy(folder: Path) -> None:
     users = folder / USERS
     idle = not users.exists() or time.time() - users.stat().st_mtime > MAX_IDLE_SECONDS
-    alive = {lock.stem for lock in list(users.glob("*.lock")) if _is_held(lock)}
-    damaged = any(x.name.partition(".")[0] not in alive for x in users.glob("*.building"))
-    if damaged or _bytes_in(folder) > MAX_BYTES:
+    alive = [lock for lock in list(users.glob("*.lock")) if _is_held(lock)]
+    if _bytes_in(folder) > MAX_BYTES:
         (folder / RETIRED).touch()
     if not alive and (idle or (folder / RETIRED).exists()):
         shutil.rmtree(folder)
@@ -76,14 +66,16 @@ def _is_held(path: Path) -> bool:
 
 def _bytes_in(folder: Path) -> int:
     total = 0
-    for path in folder.rglob("*"):
-        with contextlib.suppress(FileNotFoundError):  # another run's temporary file
-            total += path.stat().st_size
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):  # another run's temporary file
+                total += Path(parent, name).stat().st_size
     return total
 
 
-def _processor_kind() -> str:
-    facts, info = {platform.machine(), *platform.libc_ver()}, Path("/proc/cpuinfo")
+def _machine_kind() -> str:
+    facts = {platform.machine(), *platform.libc_ver(), str(torch.__version__)}
+    info = Path("/proc/cpuinfo")
     if info.exists():
         lines = info.read_text().splitlines()
         facts.update(x for x in lines if x.startswith(("model name", "flags", "Features")))

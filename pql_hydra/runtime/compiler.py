@@ -16,7 +16,7 @@ import torch
 
 from pql_hydra.imports import installed
 from pql_hydra.runtime.capture import is_capturing
-from pql_hydra.runtime.inductor import can_compile_gradients, inductor
+from pql_hydra.runtime.inductor import BuildFailed, can_compile_gradients, inductor
 
 log = logging.getLogger(__name__)
 
@@ -141,7 +141,7 @@ class Fastest:
 
     def fall_back(self, error: Exception) -> None:
         del self.ways[0]
-        reason = str(error).strip().partition("\n")[0]
+        reason = str(getattr(error, "inner_exception", error)).strip().partition("\n")[0]
         log.warning("Compiling failed, so %s, which is slower: %s", self.ways[0][0], reason)
 
 
@@ -184,5 +184,4 @@ def compiled_or_eager(function: Callable[..., Any], device_type: str) -> Callabl
 def compile_errors() -> tuple[type[Exception], ...]:
     errors = importlib.import_module("torch._dynamo.exc")  # slow to import, so only when needed
     base = errors.TorchDynamoException
-    of_a_build = importlib.import_module("torch._inductor.exc").CppCompileError
-    return base, getattr(errors, "FailOnRecompileLimitHit", base), of_a_build
+    return base, getattr(errors, "FailOnRecompileLimitHit", base), BuildFailed

@@ -12,6 +12,7 @@ import functools
 import importlib
 import logging
 import os
+import tempfile
 import threading
 from concurrent.futures import Future
 from pathlib import Path
@@ -28,6 +29,10 @@ log = logging.getLogger(__name__)
 CACHE_VARIABLE = "TORCHINDUCTOR_CACHE_DIR"
 AUTOCAST = [f"torch.amp.autocast_mode._{name}_autocast" for name in ("enter", "exit")]
 _builds: list[Future[Any]] = []  # that nobody has waited for yet
+
+
+class BuildFailed(Exception):
+    """Raised by a graph in place of its first run, so before any of its effects."""
 
 
 def can_compile_gradients() -> bool:
@@ -54,10 +59,10 @@ def options_for(device_type: str) -> dict[str, Any]:
 
 def inductor(graph: Any, inputs: Any, device_type: str) -> Callable[..., Any]:
     options = options_for(device_type)
-    cache = _cache()
+    _cache()
     with contextlib.ExitStack() as stack:
         if "cpp_wrapper" in options:
-            stack.enter_context(_in_background(cache))
+            stack.enter_context(_in_background())
             stack.enter_context(_caching_autograd_functions())
         return importlib.import_module("torch._inductor").compile(graph, inputs, options)
 
@@ -72,9 +77,10 @@ def wait_for_builds() -> None:
 def _cache() -> CompileCache | None:
     """None leaves the place to the user, or to torch."""
     root = platformdirs.user_cache_path("pql_hydra") / "compiled"
-    given = os.environ.get(CACHE_VARIABLE)
+    given = Path(os.environ.get(CACHE_VARIABLE) or root / "none")
     # Importing Dynamo sets the variable to torch's own default, and a parent may have set ours.
-    if given and not Path(given).name.startswith("torchinductor_") and Path(given).parent != root:
+    is_default = given.parent == Path(tempfile.gettempdir()) and given.match("torchinductor_*")
+    if not is_default and given.parent != root:
         return None
     try:
         cache = CompileCache(root)
@@ -96,12 +102,17 @@ class _NotBuilt(Exception):
     pass
 
 
-def _refuse(_build: Callable[[], None]) -> NoReturn:
+def _refuse(build: functools.partial[None]) -> NoReturn:
+    """Is called under the library's lock. So any part of it that exists was left by a build that
+    was stopped, and may be half written."""
+    _, steps = build.args
+    for step in steps:
+        Path(step.get_target_file_path()).unlink(missing_ok=True)
     raise _NotBuilt
 
 
 @contextlib.contextmanager
-def _in_background(cache: CompileCache | None) -> Iterator[None]:
+def _in_background() -> Iterator[None]:
     codecache = importlib.import_module("torch._inductor.codecache")
     libraries, precompile = codecache.CppWrapperCodeCache, codecache._precompile_header
     tracing = threading.current_thread()
@@ -113,11 +124,17 @@ def _in_background(cache: CompileCache | None) -> Iterator[None]:
     def load(*args: Any, **kwargs: Any) -> Callable[..., Any]:
         looking = mock.patch.object(codecache, "_precompile_header", precompile_for_builds)
         with contextlib.suppress(_NotBuilt), looking:
-            return libraries.load_pybinding_async(*args, **kwargs, submit_fn=_refuse)()
+            try:
+                return libraries.load_pybinding_async(*args, **kwargs, submit_fn=_refuse)()
+            except ImportError as error:  # the linker was stopped
+                Path(error.path or "").unlink(missing_ok=True)
 
         def build() -> Callable[..., Any]:
-            with _slots(), cache.building() if cache else contextlib.nullcontext():
-                return libraries.load_pybinding_async(*args, **kwargs)()
+            try:
+                with _slots():
+                    return libraries.load_pybinding_async(*args, **kwargs)()
+            except Exception as error:
+                raise BuildFailed(f"{type(error).__name__}: {error}") from error
 
         library = _started(build)
         _builds.append(library)

@@ -1,13 +1,15 @@
 """Where compiled code is kept, when it goes, and what is built again."""
 
+import functools
 import importlib
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 import torch
 from support.robots import robot, velocity
-from support.runs import finish, needs, start_program
+from support.runs import needs
 
 from pql_hydra.runtime import compile_cache, compiler, inductor
 from pql_hydra.runtime.compile_cache import CompileCache
@@ -26,8 +28,7 @@ def with_a_library():
 
 def test_runs_share_a_folder_at_once_and_one_after_another():
     first, library = with_a_library()
-    with first.building():
-        assert CompileCache(library.parents[1]).folder == library.parent
+    assert CompileCache(library.parents[1]).folder == library.parent
     del first
     assert CompileCache(library.parents[1]).folder == library.parent and library.exists()
 
@@ -54,25 +55,12 @@ def test_a_folder_that_nobody_has_used_for_long_goes():
     assert not library.exists()
 
 
-@pytest.mark.parametrize("while_building", [False, True])
-def test_a_process_that_dies_while_building_retires_the_folder(while_building):
-    library = with_a_library()[1]
-    code = (
-        "import os, pathlib; from pql_hydra.runtime.compile_cache import CompileCache\n"
-        "cache = CompileCache(pathlib.Path('root'))\n"
-        f"with cache.building(): {'os._exit(9)' if while_building else 'pass'}\n"
-        "os._exit(9)"
-    )
-    finish(start_program("-c", code), 9)
-    CompileCache(library.parents[1])
-    assert library.exists() != while_building
-
-
 @pytest.mark.parametrize(
     ("given", "home", "moves"),
     [
         ("", "home", True),
-        ("torchinductor_ada", "home", True),
+        ("tmp/torchinductor_ada", "home", True),
+        ("scratch/torchinductor_ada", "home", False),
         ("home/pql_hydra/compiled/other-0", "home", True),
         ("mine", "home", False),
         ("", "a_file", False),
@@ -80,6 +68,7 @@ def test_a_process_that_dies_while_building_retires_the_folder(while_building):
 )
 def test_the_cache_is_the_users_unless_they_name_another(given, home, moves, monkeypatch):
     Path("a_file").touch()
+    monkeypatch.setattr("tempfile.tempdir", str(Path("tmp").resolve()))
     given = given and str(Path(given).resolve())
     monkeypatch.setenv(inductor.CACHE_VARIABLE, given)
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path(home).resolve()))
@@ -89,6 +78,13 @@ def test_the_cache_is_the_users_unless_they_name_another(given, home, moves, mon
         assert given != place == str(cache.folder) and Path(home).resolve() in cache.folder.parents
     else:
         assert place == given
+
+
+def forget_libraries():
+    """As in a new process."""
+    codecache = importlib.import_module("torch._inductor.codecache")
+    codecache.PyCodeCache.cache_clear()
+    codecache.CppWrapperCodeCache.cache_clear()
 
 
 def gradient_with(slope):
@@ -111,27 +107,45 @@ def gradient_with(slope):
 @builds_libraries
 def test_an_update_is_reused_whole_with_no_headers_but_not_for_another_backward_pass(monkeypatch):
     assert (gradient_with(2), gradient_with(5)) == ([4] * 3, [7] * 3)
-    codecache = importlib.import_module("torch._inductor.codecache")
-    codecache.PyCodeCache.cache_clear()
-    codecache.CppWrapperCodeCache.cache_clear()
-    monkeypatch.setattr(codecache, "_precompile_header", lambda *_, **__: pytest.fail("built"))
+    forget_libraries()
+    monkeypatch.setattr(
+        "torch._inductor.codecache._precompile_header", lambda *_, **__: pytest.fail("built")
+    )
     counts = importlib.import_module("torch._dynamo.utils").counters["aot_autograd"]
     hits = counts["autograd_cache_hit"]
     assert gradient_with(2) == [4] * 3 and counts["autograd_cache_hit"] == hits + 1
 
 
 @builds_libraries
+@pytest.mark.parametrize("stopped_in", ["main.so", "main.o"])
+def test_what_a_stopped_build_left_is_built_again(stopped_in, monkeypatch):
+    def two_from(cache):
+        monkeypatch.setenv(inductor.CACHE_VARIABLE, str(cache))
+        forget_libraries()
+        return Compiled(lambda x: x + 1, "cpu")(torch.ones(1))
+
+    whole = Path(os.environ[inductor.CACHE_VARIABLE]) / "one_library"
+    two_from(whole)
+    damaged = shutil.copytree(whole, Path("damaged").resolve())
+    libraries = list(damaged.rglob("*.main.so"))
+    for library in libraries:
+        library.unlink()
+        library.with_suffix(Path(stopped_in).suffix).write_bytes(b"half")
+    assert two_from(damaged) == 2 and any(library.exists() for library in libraries)
+
+
+@builds_libraries
 def test_a_build_that_fails_in_the_background_leaves_eager_code_and_one_effect(monkeypatch, caplog):
     def fail(*args, submit_fn=None, **kwargs):
         if submit_fn:
-            submit_fn(None)
-        raise importlib.import_module("torch._inductor.exc").CppCompileError(["g++"], "no room")
+            submit_fn(functools.partial(print, "lock", []))
+        raise OSError("no room")
 
     libraries = importlib.import_module("torch._inductor.codecache").CppWrapperCodeCache
     monkeypatch.setattr(libraries, "load_pybinding_async", fail)
     count = torch.zeros(7)
     compiled_or_eager(lambda x: x.add_(1), "cpu")(count)
-    assert count.tolist() == [1] * 7 and "Compiling failed" in caplog.text
+    assert count.tolist() == [1] * 7 and "eagerly, which is slower: OSError: no" in caplog.text
 
 
 @needs("mujoco")

@@ -5,7 +5,8 @@ import torch
 from support.robots import HEXAPOD, HUMANOID, idle, velocity
 from support.runs import needs
 
-from pql_hydra import InputError
+from pql_hydra import Curriculum, InputError, Velocity
+from pql_hydra.tasks.state import TermState
 
 pytestmark = needs("mujoco")
 KEY = "task.kwargs.terms.difficulty"
@@ -34,8 +35,10 @@ def test_it_rises_while_falls_are_rare_and_sinks_while_they_are_not():
     assert share_after(task, falls=0, steps=100) == 1
 
 
-def test_training_starts_with_a_share_of_the_ranges_and_evaluation_has_them_whole():
-    env = velocity(*HUMANOID, f"{KEY}.start=0.4", count=128)
+@pytest.mark.parametrize("heading", [False, True])
+def test_training_starts_with_a_share_of_the_ranges_and_evaluation_has_them_whole(heading):
+    keys = f"{KEY}.start=0.4", f"task.kwargs.terms.commands.heading={heading}"
+    env = velocity(*HUMANOID, *keys, count=128)
     for evaluating, share in ((False, 0.4), (True, 1.0)):
         env.run_info.evaluating = evaluating
         env.reset(0)
@@ -63,7 +66,18 @@ def test_it_outlasts_a_resume_that_starts_new_episodes():
     assert share_after(second.task, falls=0, steps=0) == reached
 
 
-@pytest.mark.parametrize("keys", [HEXAPOD, [*HUMANOID, f"{KEY}=null"]])
+class Mine(TermState):
+    def __call__(self, task, mask):
+        return 1.0
+
+
+class Own(Velocity):
+    terms = {**Velocity.terms, "difficulty": Curriculum(Mine)}
+
+
+@pytest.mark.parametrize(
+    "keys", [HEXAPOD, [*HUMANOID, f"{KEY}=null"], [*HUMANOID, f"task.target={__name__}:Own"]]
+)
 def test_without_it_the_ranges_are_whole_from_the_start(keys):
     assert velocity(*keys, count=64).task.command[:, 0].abs().max() > 0.9
 

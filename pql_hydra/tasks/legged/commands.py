@@ -10,7 +10,7 @@ from pydantic import BeforeValidator, Field
 from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.tasks.legged.difficulty import eased_uniform
+from pql_hydra.tasks.legged.difficulty import eased
 from pql_hydra.tasks.state import TermState
 
 if TYPE_CHECKING:
@@ -66,7 +66,7 @@ class VelocityCommand(TermState):
         heading: Flag = False,
         heading_gain: Gain = 0.5,
     ) -> None:
-        drawn = torch.stack([eased_uniform(task, *ends) for ends in ranges_of(largest)], 1)
+        drawn = torch.stack([eased(task, task.uniform(*x), *x) for x in ranges_of(largest)], 1)
         moves = task.uniform(0, 1, 1) >= standing_share
         self.command = torch.where(mask[:, None], drawn * moves, self.command)
         if heading:
@@ -79,5 +79,6 @@ class VelocityCommand(TermState):
         if self.heading_gain is None or self.name in task.muted:
             return
         angle = (self.target_heading - task.robot.base.heading + math.pi) % (2 * math.pi) - math.pi
-        yaw_rate = (self.heading_gain * angle).clamp(*self.ranges[2]) * self.has_heading
+        yaw_rate = (self.heading_gain * angle).clamp(*self.ranges[2])
+        yaw_rate = eased(task, yaw_rate, *self.ranges[2]) * self.has_heading
         self.command = torch.cat([self.command[:, :2], yaw_rate[:, None]], 1)

@@ -49,10 +49,10 @@ class Difficulty(TermState):
         self.share = (self.share + surplus * task.num_envs / self._span).clamp(self._start, 1)
 
 
-def eased_uniform(task: LeggedTask, low: float, high: float, *shape: int) -> Tensor:
-    """As `task.uniform`, from the share of the range that is nearest to zero."""
-    drawn = task.uniform(low, high, *shape)
-    if Difficulty.name not in task.states:
-        return drawn
-    easiest = torch.full_like(drawn, min(max(low, 0.0), high))
-    return easiest.lerp(drawn, task.states[Difficulty.name].current(task))
+def eased(task: LeggedTask, values: Tensor, low: float, high: float) -> Tensor:
+    """`values` from that range, shrunk towards its point that is nearest to zero."""
+    difficulty = task.states.get(Difficulty.name)
+    if not isinstance(difficulty, Difficulty):  # a user's own term may have that name
+        return values
+    easiest = torch.full_like(values, min(max(low, 0.0), high))
+    return easiest.lerp(values, difficulty.current(task))

@@ -8,7 +8,7 @@ from pydantic import Field
 from torch import Tensor
 from typing_extensions import Annotated
 
-from pql_hydra.tasks.legged.difficulty import eased_uniform
+from pql_hydra.tasks.legged.difficulty import eased
 from pql_hydra.tasks.legged.task import LeggedTask
 from pql_hydra.tasks.robot.events import nominal, start_only
 
@@ -30,5 +30,5 @@ def centre_of_mass(
 
 def push(task: LeggedTask, mask: Tensor, range: Tuple[Push, Push] = (-0.6, 0.6)) -> Tensor:
     """Adds to the base's velocity along x and y, in m/s."""
-    task.physics.qvel[:, :2] += mask[:, None] * eased_uniform(task, *range, 2)
+    task.physics.qvel[:, :2] += mask[:, None] * eased(task, task.uniform(*range, 2), *range)
     return mask
