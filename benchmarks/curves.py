@@ -16,7 +16,8 @@ from typing import Dict, Sequence
 from benchmarks.common import print_table
 
 Point = Dict[str, float]
-#: Upper limits: on the share of episodes, in rad/s twice, and on the share of time.
+#: Upper limits: on the share of episodes, in rad/s twice, and on the share of time. Only a biped
+#: is held to the last three.
 GOOD_GAIT = {"falls": 0.05, "turning": 0.3, "rocking": 0.5, "limp": 0.05}
 
 
@@ -53,7 +54,8 @@ class Curve:
     def _margins(self, point: Point, goal: float) -> list[float]:
         if not self.is_error:
             return [point["score"] - goal]
-        return [limit - point[name] for name, limit in {"score": goal, **GOOD_GAIT}.items()]
+        limits = {"score": goal, **GOOD_GAIT}
+        return [limit - point[name] for name, limit in limits.items() if name in point]
 
     def append_to(self, path: Path) -> None:
         with path.open("a") as file:

@@ -38,6 +38,7 @@ from benchmarks.starting import our_starts, peer_start
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
+from pql_hydra.envs.wrappers import innermost
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import compiled_or_eager
 from pql_hydra.training.evaluation import evaluate
@@ -100,6 +101,7 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
         training = ours(config)
     eval_env: Any = build_env(backend_of(config.task, config.sim), 64, "cpu", secondary=True)
     eval_env.compile(COMPILER)
+    task = getattr(innermost(eval_env), "task", eval_env)
     clock = 0.0
     with training as (advance, policy, compiling):
         curve = Curve(name, args.task, seed, compiling)
@@ -117,7 +119,7 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
             score = result["mean_tracking_error" if curve.is_error else "return_mean"]
             falls = result["terminated_share"]
             figures = {"score": score, "falls": falls}
-            if curve.is_error:
+            if curve.is_error and task.is_biped:
                 figures["turning"] = result["mean_turning_error"]
                 figures["rocking"] = result["mean_rocking_speed"]
                 figures["limp"] = abs(result["mean_limp"])
