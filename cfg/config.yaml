@@ -61,7 +61,7 @@ task: # the keys that every task has
 
 eval:
   episodes: 64 # deterministic ones, each in an environment of its own
-  every_seconds: auto # about 4.5% of the time goes on evaluation
+  every_seconds: auto # about 3.5% of the time goes on evaluation
   max_episode_steps: auto # where episodes are cut
 
 checkpoint:

@@ -51,9 +51,9 @@ def options_for(device_type: str) -> dict[str, Any]:
             options.update(cpp_wrapper=True, cpp_wrapper_build_separate=True)
             # Their arguments are in the graph, which is the cache's key.
             options["unsafe_marked_cacheable_functions"] = dict.fromkeys(AUTOCAST, "")
-        if torch.backends.cpu.get_cpu_capability() == "AVX512":
-            # Or it builds a test program for each instruction set, to find what torch has said.
-            options["cpp.vec_isa_ok"] = True
+            if torch.backends.cpu.get_cpu_capability() == "AVX512":
+                # Or it builds a test program for each instruction set, to find what torch has said.
+                options["cpp.vec_isa_ok"] = True
     return options
 
 

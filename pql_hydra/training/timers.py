@@ -7,7 +7,7 @@ import dataclasses
 import time
 from typing import Any, Iterator, Mapping
 
-EVALUATION_SHARE = 0.045  # of training time; the final evaluation comes on top
+EVALUATION_SHARE = 0.035  # of training time; the final evaluation comes on top
 SHORTEST_GAP = 5.0  # seconds
 
 

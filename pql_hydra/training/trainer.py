@@ -120,7 +120,9 @@ class Trainer:
         self.fast_paths = fast_paths_of(config, self.agent.algorithm, self.env)
         if not self.fast_paths.captures_actor:
             self.env.capturable_with = first.capturable_with = ()
-        self.evaluation_step = self.eval_env and EvaluationStep(self.agent, self.eval_env, compiled)
+        self.evaluation_step = (
+            EvaluationStep(self.agent, self.eval_env, compiled) if self.eval_env else None
+        )
         options = EngineOptions(
             seed=config.seed,
             reward_scale=task.reward_scale,

@@ -92,7 +92,7 @@ def test_explosions_are_shown_and_never_reach_stop_at_return(capsys, caplog):
     assert "stopped_by" not in summary(train("run", *keys, "task.kwargs.explode=[0,4]"))
     lines = capsys.readouterr().out.splitlines()
     assert any("% of training episodes exploded" in line for line in lines)
-    assert all("1 of 2 episodes exploded" in line for line in lines[-2:])
+    assert all("1 of 2 episodes exploded" in line for line in lines[-3:-1])
     assert caplog.text.count("as failures. In the latest, the observation speeds[1]") == 1
 
 
