@@ -1,4 +1,4 @@
-"""The peers of a race, and their settings. docs/performance.md says what else was tried."""
+"""The peers of a race, and their settings. docs/performance.md says how they were chosen."""
 
 from __future__ import annotations
 
