@@ -27,6 +27,9 @@ class Soap(Adam):
     identity, and move when `refresh` is called.
     """
 
+    #: Of a step's matrix products, if not the parameters' own. The state keeps its precision.
+    product_dtype: torch.dtype | None = None
+
     def __init__(
         self,
         params: Sequence[Tensor],
@@ -63,15 +66,16 @@ class Soap(Adam):
             mean, square = self._state(index, "mean", "square")
             if index in self.rotated:
                 rows, columns = self._state(index, "left_covariance", "right_covariance")
+                grad = grad.to(self.product_dtype or param.dtype)
                 rows += (1 - BETA2) * (grad @ grad.mT - rows)
                 columns += (1 - BETA2) * (grad.mT @ grad - columns)
-                left, right = self._state(index, "left", "right")
-                grad = left.mT @ grad @ right
+                left, right = (x.to(grad.dtype) for x in self._state(index, "left", "right"))
+                grad = (left.mT @ grad @ right).to(param.dtype)
             mean += (1 - BETA1) * (grad - mean)
             square += (1 - BETA2) * (grad * grad - square)
             direction = mean / (square.sqrt() + EPSILON)
             if index in self.rotated:
-                direction = left @ direction @ right.mT
+                direction = (left @ direction.to(left.dtype) @ right.mT).to(param.dtype)
             param -= step_size * direction
             param *= 1 - self.lr * self.weight_decay
 

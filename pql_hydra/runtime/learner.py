@@ -13,6 +13,7 @@ from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import Loss, Shapes
 from pql_hydra.core.parts import parts_of
 from pql_hydra.optimizers.adam import Adam
+from pql_hydra.optimizers.soap import Soap
 from pql_hydra.runtime.batches import Batches
 from pql_hydra.runtime.capture import restore_if_capture_fails
 from pql_hydra.runtime.compiler import Compiled, Fastest, can_compile
@@ -38,6 +39,10 @@ class Learner:
             for name, module in self.algorithm.named_modules()
             if isinstance(module, Adam) and parts[f"{name}.lr"].owner == role
         ]
+        if self.mixed_precision and self.device.type == "cpu":  # a GPU has TF32 for them
+            for optimizer in self.optimizers:
+                if isinstance(optimizer, Soap):
+                    optimizer.product_dtype = torch.bfloat16
         if role in options.reducers:
             self.algorithm.gradient_reducers[role] = options.reducers[role]
 

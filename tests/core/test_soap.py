@@ -76,3 +76,18 @@ def test_every_weight_matrix_but_the_critics_head_is_rotated_and_update_refreshe
     obs = torch.randn(9, 3)
     algorithm.update(Batch(obs, torch.rand(9, 2), torch.rand(9), torch.rand(9), obs))
     assert algorithm.policy_optimizer.left0.count_nonzero() > 8
+
+
+def test_products_in_bfloat16_take_nearly_the_same_steps_and_keep_float32_state():
+    mixing = torch.linalg.qr(torch.randn(6, 6)).Q * torch.tensor([1.0, 2, 4, 8, 16, 32])
+    exact, rounded = torch.zeros(6, 4), torch.zeros(6, 4)
+    optimizers = Soap([exact], 0.01), Soap([rounded], 0.01)
+    optimizers[1].product_dtype = torch.bfloat16
+    for update in range(100):
+        grad = mixing @ (torch.randn(6, 4) + 0.5) * torch.tensor([1.0, 2, 4, 8])
+        for optimizer, weight in zip(optimizers, (exact, rounded)):
+            optimizer.step([weight], [grad])
+            if update % 10 == 9:
+                optimizer.refresh()
+    assert 0 < (rounded - exact).norm() < 0.05 * exact.norm()
+    assert {x.dtype for x in optimizers[1].buffers()} == {torch.float32}
