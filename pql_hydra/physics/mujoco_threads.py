@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
+import functools
 import os
 import sys
 import warnings
@@ -30,6 +32,18 @@ def _lower_priority() -> None:
         os.nice(5)
 
 
+@functools.lru_cache(maxsize=None)
+def _timer_callback() -> ctypes.c_void_p:
+    return ctypes.c_void_p.in_dll(ctypes.CDLL(mujoco._functions.__file__), "mjcb_time")
+
+
+def _stop_profiling() -> None:
+    """MuJoCo's bindings give it a clock, which it reads around each stage of a step. That is an
+    eighth of Ant's physics, and `set_mjcb_time(None)` only puts the same clock back."""
+    if sys.platform == "linux" and mujoco.get_mjcb_time() is None:  # or it is the user's own
+        _timer_callback().value = None
+
+
 class MujocoPhysics(MujocoEngine):
     def __init__(
         self, mjcf: Any, num_envs: int, substeps: int, threads: int, varied: Sequence[str] = ()
@@ -49,6 +63,7 @@ class MujocoPhysics(MujocoEngine):
         self.failed = torch.zeros(num_envs, dtype=torch.bool)
 
     def step(self, ctrl: Tensor) -> None:
+        _stop_profiling()  # which any new MjData may have started
         self._take_writes(WRITABLE)
         self._live["ctrl"][:] = ctrl.numpy()
         self.failed.numpy()[:] = False

@@ -1,6 +1,8 @@
 """MuJoCo on threads, and MuJoCo Warp, which runs here on a CPU."""
 
 import contextlib
+import sys
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -167,3 +169,25 @@ def test_warp_steps_without_a_graph_that_it_cannot_capture_or_build(monkeypatch,
     assert env.reset(0).equal(other.reset(0))
     assert env.step(torch.ones(4, 8)).obs.equal(other.step(torch.ones(4, 8)).obs)
     assert caplog.text.count("Capturing a CUDA graph failed") == 1
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the clock is left alone elsewhere")
+def test_a_step_stops_mujocos_own_clock_but_not_a_users():
+    import mujoco
+
+    from pql_hydra.physics.mujoco_threads import _stop_profiling
+
+    def timed_seconds(act):
+        data = mujoco.MjData(env.physics.model)
+        act()
+        mujoco.mj_step(env.physics.model, data)
+        return data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration
+
+    env = env_of("mujoco", "sim.threads=1")
+    assert timed_seconds(lambda: None) > 0
+    assert timed_seconds(lambda: env.step(torch.zeros(4, 8))) == 0
+    mujoco.set_mjcb_time(time.perf_counter)
+    try:
+        assert timed_seconds(_stop_profiling) > 0
+    finally:
+        mujoco.set_mjcb_time(None)
