@@ -20,7 +20,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 format_version: 3 # of this file, and of every config.yaml that a run saves
-num_envs: 1024 # parallel environments
+num_envs: 256 # parallel environments
 seed: 0
 device: auto # or cpu, cuda, cuda:N
 preset: auto # or cpu, gpu: the hardware whose defaults apply

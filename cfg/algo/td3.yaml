@@ -37,7 +37,7 @@ lr_decay_updates: auto # length of their linear decay: auto follows the budget
 lr_final_scale: 0.1 # the share left at the end of that decay
 weight_decay: 0.03 # decoupled, as in AdamW
 max_grad_norm: null # gradient clipping: null is none
-average_tau: 0.05 # step of the averaged policy that is evaluated and exported
+average_tau: auto # step of the averaged policy that is evaluated and exported: auto falls to 0.001
 
 # Networks
 body: mlp # the hidden layers: or residual, or your own package.module:Class

@@ -14,7 +14,7 @@ huber_threshold: auto # half of the targets' mean size. The paper has 1
 
 # Entropy
 alpha: auto # or a number, for a fixed temperature in units of the task's reward
-initial_alpha: 0.01 # of the learned temperature
+initial_alpha: 0.004 # of the learned temperature
 alpha_lr: 5.0e-3 # its learning rate
 target_entropy_per_action: -0.5 # times the number of actions
 
@@ -30,14 +30,14 @@ noise_correlation: 0.0 # of exploration noise from one step to the next
 
 # Optimiser
 optimizer: soap # or adam
-actor_lr: 2.0e-3 # the policy's initial learning rate
-critic_lr: 3.0e-3 # the critic's initial learning rate
+actor_lr: 1.0e-3 # the policy's initial learning rate
+critic_lr: 4.0e-3 # the critic's initial learning rate
 lr_halving_updates: 3000 # value updates after which learning rates have halved
 lr_decay_updates: auto # length of their linear decay: auto follows the budget
 lr_final_scale: 0.1 # the share left at the end of that decay
 weight_decay: 0.03 # decoupled, as in AdamW
 max_grad_norm: null # gradient clipping: null is none
-average_tau: 0.05 # step of the averaged policy that is evaluated and exported
+average_tau: auto # step of the averaged policy that is evaluated and exported: auto falls to 0.001
 
 # Networks
 body: mlp # the hidden layers: or residual, or your own package.module:Class

@@ -5,7 +5,7 @@ name: pql
 # Replay and the schedule. On-policy algorithms have none of these keys.
 replay_capacity: 1000000 # transitions in total
 transitions_per_tick: 1024 # with fewer environments than this, a tick takes several steps
-transitions_per_update: 341 # collected for each value update
+transitions_per_update: 170 # collected for each value update
 value_updates_per_policy_update: 3 # the policy's delay
 actor_steps_per_tick: auto # follows transitions_per_tick
 value_updates_per_tick: auto # follows transitions_per_update

@@ -45,6 +45,8 @@ Reducer = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 MAX_BATCH_SIZE = 2**20
 REFRESH_EVERY = 32  # value updates between refreshes of the optimisers
 RAMP_UPDATES = 500
+# `average_tau=auto` averages the policy over this share of its updates so far, up to so many.
+AVERAGED_SHARE, MOST_AVERAGED_UPDATES = 0.1, 1000
 VALUE_STATE_IS_REMOVED = (
     "value_state is removed. List each attribute that you add, and that value steps write, in "
     'parts: parts = {"my_attribute": Part("value_learner", ("policy_learner",))}.'
@@ -66,7 +68,9 @@ class SharedSettings(Settings):
     lr_final_scale: Annotated[float, real(0, 1)] = 1.0
     weight_decay: Annotated[float, real(0, 10)] = 0.0
     max_grad_norm: Annotated[Optional[float], real(0, above=True, also=(None,))] = None
-    average_tau: Annotated[float, real(0, 1, above=True)] = 1.0
+    average_tau: Annotated[
+        Union[float, Literal["auto"]], real(0, 1, above=True, also=("auto",))
+    ] = 1.0
     body: Annotated[str, one_of("mlp", "residual", or_class=True)] = "mlp"
     actor_hidden: Widths = [256, 256]
     activation: Annotated[str, one_of("relu", "elu", "silu")] = "relu"
@@ -206,7 +210,15 @@ class Algorithm(nn.Module):
         grads = iter(self.reduced_gradients(POLICY, loss, trained))
         for optimizer, params in groups:
             optimizer.step(params, [next(grads) for _ in params])
-        track(self.model.average_policy, self.model.policy, self.settings.average_tau)
+        track(self.model.average_policy, self.model.policy, self._average_tau())
+
+    def _average_tau(self) -> Tensor | float:
+        """A short average keeps up with a new policy. A long one hides the swings of a trained
+        one, in which a humanoid falls for a few hundred updates at a time."""
+        if self.settings.average_tau != "auto":
+            return self.settings.average_tau
+        updates: Any = self.policy_optimizer.step0
+        return 1 / (AVERAGED_SHARE * updates).clamp(1, MOST_AVERAGED_UPDATES)
 
     def reduced_gradients(
         self, role: str, loss: Tensor, params: Sequence[Tensor]

@@ -77,14 +77,14 @@ def require_same_shapes(given: Mapping[str, Tensor], wanted: Mapping[str, Tensor
 
 
 @torch.no_grad()
-def track(target: nn.Module, source: nn.Module, rate: float) -> None:
+def track(target: nn.Module, source: nn.Module, rate: Tensor | float) -> None:
     """Move `target`'s parameters towards `source`'s, and copy its buffers, with no checks."""
     for buffer, newest in zip(target.buffers(), source.buffers()):
         buffer.copy_(newest)
     targets: list[Tensor] = list(target.parameters())
     sources: list[Tensor] = list(source.parameters())
-    if not torch.compiler.is_dynamo_compiling():
+    if not (isinstance(rate, Tensor) or torch.compiler.is_dynamo_compiling()):
         return torch._foreach_lerp_(targets, sources, rate)
-    for old, new in zip(targets, sources):  # which takes less time to compile
+    for old, new in zip(targets, sources):  # which is quicker to compile, and reads no value
         old += rate * (new - old)
     return None

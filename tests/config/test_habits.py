@@ -104,7 +104,7 @@ def test_a_file_that_is_edited_is_read_again():
 def test_so_is_an_optional_file_that_appears():
     option("task/Mine", "defaults:\n  - optional /preset/task/Mine: ${preset}\n  - Pendulum\n")
     keys = ["task=Mine", "preset=cpu"]
-    assert Composer("mine").request(keys).values["num_envs"] == 1024
+    assert Composer("mine").request(keys).values["num_envs"] == 256
     option("preset/task/Mine/cpu", "# @package presets\nnum_envs: 7\n")
     assert Composer("mine").request(keys).values["num_envs"] == 7
 

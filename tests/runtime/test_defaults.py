@@ -191,3 +191,13 @@ def test_the_horizon_grows_to_gammas():
     assert [logged[x] for x in (0, 8, 16, 20)] == pytest.approx([0.98, 0.9825, 0.99, 0.99])
     discounts = latest("run")["engine"]["replay"]["rows"][:, 5]
     assert [discounts.min(), discounts.max()] == pytest.approx([0.98, 0.99])
+
+
+@pytest.mark.parametrize(("updates", "share"), [(0, 1), (199, 1 / 20), (99_999, 1 / 1000)])
+def test_the_averaged_policy_spans_a_tenth_of_the_updates_up_to_a_thousand(updates, share):
+    algorithm = trainer_of().agent.algorithm
+    policy, average = algorithm.model.policy, algorithm.model.average_policy
+    algorithm.policy_optimizer.step0.fill_(updates)
+    average.head.bias.fill_(100)
+    algorithm.policy_step(policy(torch.randn(4, 3)).sum() + algorithm.log_alpha)
+    torch.testing.assert_close(average.head.bias, 100 + share * (policy.head.bias.detach() - 100))
