@@ -30,9 +30,10 @@ mixed_precision: true # bfloat16 in hidden layers, where the hardware has it
 cuda_graphs: true # false keeps the streams and captures nothing
 max_steps: null # budget in transitions. It lifts the default of max_seconds
 max_seconds: 600 # budget in training time
-stop_at_return: null # finish at the first evaluation that reaches this
+stop_at: null # finish at the first evaluation whose eval.metric reaches this
+stop_at_return: null # or whose return does
 name: null # for the summary, W&B and reports
-resume: null # a run or a sweep to continue
+resume: null # a run or a sweep to continue, or last
 init_from: null # a run or a checkpoint to take the weights from
 log_every_seconds: 5 # between rows of metrics
 hang_seconds: 600 # a simulator that takes longer over one tick has hung
@@ -61,6 +62,9 @@ task: # the keys that every task has
 
 eval:
   episodes: 64 # deterministic ones, each in an environment of its own
+  metric: return # or such as final_success: picks best.pt, and is what searches and reports compare
+  lower_is_better: false # true for an error
+  every_steps: auto # at step 0 and each multiple: auto is a twentieth of max_steps, or a little less
   every_seconds: auto # about 3.5% of the time goes on evaluation
   max_episode_steps: auto # where episodes are cut
 

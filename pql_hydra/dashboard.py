@@ -24,8 +24,9 @@ SHARES = [f"time/{role}_share" for role in ("actor", "replay", "value_learner", 
 # section: (title, x axis, metrics) for each panel
 PANELS = {
     "Learning": [
-        ("Evaluation return against wall-clock", "seconds", ["eval/return"]),
-        ("Evaluation return against steps", "env_steps", ["eval/return"]),
+        ("eval.metric against wall-clock", "seconds", ["eval/score"]),
+        ("eval.metric against steps", "env_steps", ["eval/score"]),
+        ("Evaluation return", "env_steps", ["eval/return"]),
         ("Training return", "env_steps", ["train/return"]),
         ("Episode length", "env_steps", ["train/episode_length", "eval/length_mean"]),
     ],

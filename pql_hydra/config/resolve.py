@@ -38,8 +38,8 @@ def resolve(values: Mapping[str, Any]) -> Config:
         if not algo.teacher:
             raise InputError("algo=distill needs algo.teacher=RUN, a trained run or checkpoint.")
         algo = algo.model_copy(update={"teacher": _located(algo.teacher)})
-    if config.stop_at_return is not None and not config.eval.episodes:
-        raise InputError("stop_at_return waits for an evaluation, but eval.episodes=0.")
+    if not config.eval.episodes:
+        _refuse_what_needs_evaluations(config)
     if config.logger.name == "tensorboard":
         require("tensorboard", "tensorboard")
     if config.logger.video:
@@ -93,6 +93,16 @@ def prepare_simulator(values: Any) -> None:
         buffers = dict.fromkeys(("max_contacts", "max_constraints"), 1)  # which may be `preset`
         sim = {key: buffers.get(key) or values["sim"][key] for key in values["sim"]}
         backend_of(TaskSettings.model_construct(**task), OpenSimSettings.parse(sim)).prepare()
+
+
+def _refuse_what_needs_evaluations(config: Config) -> None:
+    needing = {
+        "stop_at": config.stop_at is not None,
+        "stop_at_return": config.stop_at_return is not None,
+        "eval.metric": config.eval.metric != "return",
+    }
+    for key in filter(needing.get, needing):
+        raise InputError(f"{key} waits for an evaluation, but eval.episodes=0.")
 
 
 def _located(path: str) -> str:

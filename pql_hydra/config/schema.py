@@ -20,6 +20,12 @@ def _device(value: Any) -> str:
     return str(value).lower()
 
 
+def _metric(value: Any) -> str:
+    """Also as metrics.jsonl and the evaluate command spell it."""
+    name = re.sub("^eval/", "", str(value))
+    return "return" if name == "return_mean" else name
+
+
 Device = Annotated[str, BeforeValidator(_device)]
 Seed = Annotated[int, whole_number(0, 2**32 - 1)]
 Episodes = Annotated[int, whole_number(1, MAX_ENVS)]
@@ -43,7 +49,12 @@ class LoggerSettings(Settings):
 
 class EvalSettings(Settings):
     episodes: Annotated[int, whole_number(0, MAX_ENVS)]
+    metric: Annotated[str, BeforeValidator(_metric)]
+    lower_is_better: bool
     max_episode_steps: EpisodeSteps
+    every_steps: Annotated[
+        Union[int, Literal["auto"], None], whole_number(1, 10**15, also=("auto", None))
+    ]
     every_seconds: Annotated[Union[float, Literal["auto"]], real(0, above=True, also=("auto",))]
 
 
@@ -65,6 +76,7 @@ class Config(Settings):
     cuda_graphs: bool
     max_steps: Annotated[Optional[int], whole_number(1, 10**15, also=(None,))]
     max_seconds: Annotated[Optional[float], real(0, above=True, also=(None,))]
+    stop_at: Annotated[Optional[float], real(-1e12, also=(None,))]
     stop_at_return: Annotated[Optional[float], real(-1e12, also=(None,))]
     name: Optional[Annotated[str, Field(min_length=1, max_length=128)]]
     resume: Optional[str]

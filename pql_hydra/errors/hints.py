@@ -24,7 +24,7 @@ OTHER_NAMES = {
     "logger.video": "capture_video",
     "hydra.run.dir": "log_dir log_folder train_dir run_dir",
     "eval.episodes": "n_eval_episodes eval_episodes",
-    "eval.every_seconds": "eval_freq",
+    "eval.every_steps": "eval_freq",
     "checkpoint.every_seconds": "save_interval save_freq save_frequency",
     "checkpoint.replay": "save_replay_buffer",
     "task.id": "env env_id env_name",

@@ -13,7 +13,7 @@ import numpy as np
 from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.errors import InputError
-from pql_hydra.runs.evaluations import exploded_share, is_evaluation
+from pql_hydra.runs.evaluations import exploded_share, grid_points, is_evaluation
 from pql_hydra.runs.folder import RunFolder, read_json
 from pql_hydra.runs.metrics import SHARE, TERM, read_rows
 from pql_hydra.runs.recovery import saved_config
@@ -45,11 +45,20 @@ class Run:
     logged: set[str]  # every key in its metrics
     given: tuple[str, ...] = ()  # the keys that its sweep set
     terms: dict[str, float] = field(default_factory=dict)  # in the last evaluation, by label
+    metric: str = RETURN
+    spent: dict[str, float] = field(default_factory=dict)  # env_steps and seconds, in all
 
     @property
     def task(self) -> str:
         name = self.config.get("task.name")
         return str(self.config["task.id"] if name == self.config.get("task.library") else name)
+
+    @property
+    def lower_is_better(self) -> bool:
+        """Whether its config says so of this metric."""
+        return self.metric == _own_metric(self.config) and bool(
+            self.config.get("eval.lower_is_better")
+        )
 
     @property
     def exploded(self) -> bool:
@@ -70,6 +79,11 @@ def finals(runs: Sequence[Run]) -> list[float]:
     return [run.final for run in runs if run.final is not None]
 
 
+def metric_of(groups: Groups) -> str:
+    """The one that a task's runs were all read for."""
+    return next(run.metric for runs in groups.values() for run in runs)
+
+
 def representative(runs: Sequence[Run]) -> list[Run]:
     """The runs that a group's curve and terms average: those with a final value or, until there
     is one, those that have not exploded."""
@@ -78,9 +92,10 @@ def representative(runs: Sequence[Run]) -> list[Run]:
 
 
 def find_runs(
-    folders: Iterable[Path], absent: list[str] | None = None, metric: str = RETURN
+    folders: Iterable[Path], absent: list[str] | None = None, metric: str | None = None
 ) -> list[Run]:
-    """`absent` gets a line for each run or job that failed, is unfinished or cannot be read."""
+    """`absent` gets a line for each run or job that failed, is unfinished or cannot be read.
+    With no `metric`, each run gives its own `eval.metric`."""
     absent = [] if absent is None else absent
     paths: dict[Path, None] = {}
     for folder in folders:
@@ -95,7 +110,7 @@ def find_runs(
     return [run for run in runs if run is not None]
 
 
-def _read_run(folder: RunFolder, absent: list[str], metric: str) -> Run | None:
+def _read_run(folder: RunFolder, absent: list[str], metric: str | None) -> Run | None:
     job, summary = read_json(folder.path / JOB_FILE), read_json(folder.summary, status=str)
     overrides, status = job.get("overrides", []), summary.get("status", "unfinished")
     keys = " ".join(x for x in overrides if key_of(x) in ("algo", "task", "seed"))
@@ -109,7 +124,7 @@ def _read_run(folder: RunFolder, absent: list[str], metric: str) -> Run | None:
     except InputError as error:
         absent.append(f"{name}: left out: {error}")
         return None
-    every = read_rows(folder.metrics)
+    every, metric = read_rows(folder.metrics), metric or _own_metric(config)
     evaluations = list(filter(is_evaluation, every))
     last = evaluations[-1] if evaluations else {}
     rows = [row for row in every if _is_number(row.get(metric))]
@@ -130,18 +145,35 @@ def _read_run(folder: RunFolder, absent: list[str], metric: str) -> Run | None:
         absent.append(f"{name}: its last evaluation has no {metric}")
     else:
         final = float(rows[-1][metric])
+    points = _on_grid(rows) if metric.startswith("eval/") else rows
     return Run(
         path=folder.path,
         config=config,
         status=status,
-        curve={key: np.array([row[key] for row in rows]) for key in AXES},
-        values=np.array([row[metric] for row in rows]),
+        curve={key: np.array([row[key] for row in points]) for key in AXES},
+        values=np.array([row[metric] for row in points]),
         explosions={key: [row[key] for row in spoilt] for key in AXES},
         final=final,
         logged={key for row in every for key in row},
         given=tuple(map(key_of, overrides)),
         terms=_terms(last),
+        metric=metric,
+        spent={key: every[-1][key] if every else 0 for key in AXES},
     )
+
+
+def _own_metric(config: dict[str, Any]) -> str:
+    return f"eval/{config.get('eval.metric', 'return')}"
+
+
+def _on_grid(evaluations: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each at the points of `eval.every_steps` that it stands for. Those that the clock put
+    between two points are left out, so that all runs have the same ones."""
+    gridded = [index for index, row in enumerate(evaluations) if grid_points(row)]
+    if not gridded:
+        return evaluations
+    points = [{**row, "env_steps": step} for row in evaluations for step in grid_points(row)]
+    return [*evaluations[: gridded[0]], *points, *evaluations[gridded[-1] + 1 :]]
 
 
 def _is_number(value: Any) -> bool:
@@ -169,24 +201,29 @@ def _config(folder: RunFolder) -> dict[str, Any]:
         return config
 
 
-def group_runs(runs: Sequence[Run], absent: list[str] | None = None) -> Groups:
-    """Runs of one task, under labels such as `algo=tqc, algo.gamma=0.97`. A seed counts once in a
-    group, and `absent` gets a line for each repeat."""
+def differing_keys(runs: Sequence[Run], more_choices: Sequence[str] = ()) -> list[str]:
+    """The keys that set runs apart, less those that only follow from a choice that differs."""
 
     def varied(members: Sequence[Run], keys: Iterable[str]) -> list[str]:
         return [key for key in keys if len({repr(run.config.get(key)) for run in members}) > 1]
 
-    choices = varied(runs, CHOICES)
+    choices = varied(runs, (*more_choices, *CHOICES))
     families = defaultdict(list)
     for run in runs:
         families[tuple(run.config.get(key) for key in ("name", *choices))].append(run)
     keys = {key for run in runs for key in run.config if not key.startswith(IGNORED + BY_MACHINE)}
     keys |= {key for run in runs for key in run.given if key not in ("seed", *CHOICES)}
     keys.discard("name")
-    others = sorted({key for family in families.values() for key in varied(family, keys)})
+    return choices + sorted({key for family in families.values() for key in varied(family, keys)})
+
+
+def group_runs(runs: Sequence[Run], absent: list[str] | None = None) -> Groups:
+    """Runs of one task, under labels such as `algo=tqc, algo.gamma=0.97`. A seed counts once in a
+    group, and `absent` gets a line for each repeat."""
+    keys = differing_keys(runs) or ["algo.name"]
     groups = defaultdict(list)
     for run in runs:
-        shown = [key for key in choices + others or ["algo.name"] if key in run.config]
+        shown = [key for key in keys if key in run.config]
         label = ", ".join(f"{key.replace('.name', '')}={run.config[key]}" for key in shown)
         groups[run.config.get("name"), label].append(run)
     names = [name for name, _ in groups]  # one that picks out a group needs no keys beside it

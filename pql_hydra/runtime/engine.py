@@ -57,6 +57,9 @@ class Engine(Protocol):
     def counters(self) -> Counters: ...
 
     @property
+    def steps_per_tick(self) -> int: ...
+
+    @property
     def compiled(self) -> bool: ...
 
     @property

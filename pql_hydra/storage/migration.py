@@ -26,12 +26,10 @@ def upgraded_config(values: Mapping[str, Any], unmarked: int = FORMAT_VERSION) -
             "A newer file needs a newer pql_hydra."
         )
     config = copy.deepcopy(dict(values))
-    if version == FORMAT_VERSION:
-        return config
     if _has_every_group(config):  # as a run saves it
-        for step in (_config_1_to_2, _config_2_to_3)[int(version) - 1 :]:
+        for step in (_config_1_to_2, _config_2_to_3, _complete_format_3)[int(version) - 1 :]:
             step(config)
-    return {**config, "format_version": FORMAT_VERSION}
+    return config if version == FORMAT_VERSION else {**config, "format_version": FORMAT_VERSION}
 
 
 def config_of_checkpoint(content: Mapping[str, Any]) -> dict[str, Any]:
@@ -271,3 +269,17 @@ def _task_state_2_to_3(engine: dict[str, Any], facts: Mapping[str, Any]) -> None
                 state.pop(name, None)
             for name in LEGGED_STATE.keys() & state.keys():
                 state[LEGGED_STATE[name]] = state.pop(name)
+
+
+# Format 3
+
+
+def _complete_format_3(config: dict[str, Any]) -> None:
+    """Its earlier runs lack these keys too."""
+    config.setdefault("stop_at", None)
+    config["eval"] = {
+        "metric": "return",
+        "lower_is_better": False,
+        "every_steps": None,
+        **config["eval"],
+    }

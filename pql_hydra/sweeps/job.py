@@ -80,7 +80,7 @@ class Job:
             self.process.terminate()
 
     def result(self) -> float:
-        """Waits, then returns the run's `final_return`, or raises."""
+        """Waits, then returns the run's `final_score`, or raises."""
         status = 0 if self.process is None else self.process.wait()
         if self.process is not None and self.process.stdin is not None:
             self.process.stdin.close()
@@ -93,18 +93,18 @@ class Job:
         if status != 0:
             kind = InputError if status == BAD_INPUT else TrainingError
             raise kind(f"{self.folder.path}: {record['error']}")
-        return final_return(self.folder)
+        return final_score(self.folder)
 
 
-def final_return(folder: RunFolder) -> float:
-    """The last evaluation's return, or the last training one of a run that never evaluates.
-    NaN if there is none, or if an episode of that evaluation exploded."""
+def final_score(folder: RunFolder) -> float:
+    """The last evaluation's `eval.metric`, or the last training return of a run that never
+    evaluates. NaN if there is none, or if an episode of that evaluation exploded."""
     summary, rows = read_json(folder.summary), read_rows(folder.metrics)
     evaluations = list(filter(is_evaluation, rows))
     if summary.get("exploded_share") or (evaluations and exploded_share(evaluations[-1])):
         return math.nan
-    if summary.get("eval_return") is not None:
-        return float(summary["eval_return"])
+    if (score := summary.get("eval_score", summary.get("eval_return"))) is not None:
+        return float(score)
     returns = [] if evaluations else [row.get("train/return") for row in rows]
     return next((x for x in reversed(returns) if x is not None), math.nan)
 

@@ -14,6 +14,7 @@ from typing import Any, Mapping
 from pql_hydra.core.agent import Agent
 from pql_hydra.errors import TrainingError
 from pql_hydra.runs.folder import RunFolder
+from pql_hydra.runs.objective import Objective
 from pql_hydra.storage.checkpoint import write_checkpoint
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.timers import Every
@@ -45,17 +46,23 @@ class Checkpoints(Hook):
                 self._save_latest()
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
-        progress, result = self.trainer.progress, row.get("eval/return")
-        counts = result is not None and not row.get("eval/exploded_share")
-        if counts and (progress.best_return is None or row["eval/return"] > progress.best_return):
-            progress.best_return = result
-            self._best = copy.deepcopy(self.trainer.checkpoint(False))
+        self._keep_if_best(row)
         self._save_best()
         if self.wants_row():
             self._kept_at = self.trainer.engine.counters.env_steps
             self._save(self.folder.kept(self._kept_at), self.trainer.small_checkpoint())
         if due or (self._failures and time.monotonic() - self._failures[-1] >= RETRY_SECONDS):
             self._save_latest()
+
+    def _keep_if_best(self, row: Row) -> None:
+        progress, objective = self.trainer.progress, Objective.of(self.trainer.config.eval)
+        if (score := objective.score(row)) is None:
+            return
+        best, rank = progress.best, objective.rank(score, row["eval/return"])
+        if best is None or rank > objective.rank(*best):
+            progress.best_return = row["eval/return"]
+            progress.best_score = None if objective.is_return else score
+            self._best = copy.deepcopy(self.trainer.checkpoint(False))
 
     def save_last(self) -> None:
         """The engine must be paused. Raises TrainingError if the run's folder cannot take it."""

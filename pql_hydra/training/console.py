@@ -13,6 +13,7 @@ from tqdm import tqdm
 from pql_hydra.core.agent import Agent
 from pql_hydra.runs.folder import RunFolder
 from pql_hydra.runs.metrics import SHARE, TERM
+from pql_hydra.runs.objective import Objective
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.timers import Every
 from pql_hydra.training.trainer import Trainer
@@ -27,6 +28,8 @@ class Console(Hook):
         self.prefix = os.environ.get("PQL_HYDRA_JOB_LABEL", "")  # set for the jobs of a sweep
         self._latest: dict[str, Any] = {}
         self._bar: Any = None
+        self.objective = Objective.of(self.config.eval)
+        self._label = "eval" if self.objective.is_return else self.objective.metric
 
     def start(self, facts: Mapping[str, str]) -> None:
         width = max(map(len, facts))
@@ -56,13 +59,13 @@ class Console(Hook):
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         self._latest.update(row)
-        latest, config = self._latest, self.config
+        latest, config, best = self._latest, self.config, self.trainer.progress.best
         parts = [f"{row['env_steps']:,} steps"]
         figures = {
             "return": latest.get("train/return"),
             "length": latest.get("train/episode_length"),
-            "eval": row.get("eval/return"),  # an earlier one would pass for this policy's
-            "best eval": self.trainer.progress.best_return,
+            self._label: row.get(self.objective.key),  # an earlier one would pass for this policy's
+            f"best {self._label}": best and best[0],
         }
         parts += [f"{name} {_figure(x)}" for name, x in figures.items() if x is not None]
         for name, key in (("training", "train/exploded_share"), ("eval", "eval/exploded_share")):
@@ -82,7 +85,7 @@ class Console(Hook):
             self._bar.set_description_str(", ".join(parts))
         passes_by = self._bar is not None and "eval/return" in row  # the bar will not keep it
         if _terms(row) or row.get("eval/exploded_share") or passes_by:
-            self.say(_evaluation(row))
+            self.say(_evaluation(row, self.objective))
 
     def on_end(self, summary: Mapping[str, Any]) -> None:
         if self._bar is not None:
@@ -94,6 +97,8 @@ class Console(Hook):
             f"{summary['seconds']:.0f} s (and {summary['startup_seconds']:.0f} s starting, "
             f"{summary['compile_seconds']:.0f} s compiling)."
         )
+        if summary.get("eval_score") is not None:
+            text += f" {self._label}: {_figure(summary['eval_score'])}."
         if summary["eval_return"] is not None:
             text += f" Evaluation return: {summary['eval_return']:,.1f}."
         elif "exploded_share" in summary:
@@ -105,13 +110,16 @@ class Console(Hook):
             resume = shlex.quote(f"resume={self.folder.path}")
             self.say(f"To go on: python -m pql_hydra.train {resume}")
         elif summary["status"] == "finished" and not self.prefix:
-            self._suggest_next(summary["eval_return"], summary["best_eval_return"])
+            self._suggest_next(summary.get("eval_score", summary["eval_return"]))
 
-    def _suggest_next(self, last: float | None, best: float | None) -> None:
-        file = self.folder.latest
-        if best is not None and (last is None or best > last) and self.folder.best.exists():
-            file = self.folder.best
-            self.say(f"An earlier policy was better: {file.name} has {best:,.1f}.")
+    def _suggest_next(self, last: float | None) -> None:
+        file, best = self.folder.latest, self.trainer.progress.best
+        is_behind = best is not None and (last is None or not self.objective.reaches(last, best[0]))
+        if best is not None and is_behind and self.folder.best.exists():
+            file, score = self.folder.best, f"{best[0]:,.1f}"
+            if not self.objective.is_return:
+                score = f"{self._label} {_figure(best[0])}"
+            self.say(f"An earlier policy was better: {file.name} has {score}.")
         command = "play" if self.trainer.backend.draws else "evaluate"
         self.say(f"Next: python -m pql_hydra.{command} {shlex.quote(f'checkpoint={file}')}")
 
@@ -121,9 +129,12 @@ def _figure(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
 
 
-def _evaluation(row: Row) -> str:
+def _evaluation(row: Row, objective: Objective) -> str:
+    figures = f"{row['eval/return']:,.1f}"
+    if objective.key in row and not objective.is_return:
+        figures = f"{objective.metric} {_figure(row[objective.key])}, return {figures}"
     ended = f"{_percent(row['eval/terminated_share'])} terminated"
-    text = f"Evaluation: {row['eval/return']:,.1f}, {ended}.{_explosions(row)}"
+    text = f"Evaluation: {figures}, {ended}.{_explosions(row)}"
     if terms := _terms(row):
         text += f" Terms: {', '.join(terms)}"
     return text

@@ -12,8 +12,10 @@ from torch import Tensor
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env, Step
 from pql_hydra.core.policy_state import PolicyState
+from pql_hydra.runs.evaluations import GRID
 from pql_hydra.runtime.capture import Job, capture
 from pql_hydra.runtime.engine import derive_seed
+from pql_hydra.training.evaluation_grid import grid_period, points_within
 from pql_hydra.training.evaluation_step import EvaluationStep
 from pql_hydra.training.evaluation_tally import Tally
 from pql_hydra.training.hooks import Hook, Row
@@ -23,6 +25,7 @@ from pql_hydra.training.trainer import Trainer
 
 Policy = Union[Agent, EvaluationStep, Callable[[Tensor], Tensor]]
 log = logging.getLogger(__name__)
+GAP_IN_GRID = 60.0  # seconds with no evaluation, after which one is made between two points
 CHECK_EVERY = 10  # steps between looks at the device
 CUT = "Evaluation cut episodes that were still running, so their returns are partial. %s sets when."
 
@@ -35,9 +38,34 @@ class Evaluation(Hook):
         self.keys, self.seed = trainer.config.eval, derive_seed(trainer.config.seed, "evaluation")
         self.step, self.cuda_graphs = trainer.evaluation_step, trainer.config.cuda_graphs
         self.running = self._warned_of_cut = self._warned_of_explosions = False
-        period, now = self.keys.every_seconds, self.progress.seconds
+        self.trainer, self.period = trainer, grid_period(trainer.config) if self.env else None
         if self.env is not None:
-            self.timer = EvaluationTimer(self.progress) if period == "auto" else Every(period, now)
+            self.timer = self._timer()
+
+    def _timer(self) -> Every | None:
+        if self.keys.every_seconds != "auto":
+            return Every(self.keys.every_seconds, self.progress.seconds)
+        if self.period is None:
+            return EvaluationTimer(self.progress)
+        if self.keys.every_steps == "auto":  # whose points may be hours apart
+            return EvaluationTimer(self.progress, GAP_IN_GRID)
+        return None
+
+    def wants_row(self) -> bool:
+        return bool(self._grid_points())
+
+    def _grid_points(self) -> range:
+        """Those that the policy of this moment stands for: it is the newest there is until the
+        next tick ends. The end of a budget of steps is a point too."""
+        if self.period is None:
+            return range(0)
+        steps, budget = self.trainer.charged[0], self.trainer.config.max_steps
+        if budget is not None and steps >= budget:
+            is_in_last_tick = steps - budget < self.trainer.engine.steps_per_tick
+            return range(budget, budget + 1) if is_in_last_tick else range(0)
+        stop = steps + self.trainer.engine.steps_per_tick
+        start = max(steps, self.progress.grid_from)
+        return points_within(start, min(stop, budget or stop), self.period)
 
     def needs_preparing(self, env_steps: int) -> bool:
         return self.step is not None and self.step.needs_preparing(env_steps)
@@ -73,6 +101,9 @@ class Evaluation(Hook):
             warn_of_explosions(result, self.env)
         row["eval/return"] = result.pop("return_mean")
         row.update({f"eval/{name}": value for name, value in result.items()})
+        if points := self._grid_points():
+            row.update(zip(GRID, (points[0], points[-1], points.step)))
+            self.progress.grid_from = points[-1] + 1
 
 
 def warn_of_explosions(result: dict[str, float], env: Env) -> None:

@@ -13,6 +13,7 @@ from typing import Any, Callable, Sequence
 from pql_hydra.cli.command import report_ending
 from pql_hydra.errors import TrainingError, known_failures
 from pql_hydra.runs.folder import RunFolder, write_json
+from pql_hydra.runs.objective import Objective
 from pql_hydra.runtime.allocator import collector_paused
 from pql_hydra.training.checkpoints import Checkpoints
 from pql_hydra.training.console import Console
@@ -54,7 +55,7 @@ class Loop:
         wandb = WandbSink(config, folder, run_id)
         videos = [Videos(trainer, folder, wandb.video)] if config.logger.video else []
         self.hooks = [self.evaluation, self.health, metrics, self.checkpoints, self.console]
-        self.stopping = Stopping(config.stop_at_return, callbacks)
+        self.stopping = Stopping(config, callbacks)
         if config.logger.name == "tensorboard":
             self.hooks.append(TensorBoardSink(folder.path / "tensorboard", steps))
         self.hooks += [*videos, wandb, self.stopping]
@@ -86,9 +87,11 @@ class Loop:
             # Here, not after the tick, so that the last tick leads to one row: the final one.
             now, refilling = self.progress.seconds, self.engine.refilling
             due = [hook for hook in timers if ticked and timers[hook].due(now)]
+            if self.evaluation.wants_row() and self.evaluation not in due:
+                due.append(self.evaluation)
             if due or any(hook.wants_row() for hook in self.hooks):
                 self._record(due)
-                for hook in due:
+                for hook in timers.keys() & due:
                     timers[hook].done(self.progress.seconds)
                 if self.stopping.reason:
                     return
@@ -231,6 +234,11 @@ class Loop:
         if exploded:
             summary["exploded_share"] = exploded
         summary["best_eval_return"] = self.progress.best_return
+        objective = Objective.of(self.trainer.config.eval)
+        if not objective.is_return:
+            summary["eval_metric"] = objective.metric
+            summary["eval_score"] = objective.score(self._evaluated)
+            summary["best_eval_score"] = self.progress.best_score
         summary["startup_seconds"] = self.startup_seconds
         summary["compile_seconds"] = self.compile_seconds
         try:

@@ -70,13 +70,13 @@ class Videos(Hook):
     def __init__(self, trainer: Trainer, folder: RunFolder, show: Callable[..., None]) -> None:
         self.folder, self.show = folder, show
         self.progress, self.backend = trainer.progress, trainer.backend
-        self._best, self._works = self.progress.best_return, True
+        self._best, self._works = self.progress.best, True
         self._waiting: int | None = None  # the step of a best policy that has no video yet
         self._recording: Recording | None = None
 
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
-        if self.progress.best_return != self._best:
-            self._best, self._waiting = self.progress.best_return, int(row["env_steps"])
+        if self.progress.best != self._best:
+            self._best, self._waiting = self.progress.best, int(row["env_steps"])
         if self._recording is None or self._recording.done():
             self._next()
 

@@ -21,6 +21,7 @@ from pql_hydra.envs.stored_model import StoredModel, holds_foreign_folder, store
 from pql_hydra.errors import InputError, known_failures
 from pql_hydra.runs.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.runs.metrics import read_rows
+from pql_hydra.runs.objective import goal_reached
 from pql_hydra.runs.recovery import alternative, intact, read_saved, require_agreement, saved_config
 from pql_hydra.runs.resumed_config import BUDGETS, MODEL, resumed_values
 from pql_hydra.runtime.allocator import collector_paused
@@ -111,9 +112,13 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
         config = resolve(resumed_values(saved, request))
         if checkpoint is not None and file == folder.latest:
             spent = Progress(**checkpoint["progress"]).charged(checkpoint["engine"]["counters"])
-            goal, reached = config.stop_at_return, summary.get("eval_return")
-            if finished and goal is not None and reached is not None and reached >= goal:
-                print(f"{folder.path} has reached stop_at_return={goal:g}. Raise it to go on.")
+            last = {"eval/return": summary.get("eval_return")}
+            last.setdefault(f"eval/{config.eval.metric}", summary.get("eval_score"))
+            if finished and (key := goal_reached(config, last)):
+                way = "Lower" if key == "stop_at" and config.eval.lower_is_better else "Raise"
+                print(
+                    f"{folder.path} has reached {key}={getattr(config, key):g}. {way} it to go on."
+                )
                 return summary
             if config.budget_used(*spent) >= 1:
                 if finished:
@@ -132,7 +137,9 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
         trainer = Trainer(config, checkpoint, str(file), stored)
         del checkpoint  # which maps a file that is about to be replaced
         with closing(trainer):
-            trainer.progress.best_return = _best_return(folder)  # which may be newer
+            best = _progress_at_best(folder)  # which may be newer
+            trainer.progress.best_return = best.best_return
+            trainer.progress.best_score = best.best_score
             if not config_is_intact:
                 set_aside(folder.config)
             if file == folder.best:
@@ -142,13 +149,13 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
             return train_in(folder, trainer, time.perf_counter() - started)
 
 
-def _best_return(folder: RunFolder) -> float | None:
+def _progress_at_best(folder: RunFolder) -> Progress:
     if best := intact(folder.best):
-        return best["progress"]["best_return"]
+        return Progress(**best["progress"])
     if folder.best.exists():
         log.warning("%s is damaged. The next evaluation takes its place.", folder.best)
         set_aside(folder.best)
-    return None
+    return Progress()
 
 
 def _keep_model(folder: RunFolder, trainer: Trainer) -> None:

@@ -17,13 +17,22 @@ class Progress:
 
     seconds: float = 0.0
     eval_seconds: float = 0.0  # a part of `seconds`
-    best_return: float | None = None
+    best_return: float | None = None  # that of best.pt
+    best_score: float | None = None  # its `eval.metric`, unless that is the return
+    grid_from: int = 0  # the step below which the grid of evaluations has been done
     refill_seconds: float = 0.0  # the part of `seconds` in which a resume gathered replay again
 
     def charged(self, counters: Mapping[str, Any]) -> tuple[int, float]:
         """The steps and seconds that count against the budget. Refilling replay does not."""
         steps = counters["env_steps"] - counters.get("refill_steps", 0)
         return steps, self.seconds - self.refill_seconds
+
+    @property
+    def best(self) -> tuple[float, float] | None:
+        """The score and the return of best.pt."""
+        if self.best_return is None:
+            return None
+        return self.best_return if self.best_score is None else self.best_score, self.best_return
 
     @contextlib.contextmanager
     def clock(self, name: str = "seconds") -> Iterator[None]:
@@ -53,14 +62,14 @@ class Every:
 class EvaluationTimer(Every):
     """For `eval.every_seconds=auto`: due as often as its share of the time allows."""
 
-    def __init__(self, progress: Progress) -> None:
-        super().__init__(0.0, progress.seconds + SHORTEST_GAP)
-        self.progress, self.spent = progress, progress.eval_seconds
+    def __init__(self, progress: Progress, gap: float = SHORTEST_GAP) -> None:
+        super().__init__(0.0, progress.seconds + gap)
+        self.progress, self.spent, self.gap = progress, progress.eval_seconds, gap
 
     def done(self, now: float) -> None:
         cost, self.spent = self.progress.eval_seconds - self.spent, self.progress.eval_seconds
-        self.earliest = now + max(SHORTEST_GAP, cost / EVALUATION_SHARE)
+        self.earliest = now + max(self.gap, cost / EVALUATION_SHARE)
 
     def forget_cost(self) -> None:
         """Evaluations have become cheaper, so the last one says nothing of when the next is due."""
-        self.earliest = min(self.earliest, self.last + SHORTEST_GAP)
+        self.earliest = min(self.earliest, self.last + self.gap)

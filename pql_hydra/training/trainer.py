@@ -14,7 +14,7 @@ from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.buffers.ring import replay_bytes
 from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.env import Env
+from pql_hydra.core.env import SUCCESS_TERMS, Env, term_names
 from pql_hydra.envs.action_bounds import check_bounds
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.registry import backend_of
@@ -26,6 +26,7 @@ from pql_hydra.robot_models.layout import notes_of
 from pql_hydra.robot_models.notes import summary_rows
 from pql_hydra.runs.fit import require_fit, robot_of
 from pql_hydra.runs.loading import read_agent
+from pql_hydra.runs.objective import COMMON, Objective
 from pql_hydra.runtime.allocator import keep_freed_memory
 from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import Engine, EngineOptions, derive_seed
@@ -81,6 +82,8 @@ class Trainer:
         first = self.eval_env or build(config.num_envs)
         spec = first.spec
         check_bounds(spec)
+        if checkpoint is None:
+            _require_metric(config, first)
         model = backend.stored_model.copy.file if backend.stored_model else backend.model_file()
         #: The robot's files as they were loaded, for the run's folder to keep.
         self.model_files = ModelFiles.of(model) if model else None
@@ -219,6 +222,22 @@ class Trainer:
 
 def _on_policy(config: Config) -> bool:
     return isinstance(config, OnPolicyConfig)
+
+
+def _require_metric(config: Config, eval_env: Env) -> None:
+    """Takes one step, to see the task's terms. Each evaluation starts with a reset."""
+    objective = Objective.of(config.eval)
+    if objective.metric in COMMON:
+        return
+    eval_env.reset(0)
+    middle = (torch.tensor(eval_env.spec.action_low) + torch.tensor(eval_env.spec.action_high)) / 2
+    step = eval_env.step(middle.to(eval_env.device).repeat(eval_env.num_envs, 1))
+    terms = term_names(step.info)
+    flags = eval_env.flag_terms() | set(SUCCESS_TERMS).intersection(terms)
+    hint = ""
+    if config.task.library == "gym":  # whose flags show only once they have been reported
+        flags, hint = set(terms), " An entry of `info` needs task.info_keys=[NAME]."
+    objective.require_logged(terms, flags, hint)
 
 
 def _teacher_of(config: Config) -> str | None:

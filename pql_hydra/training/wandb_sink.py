@@ -13,6 +13,7 @@ from typing import Any, Callable, Mapping
 from pql_hydra.config.schema import Config
 from pql_hydra.core.agent import Agent
 from pql_hydra.runs.folder import RunFolder, read_json
+from pql_hydra.runs.objective import Objective
 from pql_hydra.training.hooks import Hook, Row
 from pql_hydra.training.wandb_client import (
     abandon_service,
@@ -27,6 +28,7 @@ from pql_hydra.training.wandb_client import (
 from pql_hydra.training.wandb_names import MAX_TAG_LENGTH, check_wandb_names, user_tags
 
 log = logging.getLogger(__name__)
+SCORE = "eval/score"  # `eval.metric` under one name, for the dashboard
 TIMEOUT = 30.0  # seconds to wait for the service, at the start and at the end
 
 
@@ -49,7 +51,9 @@ class WandbSink(Hook):
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         # No `step=`: W&B drops rows whose step is not above the last, as after a resume.
         if self.run is not None:
-            self._attempt(lambda: self.run.log(dict(row)))
+            key = Objective.of(self.config.eval).key
+            score = {SCORE: row[key]} if key in row else {}
+            self._attempt(lambda: self.run.log({**row, **score}))
 
     def video(self, path: Path, env_steps: int) -> None:
         def send() -> None:

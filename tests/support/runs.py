@@ -27,6 +27,7 @@ SMALL = [
     *("topology.value_updates_per_tick=2", "topology.policy_updates_per_tick=1"),
     "topology.actor_steps_per_tick=1",
     "algo.lr_decay_updates=1000",  # so that a run may be extended without changing its past
+    "eval.every_steps=null",
     "algo.symmetry=false",  # whose check takes seconds
     "preset=cpu",  # which spares composing a second time
 ]
