@@ -41,8 +41,11 @@ OBJECTIVE_KEYS = (
 
 
 def read_config_file(path: Path) -> dict[str, Any]:
-    """For `--config`. A run's own config.yaml stands for the robot that the run has."""
+    """For `--config`. A run's own config.yaml stands for the robot that the run has, and a search's
+    result for its best trial."""
     values = read_yaml(path)
+    if isinstance(values.get("best_params"), Mapping):
+        return dict(values.get("config", values["best_params"]))
     stored = StoredModel.of_run(path.parent) if path.name == "config.yaml" else None
     written = stored and dict(flatten(values)).get(f"task.kwargs.{stored.key}")
     # Any other file that exists was put there on purpose.

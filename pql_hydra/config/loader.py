@@ -73,7 +73,7 @@ class Loader(ConfigLoader):
                 users = typed | layers.keys_outside([*DEFAULT_FILES, *ALGO_FILES])
                 given.update(own.fit_to_settings(cfg.algo, users))
             if cfg.algo.get("engine") == "on_policy":
-                _drop_replay_keys(cfg, given)
+                _drop_replay_keys(cfg, () if is_sweep else given)
             if not is_sweep and cfg.get("resume") is None:  # or a job or the saved run will judge
                 _refuse_unknown(cfg, unknown, overrides)
             fill_in(cfg, layers.defaults, given)

@@ -19,6 +19,7 @@ from pql_hydra.storage.files import PARTIAL_SUFFIX, write_text
 
 log = logging.getLogger(__name__)
 PACKAGES = "torch numpy hydra-core wandb mujoco mujoco-warp gymnasium isaacgym isaaclab mjlab"
+OUTPUTS = Path("outputs")  # as in cfg/config.yaml
 
 
 class RunFolder:
@@ -45,6 +46,12 @@ class RunFolder:
     def is_used(self) -> bool:
         files = (self.config, self.metrics, self.summary, self.latest, self.best)
         return any(path.exists() for path in files)
+
+    @property
+    def last_written(self) -> float:
+        """When it last trained, as a time stamp."""
+        files = (self.config, self.metrics, self.latest)
+        return max((path.stat().st_mtime for path in files if path.exists()), default=0.0)
 
     def require_present(self) -> None:
         """Writing would make the folder again, in the way of a disk that is only away."""
@@ -102,6 +109,13 @@ class RunFolder:
 class _QuietHandler(logging.StreamHandler):
     def handleError(self, record: logging.LogRecord) -> None:
         """A full disk has its own warning. The file's buffer keeps the line for the next write."""
+
+
+def newest_run(root: Path) -> Path:
+    runs = [RunFolder(file.parent) for file in root.rglob("run.json")]
+    if not runs:
+        raise InputError(f"resume=last: there is no run under {root.resolve()}. Name its folder.")
+    return max(runs, key=lambda run: run.last_written).path
 
 
 def find_checkpoint(path: str | Path) -> Path:

@@ -6,13 +6,17 @@ from __future__ import annotations
 import contextlib
 import io
 import math
+import statistics
 from typing import Any, Iterator, Sequence
+from unittest import mock
 
 from hydra.core.plugins import Plugins
 from hydra.core.utils import JobReturn, JobStatus
+from hydra.plugins.sweeper import Sweeper
 
 from pql_hydra.errors import TrainingError
 from pql_hydra.sweeps import ray_jobs, slurm
+from pql_hydra.sweeps.ablation import Ablation
 from pql_hydra.sweeps.ledger import Entry, Ledger
 from pql_hydra.sweeps.slots import SlotsLauncher
 
@@ -24,10 +28,13 @@ NO_RETURN = (
 
 class Dispatcher:
     """With `needs_returns`, as in a search, the sweeper is told of each failure. A grid's sweeper
-    is not, as it would stop there."""
+    is not, as it would stop there. A search's trial is a job for each of `seeds`, if it has any."""
 
-    def __init__(self, ledger: Ledger, needs_returns: bool) -> None:
-        self.ledger, self.needs_returns = ledger, needs_returns
+    def __init__(
+        self, ledger: Ledger, ablation: Ablation, needs_returns: bool, seeds: Sequence[str] = ()
+    ) -> None:
+        self.ledger, self.ablation = ledger, ablation
+        self.needs_returns, self.seeds = needs_returns, seeds
         self.launcher: Any = None
         self.launched, self.is_launching = 0, False
         self.failures: list[tuple[Entry, Exception]] = []
@@ -47,15 +54,27 @@ class Dispatcher:
 
         plugins.instantiate_launcher = wrap
         try:
-            yield
+            # It would compose each job with the keys that are for other algorithms.
+            with mock.patch.object(Sweeper, "validate_batch_is_legal"):
+                yield
         finally:
             del plugins.instantiate_launcher
 
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> list[JobReturn]:
+        if not self.needs_returns:
+            return self._run(self.ablation.distinct(job_overrides))
+        trials = [self.ablation.fitted(trial) for trial in job_overrides]
+        if not self.seeds:
+            return self._run(trials)
+        results = self._run([[*trial, seed] for trial in trials for seed in self.seeds])
+        count = len(self.seeds)
+        return [_mean(results[start : start + count]) for start in range(0, len(results), count)]
+
+    def _run(self, jobs: Sequence[Sequence[str]]) -> list[JobReturn]:
         self.is_launching = True
-        entries = self.ledger.number(job_overrides)
+        entries = self.ledger.number(jobs)
         slurm.refuse_if_queued(self.ledger, entries)
         results = [self._judge(*pair) for pair in zip(entries, self._place(entries))]
         self.launched += len(entries)
@@ -98,3 +117,13 @@ class Dispatcher:
             result.status = JobStatus.FAILED if self.needs_returns else JobStatus.COMPLETED
             result.return_value = error if self.needs_returns else math.nan
         return result
+
+
+def _mean(results: Sequence[JobReturn]) -> JobReturn:
+    """One failed seed fails the trial, or fragile settings would be judged by their survivors."""
+    for result in results:
+        if result.status == JobStatus.FAILED:
+            return result
+    mean = JobReturn(overrides=results[0].overrides, status=JobStatus.COMPLETED)
+    mean.return_value = statistics.fmean(result.return_value for result in results)
+    return mean

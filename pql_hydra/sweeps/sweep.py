@@ -19,12 +19,25 @@ from pql_hydra.cli.overrides import key_of, literal
 from pql_hydra.config.composer import Composer, job_values
 from pql_hydra.config.resolve import check_anywhere
 from pql_hydra.errors import InputError
-from pql_hydra.runs.folder import read_json
+from pql_hydra.runs.folder import OUTPUTS, newest_run, read_json
+from pql_hydra.sweeps import search
+from pql_hydra.sweeps.ablation import Ablation
 from pql_hydra.sweeps.dispatch import Dispatcher
-from pql_hydra.sweeps.job import JobRunner
+from pql_hydra.sweeps.job import JOB_FILE, JobRunner
 from pql_hydra.sweeps.ledger import SWEEP_FILE, Ledger
 from pql_hydra.sweeps.slurm import cancel_command
 from pql_hydra.training.signals import handling, raise_interrupted
+
+
+def with_last_run(arguments: list[str]) -> list[str]:
+    """Replaces `resume=last` with the newest run's folder, or that of the sweep that it is in."""
+    if "resume=last" not in arguments or Path("last").exists():
+        return arguments
+    folder = newest_run(OUTPUTS)
+    if (folder / JOB_FILE).exists():
+        folder = next((x for x in folder.parents if (x / SWEEP_FILE).is_file()), folder)
+    print(f"The last run is {folder}", flush=True)
+    return [f"resume={folder}" if x == "resume=last" else x for x in arguments]
 
 
 def saved_sweep_arguments(arguments: list[str]) -> list[str]:
@@ -59,6 +72,8 @@ def sweep(composer: Composer, overrides: list[str]) -> int:
     with hydra_errors():
         master = composer.compose(overrides, RunMode.MULTIRUN)
         planned = composer.loader.jobs(overrides, master)
+        ablation = Ablation(composer, planned)
+        planned = ablation.distinct(planned)
         jobs = [composer.compose(job) for job in planned]
         folder, subdir = _folders(master, jobs)
     _refuse_if_no_job_is_valid(jobs)
@@ -73,7 +88,10 @@ def sweep(composer: Composer, overrides: list[str]) -> int:
     try:
         if is_grid:
             ledger.reserve(planned)  # so that a report can miss one that never starts
-        status = _run(composer, overrides, Dispatcher(ledger, needs_returns=not is_grid))
+            status = _run(composer, overrides, Dispatcher(ledger, ablation, needs_returns=False))
+        else:
+            dispatcher = Dispatcher(ledger, ablation, True, search.seeds_to_average(overrides))
+            status = _search(composer, overrides, master, dispatcher)
     except InputError:
         status = BAD_INPUT
         raise
@@ -84,6 +102,19 @@ def sweep(composer: Composer, overrides: list[str]) -> int:
         if status == BAD_INPUT and earlier:  # so that `resume` still finishes the earlier sweep
             with ledger.editing() as content:
                 content.update(earlier)
+    return status
+
+
+def _search(
+    composer: Composer, overrides: list[str], master: DictConfig, dispatcher: Dispatcher
+) -> int:
+    if dispatcher.seeds:
+        overrides = [override for override in overrides if key_of(override) != "seed"]
+    status = _run(composer, overrides + search.direction(master, overrides), dispatcher)
+    job = composer.loader.jobs(overrides, master)[0]
+    if path := search.complete_result(dispatcher.ledger.folder, job, dispatcher.ablation):
+        print("To train with the best values:")
+        print(f"  python -m pql_hydra.train --config {shlex.quote(str(path))}")
     return status
 
 
