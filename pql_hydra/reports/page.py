@@ -18,6 +18,7 @@ h1 { font-size: 1rem; color: #555; margin: .3rem 0 }
 h2 { margin: .4rem 0 }
 p { margin: .5rem 0 }
 img { width: 37rem; max-width: 100%; vertical-align: top }
+.overview img { width: 100% }
 section { margin-bottom: 2rem }
 table { border-collapse: collapse; margin: .6rem 0; display: block; overflow-x: auto }
 th, td { padding: .25rem .7rem; border-bottom: 1px solid #ddd; text-align: right }
@@ -56,11 +57,23 @@ def section(
         parts.append(f'<p class="verdict">{escape(verdict)}</p>')
     parts.append(f'<div class="results">{html_table(results)}</div>')
     parts.append(f'<p class="note">{escape(note)}</p>')
-    for description, image in pictures.items():
-        source = "data:image/png;base64," + base64.b64encode(image).decode()
-        parts.append(f'<img alt="{escape(description)}" src="{source}">')
-    parts.append(HOW_TO_READ)
+    parts += [*_images(pictures), HOW_TO_READ]
     if len(terms) > 1:
         parts.append(html_table(terms))
     parts.append(f'<details class="runs" open><summary>Runs</summary>{html_table(runs)}</details>')
     return "\n".join([*parts, "</section>"])
+
+
+def overview(results: Table, pictures: dict[str, bytes]) -> str:
+    """The part that has all the tasks."""
+    table = f'<div class="results">{html_table(results)}</div>'
+    parts = ['<section class="overview"><h2>All tasks</h2>', table, *_images(pictures)]
+    return "\n".join([*parts, "</section>"])
+
+
+def _images(pictures: dict[str, bytes]) -> list[str]:
+    start = "data:image/png;base64,"
+    return [
+        f'<img alt="{escape(description)}" src="{start}{base64.b64encode(image).decode()}">'
+        for description, image in pictures.items()
+    ]

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Mapping, Sequence
 
 import numpy as np
 
 from pql_hydra.reports import statistics
-from pql_hydra.reports.study import AXES, RETURN, Groups, finals, representative
+from pql_hydra.reports.study import AXES, RETURN, Groups, finals, metric_of, representative
 
 
 def summarize(groups: Groups, threshold: float | None, below: bool = False) -> list[dict[str, Any]]:
@@ -42,18 +42,6 @@ def _final_value(values: list[float]) -> dict[str, float | None]:
 def table(records: list[dict[str, Any]], metric: str = RETURN) -> list[list[str]]:
     """A header, then a row for each group."""
 
-    def number(value: float) -> str:
-        return f"{value:,.1f}" if metric == RETURN or abs(value) >= 100 else f"{value:.3g}"
-
-    def estimate(value: float | None, half: float | None) -> str:
-        if value is None:
-            return "none"
-        return number(value) if half is None else f"{number(value)} ± {number(half)}"
-
-    def final(record: dict[str, Any]) -> str:
-        text = estimate(record["mean"], record["mean_ci95"])
-        return f"survivors only: {text}" if record["exploded"] and record["finished"] else text
-
     def share(key: str) -> list[str]:
         return [f"{x[key]} of {x['runs']}" for x in records]
 
@@ -68,15 +56,48 @@ def table(records: list[dict[str, Any]], metric: str = RETURN) -> list[list[str]
     }
     if any(x["exploded"] for x in records):
         columns["Exploded"] = share("exploded")
-    columns[f"Final {metric_name(metric)} (mean, 95% interval)"] = list(map(final, records))
+    columns[f"Final {metric_name(metric)} (mean, 95% interval)"] = [
+        _final(x, metric) for x in records
+    ]
     if any(x["finished"] >= statistics.FEWEST_FOR_IQM for x in records):
         halves = [None if x["iqm_high"] is None else x["iqm_high"] - x["iqm"] for x in records]
-        columns["IQM"] = [estimate(x["iqm"], half) for x, half in zip(records, halves)]
+        columns["IQM"] = [_estimate(x["iqm"], half, metric) for x, half in zip(records, halves)]
     if (threshold := records[0]["threshold"]) is not None:
         columns[f"Reached {threshold:,.6g}"] = share("reached")
         columns["Seconds to it (median)"] = median("seconds")
         columns["Steps to it (median)"] = median("env_steps")
     return [list(columns), *map(list, zip(*columns.values()))]
+
+
+def _estimate(value: float | None, half: float | None, metric: str) -> str:
+    def number(value: float) -> str:
+        return f"{value:,.1f}" if metric == RETURN or abs(value) >= 100 else f"{value:.3g}"
+
+    if value is None:
+        return "none"
+    return number(value) if half is None else f"{number(value)} ± {number(half)}"
+
+
+def _final(record: dict[str, Any], metric: str) -> str:
+    text = _estimate(record["mean"], record["mean_ci95"], metric)
+    return f"survivors only: {text}" if record["exploded"] and record["finished"] else text
+
+
+def table_across_tasks(tasks: Mapping[str, Groups], order: Sequence[str]) -> list[list[str]]:
+    """A row for each group and a column for each task, of final means and their 95% intervals."""
+    rows = [["Group"], *([label] for label in order)]
+    for task, groups in tasks.items():
+        metric = metric_of(groups)
+        records = {record["group"]: record for record in summarize(groups, None)}
+        rows[0].append(task if metric == RETURN else f"{task} ({metric})")
+        for row in rows[1:]:
+            if (record := records.get(row[0])) is None:
+                row.append("not run")
+            elif record["finished"] < record["runs"]:
+                row.append(f"{_final(record, metric)} ({record['finished']} of {record['runs']})")
+            else:
+                row.append(_final(record, metric))
+    return rows
 
 
 def metric_name(metric: str) -> str:

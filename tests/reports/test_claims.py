@@ -32,12 +32,14 @@ def test_the_drawn_band_covers_the_true_mean_95_times_in_100(seeds, monkeypatch)
     """Each of the 300 evaluations is an independent experiment, whose true mean is 0."""
     from matplotlib.axes import Axes
 
-    from pql_hydra.reports.plots import learning_curves
+    from pql_hydra.reports.appearance import Appearance
+    from pql_hydra.reports.plots import Panel, learning_curves
 
     bands = []
     monkeypatch.setattr(Axes, "fill_between", lambda _, x, *edges, **__: bands.append(edges))
     write_group("sac", *np.random.default_rng(seeds).normal(size=(seeds, 300)).tolist())
-    learning_curves("Ant", group_runs(find_runs([Path("sweep")])), "env_steps", "eval/return", [])
+    panel = Panel("Ant", group_runs(find_runs([Path("sweep")])), "eval/return")
+    learning_curves([panel], "env_steps", [], Appearance())
     ((low, high),) = bands
     assert 0.92 < np.mean((low < 0) & (high > 0)) < 0.98
 
