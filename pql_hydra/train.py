@@ -19,12 +19,12 @@ from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import dump_yaml
 from pql_hydra.errors import InputError
-from pql_hydra.sweeps.sweep import saved_sweep_arguments, sweep
+from pql_hydra.sweeps.sweep import saved_sweep_arguments, sweep, with_last_run
 from pql_hydra.training.run import run, values_to_run
 
 
 def main(arguments: list[str]) -> int:
-    arguments = saved_sweep_arguments([undashed(argument) for argument in arguments])
+    arguments = saved_sweep_arguments(with_last_run([undashed(x) for x in arguments]))
     parser = get_args_parser()
     parser.prog = "python -m pql_hydra.train"
     parser.add_argument("--config", type=Path, help="A YAML file with the same keys")

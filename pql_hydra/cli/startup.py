@@ -21,7 +21,7 @@ def exit_on_interrupt_if_command() -> None:
     if frame.f_code.co_name != "_run_module_as_main":  # runpy's function for `python -m`
         return
     module = str(frame.f_locals.get("mod_name"))
-    is_command = module.rpartition(".")[0] == "pql_hydra" or module in WORKERS
+    is_command = "pql_hydra" in (module, module.rpartition(".")[0]) or module in WORKERS
     if is_command and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _exit)
 
