@@ -15,6 +15,7 @@ from pql_hydra.config.composer import Composer
 from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
+from pql_hydra.envs.gym_factories import is_factory, is_factory_id, register_factory
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import StoredModel
 from pql_hydra.errors import InputError, suggest
@@ -34,6 +35,8 @@ if TYPE_CHECKING:
 
 M = TypeVar("M", bound="ManagedAgent")
 Overrides = Union[Sequence[str], Mapping[str, Any]]
+#: A name, a Task class, or what makes one Gymnasium environment.
+TaskChoice = Union[str, type, Callable[[], Any]]
 
 
 class ManagedAgent:
@@ -50,7 +53,7 @@ class ManagedAgent:
 
     def __init__(
         self,
-        task: str | type | None = None,
+        task: TaskChoice | None = None,
         *,
         overrides: Overrides = (),
         config: str | Path | None = None,
@@ -96,12 +99,22 @@ class ManagedAgent:
 
     @classmethod
     def load(
-        cls: type[M], path: str | Path, *, device: str = "auto", run_dir: str | Path | None = None
+        cls: type[M],
+        path: str | Path,
+        *,
+        device: str = "auto",
+        run_dir: str | Path | None = None,
+        task: Callable[[], Any] | None = None,
     ) -> M:
         """Open a checkpoint, or a run folder's latest one. `predict` needs no simulator, and
-        `learn` goes on from the saved state in a new run folder."""
+        `learn` goes on from the saved state in a new run folder. A run that was given an
+        environment factory needs it again for that, as `task`."""
         agent, content = load_saved(path)
         values = content.get("config", {"algo": content["algo"]})
+        if task is not None:
+            if not is_factory_id(values.get("task", {}).get("id")):
+                raise InputError(f"load takes task only for a run that was given a factory: {path}")
+            values = {**values, "task": {**values["task"], "id": register_factory(task)}}
         self = cls.__new__(cls)
         folder = Path(run_dir or Composer().request([]).folder).expanduser().resolve()
         self._setup({**values, "device": device}, folder)
@@ -154,7 +167,8 @@ class ManagedAgent:
         with folder.held():
             if not self._owns_folder:
                 folder.require_unused()
-                trainer.progress.best_return = None  # a new folder has no best checkpoint yet
+                # A new folder has no best checkpoint yet.
+                trainer.progress.best_return = trainer.progress.best_score = None
             self._owns_folder, self._unstarted = True, None
             trainer.engine.adopt_changes()
             try:
@@ -243,21 +257,28 @@ def _arguments(
     if isinstance(overrides, Mapping):
         values, overrides = {**values, **dict(leaves(overrides))}, ()
     task = values.pop("task", task)
-    if isinstance(task, type):
+    if isinstance(values.get("algo"), type):
+        values["algo.target"] = target_of(values.pop("algo"))
+    if is_factory(task):
+        values = {"task": "gym", "task.id": register_factory(task), **values}
+    elif isinstance(task, type):
         own = {"name": task.__name__, "target": target_of(task), "library": None, "id": None}
         others = {key: value for key, value in leaves(from_file) if key != "task"}
         from_file = {**others, **dict(leaves(own, "task."))}
     elif isinstance(task, str):
         values = {"task": task, **values}
     elif task is not None:
-        raise InputError(f"task must be a name or a Task class, not a {type(task).__name__}.")
+        raise InputError(
+            "task must be a name, a Task class, or a function that makes one Gymnasium "
+            f"environment, such as lambda: gymnasium.make(ID). It is a {type(task).__name__}."
+        )
     if values.get("name") is not None:
         values["name"] = escaped(str(values["name"]))
     return [*(f"{key}={literal(x)}" for key, x in values.items()), *overrides], from_file
 
 
 def make_env(
-    task: str | type,
+    task: TaskChoice,
     num_envs: int,
     *,
     seed: int = 0,
@@ -301,21 +322,21 @@ class Student(ManagedAgent):
     algo_names = ("distill",)
 
 
-def train_ppo(task: str | type | None = None, **keys: Any) -> PPO:
+def train_ppo(task: TaskChoice | None = None, **keys: Any) -> PPO:
     """`PPO(task, **keys).learn()`."""
     return PPO(task, **keys).learn()
 
 
-def train_sac(task: str | type | None = None, **keys: Any) -> SAC:
+def train_sac(task: TaskChoice | None = None, **keys: Any) -> SAC:
     """`SAC(task, **keys).learn()`."""
     return SAC(task, **keys).learn()
 
 
-def train_td3(task: str | type | None = None, **keys: Any) -> TD3:
+def train_td3(task: TaskChoice | None = None, **keys: Any) -> TD3:
     """`TD3(task, **keys).learn()`."""
     return TD3(task, **keys).learn()
 
 
-def train_tqc(task: str | type | None = None, **keys: Any) -> TQC:
+def train_tqc(task: TaskChoice | None = None, **keys: Any) -> TQC:
     """`TQC(task, **keys).learn()`."""
     return TQC(task, **keys).learn()

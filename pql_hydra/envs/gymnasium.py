@@ -15,6 +15,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import iterate
 
 from pql_hydra.core.env import STEPS_WITH_NO_LIMIT, Env, Step
+from pql_hydra.envs.gym_factories import NO_FACTORY, is_factory_id
 from pql_hydra.envs.gym_info import InfoKeys
 from pql_hydra.envs.gym_spaces import Spaces
 from pql_hydra.envs.gym_wrapper import make_flat_env
@@ -137,6 +138,8 @@ class GymEnv(Env):
 def find_spec(task_id: str) -> Any:
     """Gymnasium's record of `[module:]name`."""
     module, _, name = task_id.rpartition(":")
+    if is_factory_id(task_id) and task_id not in gymnasium.registry:
+        raise InputError(NO_FACTORY)
     try:
         if module:
             importlib.import_module(module)  # which registers the id

@@ -25,7 +25,9 @@ from pql_hydra import (
     TD3,
     TQC,
     InputError,
+    SACAlgorithm,
     evaluate_checkpoint,
+    make_env,
     train_sac,
     train_td3,
     train_tqc,
@@ -204,3 +206,33 @@ def test_a_built_wheel_holds_the_configs_and_runs_outside_the_checkout(tmp_path)
     )
     out = python("-c", f"{code}; train.main({small()})", PYTHONPATH=str(tmp_path / "site"))
     assert out.startswith(str(tmp_path / "site")) and "Finished" in out
+
+
+@needs("gymnasium")
+def test_a_factory_is_a_task_and_another_process_must_give_it_again():
+    import gymnasium
+
+    def short():
+        return gymnasium.make("Pendulum-v1", max_episode_steps=7)
+
+    keys = [key for key in small() if not key.startswith("task=")]
+    agent = TQC(short, overrides=keys, run_dir="run").learn()
+    assert rows("run")[-1]["eval/length_mean"] == 7
+    assert make_env(short, 2).max_episode_steps == 7
+    assert make_env(lambda: gymnasium.make("Pendulum-v1"), 2).max_episode_steps == 200
+
+    del gymnasium.registry[agent.config["task"]["id"]]
+    with pytest.raises(InputError, match="task=THE_FUNCTION"):
+        TQC.load("run").learn(16)
+    TQC.load("run", task=lambda: short(), run_dir="more").learn(16)
+    assert rows("more")[-1]["env_steps"] > 160
+    with pytest.raises(InputError, match=r"one gymnasium\.Env, not a int"):
+        make_env(lambda: 3, 2)
+
+
+def test_an_algorithm_is_given_as_its_class():
+    class Mine(SACAlgorithm):
+        pass
+
+    agent = TQC(algo=Mine, overrides=small(), run_dir="run").learn()
+    assert type(agent.agent.algorithm) is Mine and "num_quantiles" not in agent.config["algo"]
