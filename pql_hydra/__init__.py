@@ -28,6 +28,7 @@ _EXPORTS = {
         "TQC",
         "Student",
         "make_env",
+        "record_episodes",
         "train_ppo",
         "train_sac",
         "train_td3",
@@ -80,6 +81,7 @@ if TYPE_CHECKING:
     from pql_hydra.api import TQC as TQC
     from pql_hydra.api import Student as Student
     from pql_hydra.api import make_env as make_env
+    from pql_hydra.api import record_episodes as record_episodes
     from pql_hydra.api import train_ppo as train_ppo
     from pql_hydra.api import train_sac as train_sac
     from pql_hydra.api import train_td3 as train_td3

@@ -28,6 +28,7 @@ from pql_hydra.training.run import train_in
 
 if TYPE_CHECKING:
     import numpy as np
+    from torch import Tensor
 
     from pql_hydra.core.agent import Agent
     from pql_hydra.core.env import Env
@@ -94,6 +95,7 @@ class ManagedAgent:
         self._trainer: Trainer | None = None
         self._loaded: tuple[Agent, dict[str, Any]] | None = None
         self._stored_model: StoredModel | None = None  # of the run that it was loaded from
+        self._stored_demos: Path | None = None
         self._owns_folder = False
         self._unstarted = None
 
@@ -120,6 +122,7 @@ class ManagedAgent:
         self._setup({**values, "device": device}, folder)
         self._loaded = agent, content
         self._stored_model = StoredModel.beside(find_checkpoint(path))
+        self._stored_demos = RunFolder(find_checkpoint(path).resolve().parent.parent).demos
         return self
 
     @property
@@ -242,7 +245,8 @@ class ManagedAgent:
             stored = StoredModel.of_run(self.run_dir) if self._owns_folder else self._stored_model
             if stored:
                 stored.tell_if_original_changed()
-            self._trainer = Trainer(config, content or None, "The checkpoint", stored)
+            demos = RunFolder(self.run_dir).demos if self._owns_folder else self._stored_demos
+            self._trainer = Trainer(config, content or None, "The checkpoint", stored, demos)
             self._loaded = None
         return self._trainer
 
@@ -300,6 +304,20 @@ def make_env(
     env = build_env(backend, config.num_envs, config.device, seed=seed, new=True)
     env.reset(config.seed)
     return env
+
+
+def record_episodes(
+    policy: Agent | Callable[[Tensor], Any], env: Env, path: str | Path, seed: int = 0
+) -> dict[str, float]:
+    """Write one episode from each environment of `env` to an .npz file for `algo.demos`, and
+    return their evaluation. `policy` maps a batch of raw observations to the task's actions."""
+    from pql_hydra.demos import recording
+    from pql_hydra.training.evaluation import evaluate
+
+    file, recorded = recording.checked_path("path", path), recording.RecordedEnv(env)
+    result = evaluate(policy, recorded, seed)
+    recording.write(recorded.episodes(), file)
+    return result
 
 
 class SAC(ManagedAgent):

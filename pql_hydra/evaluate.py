@@ -7,6 +7,7 @@ device      auto, cpu or cuda:N (auto)
 sim         Another simulator than the one it was trained on (auto)
 max_episode_steps  Where to cut episodes that still run (the run's eval.max_episode_steps)
 video       An .mp4 or .gif file to record one more episode to
+record      An .npz file to write the episodes to, for algo.demos
 task.kwargs.KEY, task.randomize  Other conditions than the run's
 -m          Sweep: with values such as KEY=1,2,3, print one table of every combination
 out         With -m, a .csv file for that table
@@ -50,6 +51,7 @@ class EvaluateKeys(Settings):
     device: Device = "auto"
     sim: str = "auto"
     video: Optional[str] = None
+    record: Optional[str] = None
     max_episode_steps: Optional[EpisodeSteps] = None
 
 
@@ -61,16 +63,19 @@ def evaluate_checkpoint(
     device: str = "auto",
     sim: str = "auto",
     video: str | Path | None = None,
+    record: str | Path | None = None,
     max_episode_steps: int | None = None,
     overrides: Sequence[str] | Mapping[str, Any] = (),
 ) -> dict[str, Any]:
     """Deterministic episodes, each in its own environment. The result has `return_mean`,
     `return_std` and `episodes`, but no return if every episode exploded. `video` names an .mp4 or
-    .gif to record one more episode to. `overrides` change `task.kwargs.*` or `task.randomize`."""
+    .gif to record one more episode to, and `record` an .npz to write the episodes to.
+    `overrides` change `task.kwargs.*` or `task.randomize`."""
     given = {"episodes": episodes, "seed": seed, "device": device, "sim": sim}
     cut = {"max_episode_steps": max_episode_steps}
     keys = EvaluateKeys.parse({"checkpoint": str(checkpoint), **given, **cut})
     agent, content = load_saved(keys.checkpoint, "python -m pql_hydra.evaluate checkpoint=")
+    from pql_hydra.demos import recording
     from pql_hydra.envs.factory import build_env
     from pql_hydra.runs.fit import require_fit
     from pql_hydra.training.evaluation import CUT, evaluate, warn_of_explosions
@@ -79,6 +84,7 @@ def evaluate_checkpoint(
     file, overrides = find_checkpoint(checkpoint), as_overrides(overrides)
     device = resolve_device("device", keys.device)
     backend = saved_backend(content, file, overrides, device, keys.sim.lower())
+    demos = None if record is None else recording.checked_path("record", record)
     if video is not None:
         if Path(video).suffix.lower() not in (".mp4", ".gif"):
             raise InputError(f"video={video}: must end in .mp4 or .gif.")
@@ -90,9 +96,10 @@ def evaluate_checkpoint(
     with contextlib.closing(env), known_failures():
         require_fit(content, str(file), env, backend)
         limit = keys.max_episode_steps or content["config"]["eval"]["max_episode_steps"]
+        recorded = None if demos is None else recording.RecordedEnv(env)
         result = evaluate(
             agent.to(device),
-            env,
+            recorded or env,
             keys.seed,
             max_steps=limit,
             run_steps=steps_of(content),
@@ -100,6 +107,8 @@ def evaluate_checkpoint(
         )
         if result["exploded_share"]:
             warn_of_explosions(result, env)
+        if demos and recorded:
+            recording.write(recorded.episodes(), demos)
     if result["exploded_share"] == 1:  # no episode has a return, and 0 would beat any cost
         del result["return_mean"], result["return_std"]
     if "cut_share" in result:
@@ -122,8 +131,8 @@ def sweep(arguments: list[str]) -> None:
     out = next((x.partition("=")[2] for x in arguments if x.startswith("out=")), None)
     if out is not None and Path(out).suffix.lower() != ".csv":
         raise InputError(f"out={out}: must end in .csv.")
-    if any(x.startswith("video=") for x in arguments):
-        raise InputError("video= records one condition, so it does not go with -m.")
+    for key in {"video", "record"} & {x.partition("=")[0] for x in arguments}:
+        raise InputError(f"{key}= records one condition, so it does not go with -m.")
     options = [choices(x) for x in arguments if not x.startswith("out=")]
     if (count := math.prod(map(len, options))) > MAX_CONDITIONS:
         raise InputError(f"That makes {count:,} conditions, and the limit is {MAX_CONDITIONS:,}.")

@@ -18,7 +18,14 @@ from pql_hydra.errors.hints import other_task_hint
 from pql_hydra.settings import flatten
 
 GROUPS = ("algo", "task", "sim", "topology", "logger", "preset")
-PATH_KEYS = ("resume", "init_from", "algo.teacher", "hydra.run.dir", "hydra.sweep.dir")
+PATH_KEYS = (
+    "resume",
+    "init_from",
+    "algo.teacher",
+    "algo.demos",
+    "hydra.run.dir",
+    "hydra.sweep.dir",
+)
 OPEN_PREFIXES = ("task.kwargs.", "task.presets.")  # below these, any key may be added
 Options = Callable[[str], Sequence[str]]
 
@@ -107,7 +114,9 @@ def readable(override: str) -> str:
             hint = f"In a list, text with accents needs quotes, as in \"{head}=['é']\"."
         raise InputError(f"Cannot read {override!r}. {hint}")
     parts = [Path(part).expanduser() for part in value.split(",")] if is_path else []
-    can_sweep = head in ("init_from", "algo.teacher")
+    can_sweep = head in ("init_from", "algo.teacher", "algo.demos")
+    if head == "algo.demos" and "null" in value.split(","):  # with them and without
+        return f"{head}=" + ",".join(literal(None if x == "null" else x) for x in value.split(","))
     if can_sweep and len(parts) > 1 and all(map(Path.exists, parts)):
         return f"{head}=" + ",".join(literal(escaped(str(part))) for part in parts)
     exists = is_path and Path(value).expanduser().exists()  # then ${...} is part of its name

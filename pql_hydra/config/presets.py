@@ -13,7 +13,7 @@ from pql_hydra.settings import flatten
 WORD = "preset"  # a value that stands for ${presets.KEY}
 #: A preset may set the keys that start so, except those that say what is to run.
 SETTABLE = ("num_envs", "max_seconds", "task.reward_scale", "algo.", "sim.", "topology.", "eval.")
-FIXED = (".name", ".target", ".engine", ".teacher", "_device")
+FIXED = (".name", ".target", ".engine", ".teacher", ".demos", "_device")
 RATIO, TICK = "topology.transitions_per_update", "topology.transitions_per_tick"
 FEWEST_TRANSITIONS_PER_UPDATE = 4
 UPDATES_PER_SHORT_TICK = 6

@@ -34,6 +34,12 @@ def resolve(values: Mapping[str, Any]) -> Config:
         algo.check(config.num_envs)
     else:
         config.topology.check(config.num_envs, algo.n_step)
+        if algo.demos and Path(algo.demos).expanduser().exists():  # or it is an id of Minari's
+            algo = algo.model_copy(update={"demos": _located(algo.demos)})
+        if algo.hindsight and config.topology.name == "multi_gpu":
+            raise InputError(
+                "algo.hindsight calls the task's code, so not with topology=multi_gpu."
+            )
     if "teacher" in config.algo and on_policy:
         if not algo.teacher:
             raise InputError("algo=distill needs algo.teacher=RUN, a trained run or checkpoint.")

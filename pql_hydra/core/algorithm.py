@@ -22,6 +22,7 @@ from typing import (
 )
 
 import torch
+from pydantic import model_validator
 from torch import Tensor, nn
 from typing_extensions import Annotated
 
@@ -98,6 +99,18 @@ class AlgorithmSettings(CriticSettings):
     warmup_steps: Annotated[int, whole_number(0, 10**12)] = 0
     noise_correlation: Annotated[float, real(0, 0.99)] = 0.0
     num_critics: Annotated[int, whole_number(1, 64)] = 2
+    demos: Optional[str] = None
+    demo_share: Annotated[float, real(0, 0.99, above=True)] = 0.25
+    hindsight: Annotated[float, real(0, 1)] = 0.0
+
+    @model_validator(mode="after")
+    def _shares_fit_in_a_batch(self) -> AlgorithmSettings:
+        if self.demos and self.demo_share + self.hindsight > 1:
+            raise ValueError(
+                f"algo.demo_share={self.demo_share} and algo.hindsight={self.hindsight} are shares "
+                "of one batch, so their sum must be at most 1."
+            )
+        return self
 
     def gamma_after(self, value_updates: int) -> float:
         """A short horizon finds a gait sooner, and a long one then makes it careful."""

@@ -31,6 +31,7 @@ class GymEnv(Env):
     def __init__(self, task: TaskSettings, num_envs: int) -> None:
         self.task, self.num_envs, self._answered = task, num_envs, True
         registered = find_spec(str(task.id))
+        self.registered_id = "a factory" if is_factory_id(registered.id) else registered.id
         with self._worker_errors():
             self.vector = vector = _make_vector(registered, task, num_envs)
         self._is_wrapped = registered.entry_point is not None

@@ -51,15 +51,21 @@ class Normalizer(nn.Module):
         return scaled
 
     def update(self, obs: Tensor, valid: Tensor) -> None:
-        """Merge in the rows of `obs` where `valid` (Chan's parallel variance formula)."""
+        """Merge in the rows of `obs` where `valid`."""
         if not self.enabled:
             return
         rows, skip = valid.sum(), ~valid[:, None]
         divisor = rows.clamp(min=1)
         mean = (obs.masked_fill(skip, 0).double().sum(0) / divisor).float()  # exact for a constant
         var = (obs - mean).masked_fill(skip, 0).square_().sum(0) / divisor
+        self.merge(rows, mean, var)
+
+    def merge(self, rows: Tensor, mean: Tensor, var: Tensor) -> None:
+        """Merge in so many rows with this mean and variance (Chan's parallel formula)."""
+        if not self.enabled:
+            return
         self.count += rows
-        share = rows / self.count.clamp(min=1)
+        share = rows / self.count.clamp(min=1e-9)
         delta = mean - self.running_mean
         self.running_mean += share * delta
         self.running_var += share * (var - self.running_var + (1 - share) * delta.square())

@@ -30,6 +30,7 @@ class RunFolder:
         self.topology = path / "topology.json"
         self.metrics = path / "metrics.jsonl"
         self.summary = path / "summary.json"
+        self.demos = path / "demos.npz"
         self.latest = path / "checkpoints" / "latest.pt"
         self.best = path / "checkpoints" / "best.pt"
 

@@ -10,6 +10,8 @@ import numpy as np
 from pql_hydra.core.parts import ACTOR, POLICY, VALUE
 
 if TYPE_CHECKING:
+    from pql_hydra.buffers.demonstrations import Demonstrations
+    from pql_hydra.buffers.goals import Goals
     from pql_hydra.core.algorithm import Reducer
     from pql_hydra.runtime.transform import BatchTransform
 
@@ -35,6 +37,8 @@ class EngineOptions:
     cuda_graphs: bool = True
     default_actor_stream: bool = False  # as `StreamExecutor` takes it
     transform: BatchTransform | None = None
+    demos: Demonstrations | None = None  # these two are for the engine that has replay
+    goals: Goals | None = None
     #: By learner, as the two work at once and must not share a collective.
     reducers: Mapping[str, Reducer] = field(default_factory=dict)
 

@@ -11,7 +11,7 @@ import copy
 import functools
 import math
 from dataclasses import dataclass
-from typing import Any, Callable
+from typing import Any, Callable, Iterable
 
 import torch
 
@@ -25,7 +25,8 @@ from pql_hydra.runtime.base import BaseEngine
 from pql_hydra.runtime.batches import ReplayBatches
 from pql_hydra.runtime.engine import Counters, EngineOptions, derive_seed
 from pql_hydra.runtime.learner import Learner
-from pql_hydra.runtime.recorders import TransitionRecorder
+from pql_hydra.runtime.mixed_batches import MixedBatches
+from pql_hydra.runtime.mixture import Mixture
 from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.schedule import REPLAY, Topology, edges_of
 from pql_hydra.runtime.snapshots import Snapshot, copy_into
@@ -53,8 +54,11 @@ class PQLEngine(BaseEngine):
 
         acting = copy.deepcopy(agent).to(env.device)
         reward_scale = RewardScale(options.reward_scale).to(env.device)
-        self.staged = TransitionRecorder(acting, env, topology.actor_steps_per_tick, reward_scale)
         obs = env.reset(derive_seed(options.seed, "envs"), stagger=True)
+        self.mixture = Mixture(options.demos, options.goals, topology.replay_capacity, env.num_envs)
+        self.staged = self.mixture.recorder(
+            acting, env, topology.actor_steps_per_tick, reward_scale, obs
+        )
         actor = Actor(acting, env, obs, self.staged, options, settings.noise_correlation)
 
         self.rings: dict[str, Ring] = {}  # one replica for each learner device
@@ -118,11 +122,18 @@ class PQLEngine(BaseEngine):
         }
         if with_replay:
             state["replay"] = ring.state_dict()
+            state.update(self.mixture.state_dict())
         return state
 
     def devices(self) -> dict[str, torch.device]:
         replicas = {name: ring.rows.device for name, ring in self.rings.items()}
         return {ACTOR: self.actor.device, **replicas, **super().devices()}
+
+    def capturable(self) -> dict[str, list[torch.Generator]]:
+        roles, goals = super().capturable(), self.mixture.goals
+        if goals is not None and goals.on_host:
+            return {role: x for role, x in roles.items() if role not in self.learners}
+        return roles
 
     def _run_tick(self, budget_used: float, in_turn: bool) -> None:
         count = self.counters
@@ -151,15 +162,25 @@ class PQLEngine(BaseEngine):
 
     def _commit(self, ring: Ring) -> None:
         ring.add(self.staged.rows.flatten(0, 1), self.staged.valid.flatten())
+        self.mixture.commit(self.staged)
 
     def _refresh_actor(self, syncing: bool) -> None:
         if syncing:
             _refresh_all(self._to_actor)
+        self.staged.windows.gamma.fill_(self._gamma())
+
+    def _gamma(self) -> float:
         updates = self.counters.prior_updates + self.counters.value_updates
-        self.staged.windows.gamma.fill_(self.agent.algorithm.settings.gamma_after(updates))
+        return self.agent.algorithm.settings.gamma_after(updates)
+
+    def _share_gamma(self, roles: Iterable[str]) -> None:
+        for role in roles:
+            if isinstance(batches := self.batches[role], MixedBatches):
+                batches.gamma.fill_(self._gamma())
 
     def _refresh_learner(self, role: str, refresh_due: bool) -> None:
         _refresh_all(self._to_learner[role])
+        self._share_gamma([role])
         learner = self.learners[role]
         learner.algorithm.budget_used = self.counters.budget_used
         learner.algorithm.prior_updates = self.counters.prior_updates
@@ -173,12 +194,14 @@ class PQLEngine(BaseEngine):
     def _load_schedule(self, state: dict[str, Any]) -> None:
         copy_into(self.actor.agent.algorithm.state_dict(), state["actor"])
         self._refresh_actor(syncing=False)
+        self._share_gamma(self.learners)
         self._share_reward_factor(state["scales_fixed_alpha"])
         for batches in self.batches.values():
             batches.reward_scale.continue_from(state["reward_scale"])
         if "replay" in state:
             for ring in self.rings.values():
                 ring.load_state_dict(state["replay"])
+            self.mixture.load_state_dict(state)
         else:
             self._plan_refill(state["replay_size"])
 
@@ -221,7 +244,7 @@ class PQLEngine(BaseEngine):
             if name not in owned:  # so that the compiled backward pass skips its gradient
                 param.requires_grad_(False)
         reward_scale = RewardScale(options.reward_scale).to(device)
-        self.batches[role] = ReplayBatches(self.rings[replica], agent, reward_scale, updates)
+        self.batches[role] = self.mixture.batches(self.rings[replica], agent, reward_scale, updates)
         return Learner(role, agent, self.batches[role], options)
 
     def _share_reward_factor(self, scales_fixed_alpha: bool) -> None:

@@ -39,13 +39,16 @@ class TransitionRecorder:
         self.windows = NStepWindows(env.spec, env.num_envs, settings.n_step, settings.gamma, device)
         self.rows = torch.zeros(steps, env.num_envs, row_width(env.spec), device=device)
         self.valid = torch.zeros(steps, env.num_envs, dtype=torch.bool, device=device)
-        self.columns = self.rows, self.valid
+        self.columns: Sequence[Tensor] = self.rows, self.valid
 
-    def record(self, obs: Tensor, action: Tensor, step: Step) -> tuple[Tensor, Tensor]:
-        self.normalizer.update(obs, step.valid)
-        self.reward_scale.update(step.reward, step.valid)
+    def record(self, obs: Tensor, action: Tensor, step: Step) -> Sequence[Tensor]:
+        self.update_statistics(obs, step)
         batch, valid = self.windows.push(obs, action, step)
         return pack(batch), valid
+
+    def update_statistics(self, obs: Tensor, step: Step) -> None:
+        self.normalizer.update(obs, step.valid)
+        self.reward_scale.update(step.reward, step.valid)
 
     def state_dict(self) -> dict[str, Any]:
         return {"windows": self.windows.tensors(), "window_steps": int(self.windows.steps)}

@@ -35,10 +35,15 @@ class RewardScale(nn.Module):
         return reward * self.factor
 
     def update(self, reward: Tensor, valid: Tensor) -> None:
+        if self.automatic:
+            self.merge(valid.sum(), (reward * valid).double().square().sum())
+
+    def merge(self, count: Tensor, squares: Tensor) -> None:
+        """Take in so many rewards, whose squares have this sum."""
         if not self.automatic:
             return
-        self.count += valid.sum()
-        self.squares += (reward * valid).double().square().sum()
+        self.count += count
+        self.squares += squares
         factor = TYPICAL_REWARD * (self.count / self.squares).sqrt()
         self.factor.copy_(torch.where(self.squares > 0, factor.clamp(max=1e30), 1.0))
 

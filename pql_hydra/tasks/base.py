@@ -144,6 +144,12 @@ class Task:
         """What the critics see besides, in either form."""
         return None
 
+    def goal_outcome(self, achieved: Tensor, desired: Tensor) -> Outcome:
+        """For `algo.hindsight`: the part of a step's reward that its goal gives, and whether the
+        goal ends the episode. The arguments are any number of rows of the observations
+        `achieved_goal` and `desired_goal`. It is compiled, and may read only constants besides."""
+        raise NotImplementedError
+
     def deployment_facts(self) -> dict[str, Any]:
         """Plain values for the exported file's metadata."""
         dt = getattr(self, "dt", None)

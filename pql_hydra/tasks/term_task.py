@@ -121,6 +121,10 @@ class TermTask(MujocoTask):
     def reward_names(self) -> list[str]:
         return list(self._rewards)
 
+    def reward_weights(self) -> dict[str, float]:
+        """Those that are not 0."""
+        return {name: float(term.weight) for name, term in self._rewards.items() if term.weight}
+
     def timed_events(self) -> dict[str, Event]:
         """Those that may happen in any step."""
         return {name: x for name, x in self._active_events().items() if x.every is not None}

@@ -14,7 +14,7 @@ USABLE_SHARE = 0.8  # of free memory
 
 def require_memory(config: Config, spec: EnvSpec, compiled: bool) -> None:
     topology, on_policy = config.topology, isinstance(config, OnPolicyConfig)
-    replay = 0 if on_policy else replay_bytes(spec, topology.replay_capacity)
+    replay = 0 if on_policy else bytes_per_transition(config, spec) * topology.replay_capacity
     needs = rollout_floats(config, spec) if on_policy else floats_needed(config, spec, compiled)
     rest, keys = 4 * sum(needs.values()), max(needs, key=needs.__getitem__)
     for device in {x or config.device for x in (topology.value_device, topology.policy_device)}:
@@ -23,12 +23,18 @@ def require_memory(config: Config, spec: EnvSpec, compiled: bool) -> None:
         if rest > available:
             raise InputError(f"{keys}: this needs about {rest / 1e9:,.1f} GB, but {shortage}.")
         if replay + rest > available:
-            fitting = int(0.9 * (available - rest) / replay_bytes(spec, 1))
+            fitting = int(0.9 * (available - rest) / bytes_per_transition(config, spec))
             raise InputError(
                 f"topology.replay_capacity={topology.replay_capacity} needs {replay / 1e9:,.1f} "
                 f"GB, and the updates about {rest / 1e9:,.1f} GB ({keys}), but {shortage}. "
                 f"topology.replay_capacity={fitting} would fit."
             )
+
+
+def bytes_per_transition(config: Config, spec: EnvSpec) -> int:
+    """Hindsight keeps each step a second time, with two indices of 8 bytes."""
+    row = replay_bytes(spec, 1)
+    return 2 * row + 16 if config.algo["hindsight"] else row
 
 
 def rollout_floats(config: Config, spec: EnvSpec) -> dict[str, int]:

@@ -134,7 +134,7 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
         stored = None if MODEL in request.given else StoredModel.of_run(folder.path)
         if stored:
             stored.tell_if_original_changed()
-        trainer = Trainer(config, checkpoint, str(file), stored)
+        trainer = Trainer(config, checkpoint, str(file), stored, folder.demos)
         del checkpoint  # which maps a file that is about to be replaced
         with closing(trainer):
             best = _progress_at_best(folder)  # which may be newer
@@ -173,6 +173,23 @@ def _keep_model(folder: RunFolder, trainer: Trainer) -> None:
         )
 
 
+def _keep_demos(folder: RunFolder, trainer: Trainer) -> None:
+    if trainer.demos is None:
+        return
+    from pql_hydra.demos.episodes import read_episodes
+
+    with suppress(InputError):
+        if read_episodes(folder.demos).digest() == trainer.demos.digest():
+            return
+    if folder.demos.exists() and not folder.is_used:
+        raise InputError(
+            f"{folder.demos} is where a run keeps its demonstrations, and holds something else. "
+            "Choose another hydra.run.dir."
+        )
+    set_aside(folder.demos)
+    trainer.demos.write(folder.demos)
+
+
 def train_in(
     folder: RunFolder, trainer: Trainer, startup_seconds: float, callbacks: Sequence[Any] = ()
 ) -> dict[str, Any]:
@@ -182,6 +199,7 @@ def train_in(
 
     config, started = trainer.config, time.perf_counter()
     _keep_model(folder, trainer)
+    _keep_demos(folder, trainer)
     if not (about := read_json(folder.about, id=str, starts=list)):
         set_aside(folder.about)
         about = {"id": new_run_id(), "starts": []}

@@ -6,17 +6,21 @@ import contextlib
 import copy
 import dataclasses
 import os
+from pathlib import Path
 from typing import Any, Mapping
 
 import torch
 
 from pql_hydra.algorithms.registry import spec_of
-from pql_hydra.buffers.ring import replay_bytes
 from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import SUCCESS_TERMS, Env, term_names
+from pql_hydra.demos.episodes import Episodes
+from pql_hydra.demos.fit import as_rows
+from pql_hydra.demos.loading import load_demos, reload_demos
 from pql_hydra.envs.action_bounds import check_bounds
 from pql_hydra.envs.factory import build_env
+from pql_hydra.envs.goals import goals_of
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import ModelFiles, StoredModel
 from pql_hydra.envs.wrappers import innermost
@@ -36,7 +40,7 @@ from pql_hydra.symmetry.choice import Symmetry
 from pql_hydra.training.evaluation_step import EvaluationStep
 from pql_hydra.training.fast_paths import fast_paths_of
 from pql_hydra.training.fine_tuning import lineage, take_weights
-from pql_hydra.training.memory import require_memory
+from pql_hydra.training.memory import bytes_per_transition, require_memory
 from pql_hydra.training.teacher import WithTeacher, teacher_from
 from pql_hydra.training.timers import Progress
 from pql_hydra.training.wandb_names import check_wandb_names
@@ -44,7 +48,7 @@ from pql_hydra.training.wandb_names import check_wandb_names
 
 class Trainer:
     """Touches no folder. `checkpoint`, read from `source`, is a state to go on from, and
-    `stored_model` is its run's copy of the robot."""
+    `stored_model` and `stored_demos` are its run's copies of the robot and of `algo.demos`."""
 
     def __init__(
         self,
@@ -52,8 +56,9 @@ class Trainer:
         checkpoint: Mapping[str, Any] | None = None,
         source: str = "",
         stored_model: StoredModel | None = None,
+        stored_demos: Path | None = None,
     ) -> None:
-        self.config, self.progress = config, Progress()
+        self.config, self.progress, self._stored_demos = config, Progress(), stored_demos
         self.backend = backend_of(config.task, config.sim)
         self.backend.stored_model, self.backend.cuda_graphs = stored_model, config.cuda_graphs
         with contextlib.ExitStack() as self._open:  # a simulator must not stay open after a refusal
@@ -98,6 +103,10 @@ class Trainer:
             require_fit(start, starts_from, first, backend, "start")
         if self.teacher and checkpoint is None:
             require_fit(self.teacher, teacher, first, backend, "teach")
+        self.demos = self._demos(checkpoint, first)
+        self._demos_digest = self.demos.digest() if self.demos else None
+        has_goals = not on_policy and config.algo["hindsight"]
+        goals = goals_of(first, task, self._open) if has_goals else None
         compiled = config.compile and can_compile(device.type)
         require_memory(config, spec, compiled)
         with torch.random.fork_rng(devices=[]):
@@ -134,6 +143,8 @@ class Trainer:
             cuda_graphs=config.cuda_graphs,
             default_actor_stream=backend.default_stream,
             transform=self.symmetry.transform(),
+            demos=as_rows(self.demos, spec) if self.demos else None,
+            goals=goals,
         )
         self.engine: Engine
         if on_policy:
@@ -149,6 +160,14 @@ class Trainer:
                 state = {**state, "worlds": None}  # another simulator's episodes
             self.engine.load_state_dict(state)
             self.progress = Progress(**checkpoint["progress"])
+
+    def _demos(self, checkpoint: Mapping[str, Any] | None, env: Env) -> Episodes | None:
+        config = self.config
+        if _on_policy(config) or not (source := config.algo["demos"]):
+            return None
+        if checkpoint is None:
+            return load_demos(source, config.task, env)
+        return reload_demos(source, config.task, checkpoint["demos_digest"], self._stored_demos)
 
     @property
     def budget_used(self) -> float:
@@ -169,6 +188,7 @@ class Trainer:
             "engine": self.engine.state_dict(with_replay),
             **self.symmetry.checkpoint(),
             **({"teacher": self.teacher} if self.teacher else {}),
+            **({"demos_digest": self._demos_digest} if self.demos else {}),
         }
 
     def small_checkpoint(self) -> dict[str, Any]:
@@ -187,11 +207,20 @@ class Trainer:
         else:
             samples = config.algo["batch_size"] * topology.value_updates_per_tick
             samples /= topology.actor_steps_per_tick * config.num_envs
-            megabytes = replay_bytes(spec, topology.replay_capacity) / 1e6
+            megabytes = bytes_per_transition(config, spec) * topology.replay_capacity / 1e6
             data = {
                 "replay": f"{topology.replay_capacity:,} transitions, {megabytes:,.4g} MB",
                 "samples per transition": f"{samples:.3g}",
             }
+        if self.demos:
+            count, steps = int(self.demos.ends.sum()), len(self.demos.ends)
+            mean, share = self.demos.reward.sum() / count, config.algo["demo_share"]
+            data["demonstrations"] = (
+                f"{count:,} episodes of {steps:,} steps in all, with a mean return of "
+                f"{mean:,.4g}: {share:.0%} of a batch"
+            )
+        if not _on_policy(config) and config.algo["hindsight"]:
+            data["hindsight"] = f"{config.algo['hindsight']:.0%} of a batch"
         given = {"name": config.name, "starts from": config.init_from}
         given["teacher"] = config.algo["teacher"] if self.teacher else None
         updates = "compiled" if self.engine.compiled else "eager"

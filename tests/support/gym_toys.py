@@ -39,3 +39,42 @@ class GymCounter(gymnasium.Env):
 
 
 gymnasium.register("Counter-v0", GymCounter, max_episode_steps=LIMIT, disable_env_checker=True)
+
+
+class GymLine(gymnasium.Env):
+    """As `goal_toys.Line`. Like panda-gym, it takes batches and has no `compute_terminated`."""
+
+    action_space = spaces.Box(-1, 1, (1,))
+    observation_space = spaces.Dict(
+        {key: spaces.Box(-20, 20, (1,)) for key in ("achieved_goal", "desired_goal", "twice")}
+    )
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place, self.goal = np.float32([0]), np.float32([self.np_random.integers(-4, 3)])
+        return self.observe(), {}
+
+    def step(self, action):
+        self.place = self.place + np.sign(action)
+        reward = float(self.compute_reward(self.place, self.goal, {}))
+        return self.observe(), reward - 0.25, bool(reward or self.place[0] >= 3), False, {}
+
+    def observe(self):
+        return {"achieved_goal": self.place, "desired_goal": self.goal, "twice": 2 * self.place}
+
+    def compute_reward(self, achieved, desired, info):
+        return (achieved == desired).all(-1).astype(float)
+
+
+class GymLineOneAtATime(GymLine):
+    """Like Gymnasium-Robotics' mazes, it gives one answer for a whole batch."""
+
+    def compute_reward(self, achieved, desired, info):
+        return float(np.linalg.norm(achieved - desired) == 0)
+
+    def compute_terminated(self, achieved, desired, info):
+        return bool(np.linalg.norm(achieved - desired) == 0)
+
+
+for line in (GymLine, GymLineOneAtATime):
+    gymnasium.register(f"{line.__name__}-v0", line, max_episode_steps=6, disable_env_checker=True)

@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 from support.robots import HEXAPOD, idle, worlds
 from support.runs import needs
 
-from benchmarks.baselines import Stacker
 from benchmarks.extremes import stress
+from examples.sparse_tasks.stack_cubes import Stacker
 from pql_hydra.envs.conformance import check_env
 from pql_hydra.training.evaluation import evaluate
 

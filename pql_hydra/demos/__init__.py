@@ -1,0 +1,1 @@
+"""Demonstrations: recording episodes, their file, and Minari's data sets."""
