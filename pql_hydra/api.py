@@ -114,8 +114,10 @@ class ManagedAgent:
         agent, content = load_saved(path)
         values = content.get("config", {"algo": content["algo"]})
         if task is not None:
-            if not is_factory_id(values.get("task", {}).get("id")):
-                raise InputError(f"load takes task only for a run that was given a factory: {path}")
+            if not (is_factory(task) and is_factory_id(values.get("task", {}).get("id"))):
+                raise InputError(
+                    "load takes as task only a function, for a run that was given one."
+                )
             values = {**values, "task": {**values["task"], "id": register_factory(task)}}
         self = cls.__new__(cls)
         folder = Path(run_dir or Composer().request([]).folder).expanduser().resolve()
@@ -307,13 +309,25 @@ def make_env(
 
 
 def record_episodes(
-    policy: Agent | Callable[[Tensor], Any], env: Env, path: str | Path, seed: int = 0
+    policy: ManagedAgent | Agent | Callable[[Tensor], Any],
+    env: Env,
+    path: str | Path,
+    seed: int = 0,
 ) -> dict[str, float]:
     """Write one episode from each environment of `env` to an .npz file for `algo.demos`, and
     return their evaluation. `policy` maps a batch of raw observations to the task's actions."""
+    from pql_hydra.core.agent import Agent
     from pql_hydra.demos import recording
     from pql_hydra.training.evaluation import evaluate
 
+    policy = policy.agent if isinstance(policy, ManagedAgent) else policy
+    if isinstance(policy, Agent) and policy.spec != env.spec:
+        raise InputError(
+            f"The policy has other sizes or action bounds than env: {policy.spec.describe()}, "
+            f"beside {env.spec.describe()}."
+        )
+    if isinstance(policy, Agent):
+        policy = copy.deepcopy(policy).to(env.device)
     file, recorded = recording.checked_path("path", path), recording.RecordedEnv(env)
     result = evaluate(policy, recorded, seed)
     recording.write(recorded.episodes(), file)

@@ -14,7 +14,7 @@ from pql_hydra.errors import InputError, suggest
 from pql_hydra.imports import require
 from pql_hydra.reports import page
 from pql_hydra.reports.appearance import Appearance, ordered, read_size, relabelled
-from pql_hydra.reports.study import AXES, RETURN, Groups, find_runs, group_runs, metric_of
+from pql_hydra.reports.study import AXES, RETURN, Groups, find_runs, group_tasks, metric_of
 from pql_hydra.reports.tables import csv_table, latex_table, text_table
 from pql_hydra.storage.files import atomic_write, write_text
 
@@ -147,11 +147,11 @@ def read_tasks(folders: list[Path], metric: str | None, absent: list[str]) -> di
     logged = {key for run in runs for key in run.logged}
     if logged and metric not in {*logged, RETURN, None}:
         raise InputError(f"No run has logged {metric}. {suggest(str(metric), logged)}")
-    tasks = sorted({run.task for run in runs if len(run.values) or run.exploded})
+    tasks = {run.task for run in runs if len(run.values) or run.exploded}
     if not tasks:
         wanted = "an evaluation" if metric in (RETURN, None) else f"a number for {metric}"
         raise InputError("\n".join([f"None of these runs has {wanted}.", *absent]))
-    return {task: group_runs([x for x in runs if x.task == task], absent) for task in tasks}
+    return group_tasks([run for run in runs if run.task in tasks], absent)
 
 
 def main(arguments: list[str]) -> None:

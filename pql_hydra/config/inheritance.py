@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from pathlib import Path
 from typing import Any, Mapping, Sequence
@@ -14,6 +15,7 @@ from pql_hydra.envs.stored_model import StoredModel
 from pql_hydra.errors import InputError
 from pql_hydra.settings import flatten
 from pql_hydra.storage.checkpoint_config import config_in
+from pql_hydra.storage.episodes import DEMOS_FILE, read_episodes
 
 SOURCES = ("init_from", "algo.teacher")
 #: The `algo.*` keys that weights only make sense with.
@@ -41,8 +43,8 @@ OBJECTIVE_KEYS = (
 
 
 def read_config_file(path: Path) -> dict[str, Any]:
-    """For `--config`. A run's own config.yaml stands for the robot that the run has, and a search's
-    result for its best trial."""
+    """For `--config`. A run's own config.yaml stands for the robot and the demonstrations that
+    the run has, and a search's result for its best trial."""
     values = read_yaml(path)
     if isinstance(values.get("best_params"), Mapping):
         return dict(values.get("config", values["best_params"]))
@@ -51,7 +53,23 @@ def read_config_file(path: Path) -> dict[str, Any]:
     # Any other file that exists was put there on purpose.
     if stored and written and (written == str(stored.original.file) or not os.path.isfile(written)):
         values["task"]["kwargs"][stored.key] = escaped(str(stored.file_for_a_new_run()))
+    if path.name == "config.yaml" and (copy := _demos_of_run(path.parent, values)):
+        values["algo"]["demos"] = escaped(str(copy))
     return values
+
+
+def _demos_of_run(folder: Path, values: Mapping[str, Any]) -> Path | None:
+    """The run's copy, if what its config names is the original and no longer the same."""
+    copy, written = folder.resolve() / DEMOS_FILE, dict(flatten(values)).get("algo.demos")
+    if not (written and copy.is_file() and "algo" in values):
+        return None
+    saved = config_in(folder / "checkpoints" / "latest.pt")
+    if saved and escaped(saved["algo"].get("demos")) != written:  # it was edited
+        return None
+    with contextlib.suppress(InputError):
+        if read_episodes(Path(written)).digest() == read_episodes(copy).digest():
+            return None
+    return copy
 
 
 def with_inherited(values: Mapping[str, Any], typed: Sequence[str]) -> dict[str, Any]:

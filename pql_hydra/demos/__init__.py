@@ -1,1 +1,1 @@
-"""Demonstrations: recording episodes, their file, and Minari's data sets."""
+"""Demonstrations: recording episodes, loading them, and fitting them to a task."""

@@ -13,11 +13,11 @@ from pql_hydra.buffers.ring import pack
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.env import Env
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.demos.episodes import Episodes
 from pql_hydra.envs.boundary import Boundary
 from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.envs.wrappers import innermost
 from pql_hydra.errors import InputError
+from pql_hydra.storage.episodes import Episodes
 from pql_hydra.tasks.term_task import TermTask
 
 SLACK = 1e-3  # by which an action may pass its bounds, as a share of half of their range

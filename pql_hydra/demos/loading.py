@@ -5,11 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 
 from pql_hydra.core.env import Env
-from pql_hydra.demos.episodes import Episodes, read_episodes
 from pql_hydra.demos.fit import require_fit
 from pql_hydra.demos.minari_data import read_minari
 from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.errors import InputError
+from pql_hydra.storage.episodes import Episodes, read_episodes
 
 
 def load_demos(source: str, task: TaskSettings, env: Env) -> Episodes:

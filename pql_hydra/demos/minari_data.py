@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from pql_hydra.demos.episodes import MAX_BYTES, STEP_ARRAYS, Episodes
 from pql_hydra.envs.settings import TaskSettings
 from pql_hydra.errors import InputError
 from pql_hydra.imports import require
+from pql_hydra.storage.episodes import MAX_BYTES, STEP_ARRAYS, Episodes
 
 
 def read_minari(source: str, task: TaskSettings) -> Episodes:

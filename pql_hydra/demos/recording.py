@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.env import Env, Step
-from pql_hydra.demos.episodes import MAX_BYTES, Episodes
 from pql_hydra.demos.fit import task_record
 from pql_hydra.envs.wrappers import Wrapper
 from pql_hydra.errors import InputError
+from pql_hydra.storage.episodes import DEMOS_FILE, MAX_BYTES, Episodes
 
 
 class RecordedEnv(Wrapper):
@@ -73,6 +73,10 @@ def checked_path(key: str, path: str | Path) -> Path:
     file = Path(path).expanduser()
     if file.suffix.lower() != ".npz" or file.is_dir():
         raise InputError(f"{key}={path}: must be a file that ends in .npz.")
+    if file.name == DEMOS_FILE and file.with_name("run.json").exists():
+        raise InputError(
+            f"{key}={path}: a run keeps its own demonstrations there. Use another name."
+        )
     return file
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import re
 import sys
 import uuid
@@ -36,6 +37,10 @@ def register_factory(factory: Callable[[], Any]) -> str:
     gymnasium = require("gymnasium", "gym")
 
     def make(**kwargs: Any) -> Any:
+        try:
+            inspect.signature(factory).bind(**kwargs)
+        except TypeError as error:
+            raise InputError(f"task is called with task.kwargs={kwargs}: {error}.") from None
         env = factory(**kwargs)
         if not isinstance(env, gymnasium.Env):
             raise InputError(f"task must make one gymnasium.Env, not a {type(env).__name__}.")

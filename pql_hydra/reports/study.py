@@ -217,13 +217,23 @@ def differing_keys(runs: Sequence[Run], more_choices: Sequence[str] = ()) -> lis
     return choices + sorted({key for family in families.values() for key in varied(family, keys)})
 
 
-def group_runs(runs: Sequence[Run], absent: list[str] | None = None) -> Groups:
+def group_tasks(runs: Sequence[Run], absent: list[str] | None = None) -> dict[str, Groups]:
+    """Each task's groups. All are labelled by the same keys, so that a label means one thing."""
+    tasks = {task: [x for x in runs if x.task == task] for task in sorted({x.task for x in runs})}
+    keys = ["algo.name"] if len({run.config.get("algo.name") for run in runs}) > 1 else []
+    keys = list(dict.fromkeys(keys + [key for x in tasks.values() for key in differing_keys(x)]))
+    return {task: group_runs(members, absent, keys) for task, members in tasks.items()}
+
+
+def group_runs(
+    runs: Sequence[Run], absent: list[str] | None = None, keys: Sequence[str] = ()
+) -> Groups:
     """Runs of one task, under labels such as `algo=tqc, algo.gamma=0.97`. A seed counts once in a
     group, and `absent` gets a line for each repeat."""
-    keys = differing_keys(runs) or ["algo.name"]
+    keys = keys or differing_keys(runs)
     groups = defaultdict(list)
     for run in runs:
-        shown = [key for key in keys if key in run.config]
+        shown = [key for key in keys if key in run.config] or {"algo.name"} & run.config.keys()
         label = ", ".join(f"{key.replace('.name', '')}={run.config[key]}" for key in shown)
         groups[run.config.get("name"), label].append(run)
     names = [name for name, _ in groups]  # one that picks out a group needs no keys beside it

@@ -15,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from pql_hydra import __version__
 from pql_hydra.errors import InputError
+from pql_hydra.storage.episodes import DEMOS_FILE
 from pql_hydra.storage.files import PARTIAL_SUFFIX, write_text
 
 log = logging.getLogger(__name__)
@@ -30,7 +31,7 @@ class RunFolder:
         self.topology = path / "topology.json"
         self.metrics = path / "metrics.jsonl"
         self.summary = path / "summary.json"
-        self.demos = path / "demos.npz"
+        self.demos = path / DEMOS_FILE
         self.latest = path / "checkpoints" / "latest.pt"
         self.best = path / "checkpoints" / "best.pt"
 

@@ -114,7 +114,8 @@ def _search(
     job = composer.loader.jobs(overrides, master)[0]
     if path := search.complete_result(dispatcher.ledger.folder, job, dispatcher.ablation):
         print("To train with the best values:")
-        print(f"  python -m pql_hydra.train --config {shlex.quote(str(path))}")
+        options = ["--config-dir", composer.config_dir] if composer.config_dir else []
+        print(f"  python -m pql_hydra.train {shlex.join([*options, '--config', str(path)])}")
     return status
 
 

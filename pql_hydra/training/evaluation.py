@@ -28,6 +28,10 @@ log = logging.getLogger(__name__)
 GAP_IN_GRID = 60.0  # seconds with no evaluation, after which one is made between two points
 CHECK_EVERY = 10  # steps between looks at the device
 CUT = "Evaluation cut episodes that were still running, so their returns are partial. %s sets when."
+NO_METRIC = (
+    "This evaluation has no %s, so it cannot choose best.pt or stop the run. The task may not have "
+    "reported that term, and only a flag, which is always 0 or 1, has a share."
+)
 
 
 class Evaluation(Hook):
@@ -38,6 +42,7 @@ class Evaluation(Hook):
         self.keys, self.seed = trainer.config.eval, derive_seed(trainer.config.seed, "evaluation")
         self.step, self.cuda_graphs = trainer.evaluation_step, trainer.config.cuda_graphs
         self.running = self._warned_of_cut = self._warned_of_explosions = False
+        self._warned_of_metric = False
         self.trainer, self.period = trainer, grid_period(trainer.config) if self.env else None
         if self.env is not None:
             self.timer = self._timer()
@@ -101,6 +106,11 @@ class Evaluation(Hook):
             warn_of_explosions(result, self.env)
         row["eval/return"] = result.pop("return_mean")
         row.update({f"eval/{name}": value for name, value in result.items()})
+        if not (
+            f"eval/{self.keys.metric}" in row or result["exploded_share"] or self._warned_of_metric
+        ):
+            self._warned_of_metric = True
+            log.warning(NO_METRIC, self.keys.metric)
         if points := self._grid_points():
             row.update(zip(GRID, (points[0], points[-1], points.step)))
             self.progress.grid_from = points[-1] + 1

@@ -25,6 +25,7 @@ from pql_hydra.runs.objective import goal_reached
 from pql_hydra.runs.recovery import alternative, intact, read_saved, require_agreement, saved_config
 from pql_hydra.runs.resumed_config import BUDGETS, MODEL, resumed_values
 from pql_hydra.runtime.allocator import collector_paused
+from pql_hydra.storage.episodes import read_episodes
 from pql_hydra.storage.files import atomic_write, set_aside, write_text
 from pql_hydra.training.signals import handling, raise_interrupted
 from pql_hydra.training.timers import Progress
@@ -176,8 +177,6 @@ def _keep_model(folder: RunFolder, trainer: Trainer) -> None:
 def _keep_demos(folder: RunFolder, trainer: Trainer) -> None:
     if trainer.demos is None:
         return
-    from pql_hydra.demos.episodes import read_episodes
-
     with suppress(InputError):
         if read_episodes(folder.demos).digest() == trainer.demos.digest():
             return

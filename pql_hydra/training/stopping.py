@@ -20,7 +20,9 @@ class Stopping(Hook):
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         if "eval/return" in row:
             answers = [bool(callback(dict(row))) for callback in self.callbacks]
-            if key := goal_reached(self.config, row):
+            # An idle policy may well meet a goal such as not falling.
+            is_trained = row["value_updates"] or row["policy_updates"] or self.config.init_from
+            if is_trained and (key := goal_reached(self.config, row)):
                 self.reason = key
             elif any(answers):
                 self.reason = "callback"

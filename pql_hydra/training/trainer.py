@@ -15,7 +15,6 @@ from pql_hydra.algorithms.registry import spec_of
 from pql_hydra.config.schema import Config, OnPolicyConfig
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import SUCCESS_TERMS, Env, term_names
-from pql_hydra.demos.episodes import Episodes
 from pql_hydra.demos.fit import as_rows
 from pql_hydra.demos.loading import load_demos, reload_demos
 from pql_hydra.envs.action_bounds import check_bounds
@@ -36,6 +35,7 @@ from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.engine import Engine, EngineOptions, derive_seed
 from pql_hydra.runtime.on_policy import OnPolicyEngine
 from pql_hydra.runtime.pql import PQLEngine
+from pql_hydra.storage.episodes import Episodes
 from pql_hydra.symmetry.choice import Symmetry
 from pql_hydra.training.evaluation_step import EvaluationStep
 from pql_hydra.training.fast_paths import fast_paths_of

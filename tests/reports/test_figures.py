@@ -88,3 +88,16 @@ def test_the_report_leads_with_the_runs_own_metric_unless_they_differ(drawn, cap
     write_group("td3", [5])
     report.main(["sweep"])
     assert "algo=sac has the highest mean final return" in capsys.readouterr().out
+
+
+def test_a_row_of_the_table_across_tasks_is_one_experiment(drawn):
+    for task, algo in (("A", "sac"), ("B", "tqc"), ("C", "tqc")):
+        for gamma in (0.9, 0.99)[: 1 if task == "C" else 2]:
+            write_run(f"{task}{gamma}", [0, 1], 0, {"name": algo, "gamma": gamma}, task=task)
+    report.main(["sweep", "--format", "csv"])
+    assert [list(row.values()) for row in read_csv("sweep/all-tasks_table.csv")] == [
+        ["algo=sac, algo.gamma=0.9", "1.0", "not run", "not run"],
+        ["algo=sac, algo.gamma=0.99", "1.0", "not run", "not run"],
+        ["algo=tqc, algo.gamma=0.9", "not run", "1.0", "1.0"],
+        ["algo=tqc, algo.gamma=0.99", "not run", "1.0", "not run"],
+    ]

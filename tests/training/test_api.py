@@ -228,6 +228,10 @@ def test_a_factory_is_a_task_and_another_process_must_give_it_again():
     assert rows("more")[-1]["env_steps"] > 160
     with pytest.raises(InputError, match=r"one gymnasium\.Env, not a int"):
         make_env(lambda: 3, 2)
+    with pytest.raises(InputError, match=r"missing a required argument: 'rank'"):
+        make_env(lambda rank: short(), 2)
+    with pytest.raises(InputError, match="only a function"):
+        TQC.load("run", task="Pendulum-v1")
 
 
 def test_an_algorithm_is_given_as_its_class():

@@ -157,3 +157,14 @@ def test_a_gymnasium_metric_says_which_key_it_needs():
     with pytest.raises(InputError, match=r"task\.info_keys"):
         train("run", *keys)
     assert 0 <= summary(train("run", *keys, "task.info_keys=[is_success]"))["eval_score"] <= 1
+
+
+def test_an_untrained_policy_ends_no_run():
+    keys = ["eval.metric=terminated_share", "eval.lower_is_better=true", "stop_at=0.1"]
+    assert summary(train("run", *QUICK, *keys, "eval.every_steps=16"))["env_steps"] == 48
+
+
+def test_an_evaluation_that_lacks_the_metric_says_so_once(results, caplog):
+    results += [(1.0, 0.5)] * 3
+    run = train("run", *toy("Scripted"), "eval.metric=final_error", "eval.every_steps=80")
+    assert caplog.text.count("has no final_error") == 1 and summary(run)["eval_score"] is None

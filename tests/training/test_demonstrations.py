@@ -22,10 +22,11 @@ from support.runs import (
 from support.toys import toy
 
 from pql_hydra import TQC, InputError, Step, evaluate, make_env, record_episodes
+from pql_hydra import train as train_command
 from pql_hydra.buffers.ring import pack
 from pql_hydra.buffers.windows import NStepWindows
 from pql_hydra.core.parts import VALUE
-from pql_hydra.demos.episodes import read_episodes
+from pql_hydra.storage.episodes import read_episodes
 
 COUNTER = toy("Counter")
 DEMOS = [*COUNTER, "algo.demos=demos.npz"]
@@ -184,7 +185,7 @@ def test_what_is_no_archive_or_too_large_is_refused_unread(recorded, monkeypatch
     for name, message in {**files, "other.npz": "lacks obs"}.items():
         with pytest.raises(InputError, match=message):
             trainer_of(*COUNTER, f"algo.demos={name}")
-    monkeypatch.setattr("pql_hydra.demos.episodes.MAX_BYTES", 100)
+    monkeypatch.setattr("pql_hydra.storage.episodes.MAX_BYTES", 100)
     with pytest.raises(InputError, match="unpacks to"):
         trainer_of(*DEMOS)
     assert not Path("unpickled").exists()
@@ -238,3 +239,20 @@ def test_a_minari_data_set_gives_the_rows_of_the_same_episodes_in_our_file(as_di
     resume("run", "max_steps=96")
     with pytest.raises(InputError, match="minari download toy/counter-v0"):
         trainer_of("task=gym", *keys, "algo.demos=toy/counter-v0")
+
+
+def test_a_runs_config_repeats_it_after_the_original_was_recorded_over(recorded):
+    run = train("run", *DEMOS, "max_steps=40")
+
+    def repeated(name):
+        assert train_command.main(["--config", "run/config.yaml", f"hydra.run.dir={name}"]) == 0
+        assert latest(name)["demos_digest"] == latest(run)["demos_digest"]
+        return Path(latest(name)["config"]["algo"]["demos"])
+
+    assert repeated("same") == Path("demos.npz").resolve()
+    record_episodes(TQC.load(run), make_env("Pendulum", 2, overrides=COUNTER), "demos.npz")
+    assert repeated("changed") == Path("run/demos.npz").resolve()
+    with pytest.raises(InputError, match="keeps its own demonstrations there"):
+        evaluate.main(["checkpoint=run", "record=run/demos.npz"])
+    with pytest.raises(InputError, match="other sizes"):
+        record_episodes(TQC.load(run), make_env("Pendulum", 2), "other.npz")

@@ -18,6 +18,7 @@ from pql_hydra.storage.files import atomic_write
 #: Each array, and how many dimensions it has.
 STEP_ARRAYS = {"obs": 2, "action": 2, "reward": 1, "next_obs": 2, "terminated": 1, "truncated": 1}
 FLAGS = ("terminated", "truncated")
+DEMOS_FILE = "demos.npz"  # a run's copy, in its folder
 MAX_BYTES = 8 * 2**30  # unpacked
 
 
