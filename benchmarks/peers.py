@@ -87,6 +87,16 @@ FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
         "gamma": 0.97,
         "reward_scale": 0.02,
     },
+    ("sb3", "gym"): {
+        "num_envs": 16,
+        "threads": 1,
+        "reward_scale": 1.0,
+        "n_steps": 1,
+        "gradient_steps": 2,
+        "tau": 0.05,
+        "learning_starts": 2048,
+        "ent_coef": "auto_0.05",
+    },
     ("rsl_rl_sac", "Velocity"): {"gamma": 0.97},
 }
 

@@ -30,7 +30,7 @@ noise_correlation: 0.0 # of exploration noise from one step to the next
 
 # Optimiser
 optimizer: soap # or adam
-actor_lr: 1.0e-3 # the policy's initial learning rate
+actor_lr: auto # the policy's initial learning rate: 0.002 for up to two actions, 0.001 from eight
 critic_lr: 4.0e-3 # the critic's initial learning rate
 lr_halving_updates: 3000 # value updates after which learning rates have halved
 lr_decay_updates: auto # length of their linear decay: auto follows the budget

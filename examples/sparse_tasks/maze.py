@@ -1,6 +1,6 @@
 """A point that must get around a wall to a goal, and is told only whether it is there.
 
-PYTHONPATH=examples/sparse_tasks python -m pql_hydra.train task=Pendulum task.target=maze:Maze
+docs/sparse-rewards.md has the command that trains it.
 """
 
 from __future__ import annotations

@@ -31,6 +31,7 @@ class AlgorithmSpec:
     def build(self, env_spec: EnvSpec, **values: Any) -> Algorithm:
         """A new algorithm with a new model. `values` are `algo.*` keys."""
         settings, cls = self.settings({"name": self.name, **values}), self.algorithm_class
+        settings = settings.for_task(env_spec)
         return cls(cls.build_model(env_spec, settings), settings)
 
 

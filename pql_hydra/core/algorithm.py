@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
+import math
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -24,7 +25,7 @@ from typing import (
 import torch
 from pydantic import model_validator
 from torch import Tensor, nn
-from typing_extensions import Annotated
+from typing_extensions import Annotated, Self
 
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.model import Model, track
@@ -46,6 +47,7 @@ Reducer = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 MAX_BATCH_SIZE = 2**20
 REFRESH_EVERY = 32  # value updates between refreshes of the optimisers
 RAMP_UPDATES = 500
+AUTO_ACTOR_LR = 1e-3, 2e-3  # from eight actions on, and up to two
 # `average_tau=auto` averages the policy over this share of its updates so far, up to so many.
 AVERAGED_SHARE, MOST_AVERAGED_UPDATES = 0.1, 1000
 VALUE_STATE_IS_REMOVED = (
@@ -61,7 +63,7 @@ class SharedSettings(Settings):
     name: str = ""
     target: Optional[str] = None
     optimizer: Annotated[str, one_of("adam", "soap")] = "adam"
-    actor_lr: Annotated[float, real(0, above=True)] = 3e-4
+    actor_lr: Annotated[Union[float, Literal["auto"]], real(0, above=True, also=("auto",))] = 3e-4
     lr_halving_updates: Annotated[Optional[int], whole_number(1, 10**12, also=(None,))] = None
     lr_decay_updates: Annotated[
         Union[int, Literal["auto"]], whole_number(1, 10**12, also=("auto",))
@@ -78,6 +80,15 @@ class SharedSettings(Settings):
     quiet_start: bool = False
     normalize_obs: bool = True
     symmetry: Literal["auto", True, False] = False
+
+    def for_task(self, spec: EnvSpec) -> Self:
+        """With a number for `actor_lr=auto`. How far a step moves the distribution of actions grows
+        with the root of their number: a pendulum stalls at a humanoid's learning rate."""
+        if self.actor_lr != "auto":
+            return self
+        lowest, highest = AUTO_ACTOR_LR
+        actor_lr = min(highest, max(lowest, highest * math.sqrt(2 / spec.action_dim)))
+        return self.model_copy(update={"actor_lr": actor_lr})
 
 
 class CriticSettings(SharedSettings):
@@ -176,7 +187,7 @@ class Algorithm(nn.Module):
     def __init__(self, model: ActorCritic, settings: Any = None) -> None:
         super().__init__()
         self.model = model
-        cfg = settings or self.Settings()
+        cfg: Any = (settings or self.Settings()).for_task(model.spec)
         self.settings: Any = cfg  # an instance of the subclass's own Settings
         self._prepare_critics(cfg)
         self.policy_optimizer = optimizer_of(model.policy, cfg.actor_lr, cfg, plain_head=False)

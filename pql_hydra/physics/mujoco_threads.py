@@ -63,7 +63,7 @@ class MujocoPhysics(MujocoEngine):
         self.failed = torch.zeros(num_envs, dtype=torch.bool)
 
     def step(self, ctrl: Tensor) -> None:
-        _stop_profiling()  # which any new MjData may have started
+        _stop_profiling()
         self._take_writes(WRITABLE)
         self._live["ctrl"][:] = ctrl.numpy()
         self.failed.numpy()[:] = False

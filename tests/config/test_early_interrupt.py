@@ -14,7 +14,7 @@ pytestmark = pytest.mark.usefixtures("new_interpreters")
 COMMANDS = sorted(
     ".".join(path.relative_to(ROOT / "pql_hydra").with_suffix("").parts)
     for path in (ROOT / "pql_hydra").rglob("*.py")
-    if "run_command(main" in path.read_text() and path.name != "command.py"
+    if "run_command(main" in path.read_text() and path.name not in ("command.py", "__main__.py")
 )
 
 

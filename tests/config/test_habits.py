@@ -148,7 +148,7 @@ def test_a_sweeps_folder_may_name_what_its_jobs_share_and_what_they_vary(jobs):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        (["-m", "algo=sac,td3", "algo.alpha=0.1"], "td3 has no alpha"),
+        (["-m", "algo=td3,ddpg", "algo.alpha=0.1"], "td3 has no alpha"),
         (["algo.name="], "Unknown option algo="),
         (["--config=empty.yaml"], "algo.name is empty"),
         (["logger.tags=[été]"], "accents needs quotes"),

@@ -14,6 +14,7 @@ from pql_hydra.cli.overrides import literal
 from pql_hydra.config.composer import CFG_DIR, Composer
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import read_yaml
+from pql_hydra.core.algorithm import AUTO_ACTOR_LR
 from pql_hydra.envs.backend import Backend
 from pql_hydra.runtime.schedule import COUNTS
 from pql_hydra.settings import flatten
@@ -123,7 +124,8 @@ def test_the_shipped_search_can_try_the_default_learner(preset, resolved):
         if hasattr(searched, "list"):
             assert values[key] in searched.list
         else:
-            assert searched.start <= values[key] <= searched.end
+            tried = AUTO_ACTOR_LR if values[key] == "auto" else [values[key]]
+            assert searched.start <= min(tried) and max(tried) <= searched.end
     assert resolved(*base, *typed(values, ranges)) == values
 
 

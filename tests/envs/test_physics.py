@@ -184,7 +184,7 @@ def test_a_step_stops_mujocos_own_clock_but_not_a_users():
         return data.timer[mujoco.mjtTimer.mjTIMER_STEP].duration
 
     env = env_of("mujoco", "sim.threads=1")
-    assert timed_seconds(lambda: None) > 0
+    assert timed_seconds(lambda: mujoco.set_mjcb_time(None)) > 0
     assert timed_seconds(lambda: env.step(torch.zeros(4, 8))) == 0
     mujoco.set_mjcb_time(time.perf_counter)
     try:

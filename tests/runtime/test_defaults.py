@@ -16,7 +16,7 @@ from support.runs import (
     trainer_of,
 )
 
-from pql_hydra import InputError
+from pql_hydra import EnvSpec, InputError, get_algorithm_spec
 from pql_hydra.runtime.engine import REWIND_UPDATES
 from pql_hydra.runtime.pql import PQLEngine
 from pql_hydra.tasks.pendulum import Pendulum
@@ -201,3 +201,11 @@ def test_the_averaged_policy_spans_a_tenth_of_the_updates_up_to_a_thousand(updat
     average.head.bias.fill_(100)
     algorithm.policy_step(policy(torch.randn(4, 3)).sum() + algorithm.log_alpha)
     torch.testing.assert_close(average.head.bias, 100 + share * (policy.head.bias.detach() - 100))
+
+
+@pytest.mark.parametrize(("actions", "rate"), [(1, 2e-3), (2, 2e-3), (4, 1.414e-3), (21, 1e-3)])
+def test_the_policys_learning_rate_follows_the_number_of_actions(actions, rate):
+    spec = EnvSpec(3, (-1.0,) * actions, (1.0,) * actions)
+    algorithm = get_algorithm_spec("tqc").build(spec, actor_lr="auto")
+    assert algorithm.settings.actor_lr == pytest.approx(rate, rel=1e-3)
+    assert float(algorithm.policy_optimizer.lr) == pytest.approx(rate, rel=1e-3)

@@ -31,11 +31,11 @@ def test_a_run_finishes_at_the_first_evaluation_that_reaches_the_goal(capsys):
     ending = {
         "status": "finished",
         "stopped_by": "stop_at_return",
-        "env_steps": 8,
+        "env_steps": 40,  # after the first update
         "eval_return": 5,
     }
     assert ending.items() <= summary(run).items()
-    assert summary(resume(run))["env_steps"] == 8 and "Raise it" in capsys.readouterr().out
+    assert summary(resume(run))["env_steps"] == 40 and "Raise it" in capsys.readouterr().out
     assert charged_steps(resume(run, "stop_at_return=5.1")) == 160
     assert "stopped_by" not in summary(run)
     with pytest.raises(InputError, match=r"eval\.episodes=0"):

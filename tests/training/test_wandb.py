@@ -234,7 +234,10 @@ def test_a_wandb_failure_never_stops_training(where, monkeypatch, caplog):
 
 @needs("wandb_workspaces")
 def test_the_workspace_plots_only_metrics_that_runs_log():
-    logged = {key for row in rows(train("run", "max_steps=2400")) for key in row}
+    train("run", "max_steps=2400", "logger=wandb", "eval.metric=length_mean")
+    (run,) = wandb_runs("run")
+    logged = {key for row in run.rows for key in row}
+    assert run.rows[-1]["eval/score"] == 200
     workspace = dashboard.build_workspace("team", "project")
     assert [section.name for section in workspace.sections] == [
         "Learning",

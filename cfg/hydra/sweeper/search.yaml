@@ -9,7 +9,7 @@ sampler:
   seed: 0
 params:
   algo.actor_lr: tag(log, interval(1e-4, 3e-3))
-  algo.critic_lr: tag(log, interval(1e-4, 3e-3))
+  algo.critic_lr: tag(log, interval(1e-4, 6e-3))
   algo.tau: tag(log, interval(0.005, 0.2))
   algo.gamma: choice(0.95, 0.97, 0.99)
   algo.n_step: choice(1, 3, 5)
