@@ -78,6 +78,7 @@ def peer(name: str, config: Config, changes: dict[str, Any]) -> Training:
     env.compile(COMPILER)
     torch.set_num_threads(settings.pop("threads"))
     with torch.inference_mode(name.startswith("rsl_rl")):  # as the peer will step it
+        env.reset(config.seed)
         for _ in range(2):
             env.step(torch.zeros(env.num_envs, env.spec.action_dim))
     with contextlib.redirect_stdout(io.StringIO()):
