@@ -28,7 +28,6 @@ _EXPORTS = {
         "TQC",
         "Student",
         "make_env",
-        "record_episodes",
         "train_ppo",
         "train_sac",
         "train_td3",
@@ -53,7 +52,7 @@ _EXPORTS = {
     "envs.rsl_rl": ("RslRlEnv",),
     "envs.settings": ("SimSettings",),
     "errors": ("InputError", "TrainingError"),
-    "evaluate": ("evaluate_checkpoint",),
+    "evaluate": ("evaluate_checkpoint", "record_episodes"),
     "networks.actor_critic": ("Critics", "MLPSACModel", "MLPTD3Model", "MLPTQCModel", "Policy"),
     "observations.layout": ("ObservationGroup", "ObservationLayout"),
     "optimizers.adam": ("Adam",),
@@ -81,7 +80,6 @@ if TYPE_CHECKING:
     from pql_hydra.api import TQC as TQC
     from pql_hydra.api import Student as Student
     from pql_hydra.api import make_env as make_env
-    from pql_hydra.api import record_episodes as record_episodes
     from pql_hydra.api import train_ppo as train_ppo
     from pql_hydra.api import train_sac as train_sac
     from pql_hydra.api import train_td3 as train_td3
@@ -107,6 +105,7 @@ if TYPE_CHECKING:
     from pql_hydra.errors import InputError as InputError
     from pql_hydra.errors import TrainingError as TrainingError
     from pql_hydra.evaluate import evaluate_checkpoint as evaluate_checkpoint
+    from pql_hydra.evaluate import record_episodes as record_episodes
     from pql_hydra.networks.actor_critic import Critics as Critics
     from pql_hydra.networks.actor_critic import MLPSACModel as MLPSACModel
     from pql_hydra.networks.actor_critic import MLPTD3Model as MLPTD3Model

@@ -28,7 +28,6 @@ from pql_hydra.training.run import train_in
 
 if TYPE_CHECKING:
     import numpy as np
-    from torch import Tensor
 
     from pql_hydra.core.agent import Agent
     from pql_hydra.core.env import Env
@@ -306,32 +305,6 @@ def make_env(
     env = build_env(backend, config.num_envs, config.device, seed=seed, new=True)
     env.reset(config.seed)
     return env
-
-
-def record_episodes(
-    policy: ManagedAgent | Agent | Callable[[Tensor], Any],
-    env: Env,
-    path: str | Path,
-    seed: int = 0,
-) -> dict[str, float]:
-    """Write one episode from each environment of `env` to an .npz file for `algo.demos`, and
-    return their evaluation. `policy` maps a batch of raw observations to the task's actions."""
-    from pql_hydra.core.agent import Agent
-    from pql_hydra.demos import recording
-    from pql_hydra.training.evaluation import evaluate
-
-    policy = policy.agent if isinstance(policy, ManagedAgent) else policy
-    if isinstance(policy, Agent) and policy.spec != env.spec:
-        raise InputError(
-            f"The policy has other sizes or action bounds than env: {policy.spec.describe()}, "
-            f"beside {env.spec.describe()}."
-        )
-    if isinstance(policy, Agent):
-        policy = copy.deepcopy(policy).to(env.device)
-    file, recorded = recording.checked_path("path", path), recording.RecordedEnv(env)
-    result = evaluate(policy, recorded, seed)
-    recording.write(recorded.episodes(), file)
-    return result
 
 
 class SAC(ManagedAgent):

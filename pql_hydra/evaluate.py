@@ -20,6 +20,7 @@ those.
 from __future__ import annotations
 
 import contextlib
+import copy
 import itertools
 import json
 import logging
@@ -30,6 +31,7 @@ from typing import Any, Mapping, Optional, Sequence
 from pql_hydra.cli.arguments import command_parser, parse_keys, read_command_line
 from pql_hydra.cli.command import run_command
 from pql_hydra.config.schema import Device, Episodes, EpisodeSteps, Seed
+from pql_hydra.core.env import Env
 from pql_hydra.errors import InputError, TrainingError, known_failures
 from pql_hydra.imports import require
 from pql_hydra.reports.tables import csv_table, text_table
@@ -118,6 +120,33 @@ def evaluate_checkpoint(
         if problem := Recording(file, out, keys.seed, backend, overrides).wait():
             raise TrainingError(problem)
     return {**result, "simulator": backend.engine_name()}
+
+
+def record_episodes(
+    policy: Any,
+    env: Env,
+    path: str | Path,
+    seed: int = 0,
+) -> dict[str, float]:
+    """Write one episode from each environment of `env` to an .npz file for `algo.demos`, and
+    return their evaluation. `policy` is an agent, or maps a batch of raw observations to the
+    task's actions."""
+    from pql_hydra.core.agent import Agent
+    from pql_hydra.demos import recording
+    from pql_hydra.training.evaluation import evaluate
+
+    policy = getattr(policy, "agent", policy)  # of a managed one
+    if isinstance(policy, Agent) and policy.spec != env.spec:
+        raise InputError(
+            f"The policy has other sizes or action bounds than env: {policy.spec.describe()}, "
+            f"beside {env.spec.describe()}."
+        )
+    if isinstance(policy, Agent):
+        policy = copy.deepcopy(policy).to(env.device)
+    file, recorded = recording.checked_path("path", path), recording.RecordedEnv(env)
+    result = evaluate(policy, recorded, seed)
+    recording.write(recorded.episodes(), file)
+    return result
 
 
 def _evaluated(arguments: Sequence[str]) -> dict[str, Any]:
