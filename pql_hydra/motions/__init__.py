@@ -1,0 +1,1 @@
+"""Recorded motions: reading a clip, and fitting it to a robot."""
