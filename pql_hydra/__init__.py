@@ -64,6 +64,7 @@ _EXPORTS = {
     "tasks.state": ("TermState",),
     "tasks.term_task": ("TermTask",),
     "tasks.terms": ("Curriculum", "Event", "Metric", "Observation", "Reward", "Termination"),
+    "tasks.tracking.track": ("Track",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 
@@ -133,6 +134,7 @@ if TYPE_CHECKING:
     from pql_hydra.tasks.terms import Observation as Observation
     from pql_hydra.tasks.terms import Reward as Reward
     from pql_hydra.tasks.terms import Termination as Termination
+    from pql_hydra.tasks.tracking.track import Track as Track
 else:  # hidden from type checkers, which would take any misspelt name for an export
     __all__ = sorted(_MODULES)
 

@@ -17,7 +17,7 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.gym_factories import is_factory, is_factory_id, register_factory
 from pql_hydra.envs.registry import backend_of
-from pql_hydra.envs.stored_model import StoredModel
+from pql_hydra.envs.stored_model import MOTION_FOLDER, StoredModel
 from pql_hydra.errors import InputError, suggest
 from pql_hydra.errors.hints import other_name_hint
 from pql_hydra.imports import target_of
@@ -93,8 +93,7 @@ class ManagedAgent:
         self.summary: dict[str, Any] | None = None
         self._trainer: Trainer | None = None
         self._loaded: tuple[Agent, dict[str, Any]] | None = None
-        self._stored_model: StoredModel | None = None  # of the run that it was loaded from
-        self._stored_demos: Path | None = None
+        self._loaded_from: Path | None = None  # that run has its robot, clips and demonstrations
         self._owns_folder = False
         self._unstarted = None
 
@@ -122,8 +121,8 @@ class ManagedAgent:
         folder = Path(run_dir or Composer().request([]).folder).expanduser().resolve()
         self._setup({**values, "device": device}, folder)
         self._loaded = agent, content
-        self._stored_model = StoredModel.beside(find_checkpoint(path))
-        self._stored_demos = RunFolder(find_checkpoint(path).resolve().parent.parent).demos
+        file = find_checkpoint(path).resolve()
+        self._loaded_from = file.parent.parent if file.parent.name == "checkpoints" else None
         return self
 
     @property
@@ -243,11 +242,13 @@ class ManagedAgent:
             config = resolve(self.config)
             from pql_hydra.training.trainer import Trainer
 
-            stored = StoredModel.of_run(self.run_dir) if self._owns_folder else self._stored_model
-            if stored:
-                stored.tell_if_original_changed()
-            demos = RunFolder(self.run_dir).demos if self._owns_folder else self._stored_demos
-            self._trainer = Trainer(config, content or None, "The checkpoint", stored, demos)
+            model = motion = demos = None
+            if run := self.run_dir if self._owns_folder else self._loaded_from:
+                model, motion = StoredModel.of_run(run), StoredModel.of_run(run, MOTION_FOLDER)
+                demos = RunFolder(run).demos
+            for files in filter(None, (model, motion)):
+                files.tell_if_original_changed()
+            self._trainer = Trainer(config, content or None, "The checkpoint", model, demos, motion)
             self._loaded = None
         return self._trainer
 

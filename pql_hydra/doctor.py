@@ -2,7 +2,8 @@
 
 Prints versions, devices and usable simulators, and checks weight sync. With task=..., and any
 other keys of the train command, it also runs that task under random actions. For a legged robot it
-shows what was understood of the model, which --write-task DIR/task/NAME.yaml saves for editing.
+shows what was understood of the model and of any clips. --write-task DIR/task/NAME.yaml saves the
+model's part for editing.
 
 With device=cuda or --modes, it first trains for a few ticks in each mode: eager, compiled, captured
 and concurrent. It compares and times them, and prints a block to paste into a bug report.
@@ -83,7 +84,9 @@ def show_robot(env: Any, backend: Backend, task_file: Path | None) -> None:
     physics = getattr(innermost(env), "physics", None)
     if physics is None or not (backend.model_key() and is_prepared(physics.model)):
         if task_file:
-            raise InputError("--write-task is for task=Velocity, with task.kwargs.model=FILE.")
+            raise InputError(
+                "--write-task is for task=Velocity or Track, with task.kwargs.model=FILE."
+            )
         return
     from pql_hydra.robot_models import summary
 
@@ -92,10 +95,23 @@ def show_robot(env: Any, backend: Backend, task_file: Path | None) -> None:
     print(f"\n{summary.joint_table(model, scales)}\n")
     for heading, line in summary.findings(model):
         show(heading, line)
+    if backend.motion_key():
+        show_clips(innermost(env))
     if task_file:
         keys = summary.explicit_keys(model, scales)
         command = write_task(task_file, backend.located_task(), keys)
         show("written", f"{task_file}. To train it: {command}")
+
+
+def show_clips(env: Any) -> None:
+    from pql_hydra.motions.summary import findings
+    from pql_hydra.tasks.tracking.errors import standing_error
+
+    task, model = env.task, env.physics.model
+    for heading, line in findings(task.motions, model, task.dt):
+        show(heading, line)
+    error = standing_error(task.reference.bodies, model)
+    show("pose_error", f"{error:.3f} m for a robot that stands still, in its default pose")
 
 
 def check_task(config: Config, task_file: Path | None = None) -> list[str]:

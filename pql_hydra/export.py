@@ -4,7 +4,7 @@ checkpoint  A checkpoint, or a run folder for its latest one
 format      onnx, or unitree for the folder that Unitree's runner loads (onnx)
 out         The ONNX file (policy.onnx) or the folder (policy) to write
 batch       With onnx: a fixed batch size, such as 1 (any)
-out_model   A FILE.mjb to write too: a Velocity run's robot, as MuJoCo simulated it
+out_model   A FILE.mjb to write too: a Velocity or Track run's robot, as MuJoCo simulated it
 motors      With unitree: the joint of each motor, in the order of the robot's SDK, as [a,b,c]
             or a YAML file of that list
 imu         With unitree: the IMU's orientation in the model's root body, as [w,x,y,z] ([1,0,0,0])
@@ -128,7 +128,12 @@ def main(arguments: list[str]) -> None:
         description = folder.describe()
     else:
         observes_unclipped = limits is not None and observes_unclipped_action(content)
-        files[out] = to_onnx(agent, limits, observes_unclipped, keys.batch)
+        clips = {}
+        if "clip_steps" in spec.facts:
+            from pql_hydra.deployment.clips import clip_facts
+
+            clips = clip_facts(content, file)
+        files[out] = to_onnx(agent, limits, observes_unclipped, keys.batch, clips)
         description = _describe_onnx(agent, limits, keys.batch or "batch")
     try:
         write_together(files)

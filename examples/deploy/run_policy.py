@@ -1,15 +1,16 @@
-"""Runs an exported Velocity policy in plain MuJoCo, from the file's own metadata.
+"""Runs an exported Velocity or Track policy in plain MuJoCo, from the file's own metadata.
 
     pip install mujoco onnxruntime
     python run_policy.py policy.onnx robot.mjb
 
 robot.mjb is from `export out_model=robot.mjb`. An MJCF scene of your own can take its place.
-On a robot, keep `Policy`, and replace `Simulation`.
+On a robot, keep `Policy` or `ClipPolicy`, and replace `Simulation`.
 """
 
 from __future__ import annotations
 
 import argparse
+import copy
 import json
 import sys
 from pathlib import Path
@@ -21,6 +22,7 @@ import onnxruntime
 
 READINGS = ("velocity", "spin", "gravity", "joint_angles", "joint_speeds")
 WORKED_OUT = ("command", "clock", "action", "unclipped_action")
+FROM_THE_CLIP = ("joint_errors", "orientation_error", "clip_base", "clip_speeds", "clip_ahead")
 # For a file that does not have these keys.
 DEFAULTS: dict[str, Any] = {
     "held_joints": {},
@@ -49,16 +51,16 @@ class Policy:
             self.meta = meta = {**DEFAULTS, **{key: json.loads(x) for key, x in texts.items()}}
         except Exception as error:  # onnxruntime's errors have no base class of their own
             raise Unusable(f"{path} is not a file from pql_hydra.export: {error}") from None
-        if not {"max_command", "joint_names", "observation_layout"} <= meta.keys():
-            raise Unusable(f"{path} is not an exported policy of task=Velocity.")
+        if meta.keys().isdisjoint({"max_command", "clips"}):
+            raise Unusable(f"{path} is not an exported policy of task=Velocity or Track.")
         seen = {term["name"] for term in meta["observation_layout"]}
-        if missing := seen - {*readings, *WORKED_OUT}:
+        if missing := seen - {*readings, *WORKED_OUT, *FROM_THE_CLIP}:
             raise Unusable(
                 f"The policy observes {', '.join(sorted(missing))}, for which there is no reading. "
                 "Add one to read_sensors and READINGS, or distill a student that does without."
             )
         meta.setdefault("speed_limit", [None] * len(meta["joint_names"]))
-        meta.setdefault("command_ranges", [[-x, x] for x in meta["max_command"]])
+        meta.setdefault("command_ranges", [[-x, x] for x in meta.get("max_command", ())])
         self.is_wheel = np.isin(meta["joint_names"], meta["wheels"])
         self.fastest = np.where(self.is_wheel, [x or np.inf for x in meta["speed_limit"]], np.inf)
         self.reset()
@@ -89,9 +91,12 @@ class Policy:
 
     def targets(self, readings: dict[str, np.ndarray], command: np.ndarray) -> np.ndarray:
         """Joints are those of meta["joint_names"], in that order, in the readings too."""
-        meta, command = self.meta, np.array(command)
-        frame = {name: np.array(value) for name, value in readings.items()}
-        frame.update(command=command, clock=self.clock(command))
+        command = np.array(command)
+        terms = {**readings, "command": command, "clock": self.clock(command)}
+        return self.targets_around(self.meta["default_pose"], terms)
+
+    def targets_around(self, centre: Any, terms: dict[str, np.ndarray]) -> np.ndarray:
+        meta, frame = self.meta, {name: np.array(value) for name, value in terms.items()}
         frame.update(action=self.action, unclipped_action=self.unclipped_action)
         frame["joint_angles"] = (frame["joint_angles"] - meta["default_pose"])[~self.is_wheel]
         self.frames = [frame, *(self.frames or [frame] * meta["history"])][: meta["history"]]
@@ -105,8 +110,47 @@ class Policy:
         self.unclipped_action = outputs.get("unclipped_action", self.action)
         self.state = outputs.get("next_state", self.state)
         self.steps += 1
-        targets = meta["default_pose"] + self.action * meta["action_scale"]
+        targets = centre + self.action * meta["action_scale"]
         return targets.clip(-self.fastest, self.fastest)
+
+
+class ClipPolicy:
+    """A policy of task=Track, on one of its clips. It also needs the reading `orientation`, the
+    root's quaternion. The clip is turned to the heading that the robot has at the first step."""
+
+    def __init__(self, policy: Policy, clip: dict[str, Any]) -> None:
+        self.policy, self.clip, self.last = policy, clip, len(clip["joint_angles"]) - 1
+        self.upright = rotation(policy.meta["base_pose"][3:])
+        self.turn = np.eye(3)
+
+    def at(self, key: str, ahead: int) -> np.ndarray:
+        return np.array(self.clip[key][min(self.policy.steps + ahead, self.last)])
+
+    def targets(self, readings: dict[str, np.ndarray]) -> np.ndarray:
+        policy, meta, upright = self.policy, self.policy.meta, self.upright
+        actual, wanted = rotation(readings["orientation"]), rotation(self.at("base_quaternion", 0))
+        if policy.steps == 0:
+            self.turn = heading_between(wanted, actual)
+        error = np.zeros(4)  # as a quaternion, in the root's frame
+        mujoco.mju_mat2Quat(error, (actual.T @ self.turn @ wanted).ravel())
+        to_base = upright @ rotation(self.at("base_quaternion", 1)).T
+        base = [
+            self.at("base_position", 1)[2:],
+            to_base @ self.at("base_velocity", 1),
+            upright @ self.at("base_angular_velocity", 1),
+            to_base @ [0, 0, -1],
+        ]
+        angles, speeds = self.at("joint_angles", 1), self.at("joint_speeds", 1)
+        seconds = meta["observation_settings"].get("clip_ahead", {}).get("seconds", 0)
+        terms = {
+            "joint_errors": (angles - readings["joint_angles"]) * ~policy.is_wheel,
+            "orientation_error": upright @ error[1:] * np.copysign(2, error[0]),
+            "clip_base": np.concatenate(base),
+            "clip_speeds": speeds,
+            "clip_ahead": self.at("joint_angles", 1 + round(seconds / meta["control_dt"])) - angles,
+        }
+        centre = np.where(policy.is_wheel, speeds, angles)
+        return policy.targets_around(centre, {**readings, **terms})
 
 
 def of_every_servo(meta: dict[str, Any], key: str) -> list[Any]:
@@ -197,6 +241,13 @@ def rotation(quaternion: Any) -> np.ndarray:
     return matrix
 
 
+def heading_between(clip: np.ndarray, robot: np.ndarray) -> np.ndarray:
+    """The rotation about z that takes one orientation nearest to the other, all as matrices."""
+    between = robot @ clip.T
+    angle = np.arctan2(between[1, 0] - between[0, 1], between[0, 0] + between[1, 1])
+    return rotation([np.cos(angle / 2), 0, 0, np.sin(angle / 2)])
+
+
 class Simulation:
     """The robot. The base's frame is the world's when the robot is in its default pose."""
 
@@ -204,6 +255,8 @@ class Simulation:
         self.meta, self.model = meta, load_model(path, meta)
         self.data = mujoco.MjData(self.model)
         self.upright = rotation(meta["base_pose"][3:])
+        floor = floor_under(self.model, meta)
+        self.floor = np.zeros(3) if floor is None else floor
         # From a root with no mass to the trunk. The exported model's root has been moved there.
         self.offset = np.zeros(3) if path.lower().endswith(".mjb") else meta["base_offset"]
         speeds = zip(of_every_servo(meta, "joint_names"), of_every_servo(meta, "speed_limit"))
@@ -217,11 +270,23 @@ class Simulation:
         mujoco.mj_resetData(self.model, data)
         data.qpos[:7] = meta["base_pose"]
         data.qpos[:3] = 1.05 * data.qpos[:3] - self.upright @ self.offset
-        if (floor := floor_under(self.model, meta)) is not None:
-            data.qpos[:3] += floor
+        data.qpos[:3] += self.floor
         servos = zip(of_every_servo(meta, "joint_names"), of_every_servo(meta, "default_pose"))
         for name, position in (*servos, *meta["passive_joints"].items()):
             data.joint(name).qpos = position
+
+    def take_pose(self, data: Any, clip: dict[str, Any], step: int) -> None:
+        """Puts `data` in the clip's state."""
+        meta, to_world = self.meta, rotation(clip["base_quaternion"][step])
+        spin, arm = clip["base_angular_velocity"][step], np.array(self.offset)
+        data.qpos[:3] = self.floor + clip["base_position"][step] - to_world @ arm
+        data.qpos[3:7] = clip["base_quaternion"][step]
+        data.qvel[:6] = [*(clip["base_velocity"][step] - to_world @ np.cross(spin, arm)), *spin]
+        for index, name in enumerate(meta["joint_names"]):
+            data.joint(name).qpos = clip["joint_angles"][step][index]
+            data.joint(name).qvel = clip["joint_speeds"][step][index]
+        for name, rows in clip["passive_joints"].items():
+            data.joint(name).qpos = rows[step]
 
     def step(self, targets: np.ndarray) -> None:
         meta, model, data = self.meta, self.model, self.data
@@ -283,6 +348,26 @@ def episode(robot: Simulation, policy: Policy, random: np.random.Generator, step
     return float(np.mean(errors))
 
 
+def clip_episode(robot: Simulation, policy: Policy, clip: dict[str, Any]) -> float:
+    """The mean distance of the bodies from the clip's, once that has the base's planar position
+    and heading. A fall does not end it."""
+    model, data, follower = robot.model, robot.data, ClipPolicy(policy, clip)
+    robot.reset()
+    policy.reset()
+    wanted, errors = copy.copy(data), []
+    robot.take_pose(data, clip, 0)
+    data.qpos[2] += clip["start_lift"]
+    bodies = np.flatnonzero(model.body_rootid == model.jnt_bodyid[0])
+    for step in range(1, follower.last + 1):
+        robot.step(follower.targets({**robot.read_sensors(), "orientation": data.qpos[3:7]}))
+        robot.take_pose(wanted, clip, step)
+        mujoco.mj_kinematics(model, wanted)
+        turn = heading_between(rotation(wanted.qpos[3:7]), rotation(data.xquat[bodies[0]]))
+        ours, theirs = (x.xpos[bodies] - x.xpos[bodies[0]] * [1, 1, 0] for x in (data, wanted))
+        errors.append(np.linalg.norm(theirs @ turn.T - ours, axis=1).mean())
+    return float(np.mean(errors))
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("policy")
@@ -298,6 +383,10 @@ def main() -> None:
     except Unusable as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2)
+    if clips := policy.meta.get("clips"):  # each is run once, as nothing in it is random
+        errors = [clip_episode(robot, policy, clip) for clip in clips]
+        print(json.dumps({"mean_pose_error": np.mean(errors), "episodes": len(errors)}))
+        return
     random = np.random.default_rng(0)
     errors = [episode(robot, policy, random, args.steps) for _ in range(args.episodes)]
     print(json.dumps({"mean_tracking_error": np.mean(errors), "episodes": len(errors)}))

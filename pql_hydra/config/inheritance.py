@@ -11,7 +11,7 @@ from pql_hydra.cli.hydra_access import escaped, parsed
 from pql_hydra.cli.overrides import key_of, leaves
 from pql_hydra.config.per_joint import partly_changed_key
 from pql_hydra.config.yaml_file import read_yaml
-from pql_hydra.envs.stored_model import StoredModel
+from pql_hydra.envs.stored_model import FOLDER, MOTION_FOLDER, StoredModel
 from pql_hydra.errors import InputError
 from pql_hydra.settings import flatten
 from pql_hydra.storage.checkpoint_config import config_in
@@ -43,17 +43,20 @@ OBJECTIVE_KEYS = (
 
 
 def read_config_file(path: Path) -> dict[str, Any]:
-    """For `--config`. A run's own config.yaml stands for the robot and the demonstrations that
+    """For `--config`. A run's own config.yaml stands for the robot, clips and demonstrations that
     the run has, and a search's result for its best trial."""
     values = read_yaml(path)
     if isinstance(values.get("best_params"), Mapping):
         return dict(values.get("config", values["best_params"]))
-    stored = StoredModel.of_run(path.parent) if path.name == "config.yaml" else None
-    written = stored and dict(flatten(values)).get(f"task.kwargs.{stored.key}")
-    # Any other file that exists was put there on purpose.
-    if stored and written and (written == str(stored.original.file) or not os.path.isfile(written)):
-        values["task"]["kwargs"][stored.key] = escaped(str(stored.file_for_a_new_run()))
-    if path.name == "config.yaml" and (copy := _demos_of_run(path.parent, values)):
+    if path.name != "config.yaml":
+        return values
+    for inside in (FOLDER, MOTION_FOLDER):
+        stored = StoredModel.of_run(path.parent, inside)
+        given = stored and dict(flatten(values)).get(f"task.kwargs.{stored.key}")
+        # Any other file that exists was put there on purpose.
+        if stored and given and (given == str(stored.original.file) or not os.path.exists(given)):
+            values["task"]["kwargs"][stored.key] = escaped(str(stored.file_for_a_new_run()))
+    if copy := _demos_of_run(path.parent, values):
         values["algo"]["demos"] = escaped(str(copy))
     return values
 
@@ -112,9 +115,10 @@ def _inherited(path: Path, source: str, given: Mapping[str, Any], replaced: set[
     saved = config_in(path)  # if it is damaged, loading its weights will say so
     taken: dict[str, Any] = {}
     if "task" in saved and not {"task", "task.name", "task.target"} & given.keys():
-        stored = StoredModel.beside(path)
-        if stored and stored.key and f"task.kwargs.{stored.key}" not in replaced:
-            saved["task"]["kwargs"][stored.key] = str(stored.file_for_a_new_run())
+        for inside in (FOLDER, MOTION_FOLDER):
+            stored = StoredModel.beside(path, inside)
+            if stored and stored.key and f"task.kwargs.{stored.key}" not in replaced:
+                saved["task"]["kwargs"][stored.key] = str(stored.file_for_a_new_run())
         taken["task"] = saved["task"]
         if saved["sim"].get("target") and not {"sim", "sim.name"} & given.keys():
             taken["sim"] = {key: x for key, x in saved["sim"].items() if key != "threads"}

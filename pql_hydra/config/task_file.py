@@ -19,15 +19,18 @@ def check_task_path(path: Path) -> None:
         raise InputError(
             f"--write-task {path}: give DIR/task/NAME.yaml, such as cfg/task/Go2.yaml."
         )
-    if path.stem.lower() == "velocity":
-        raise InputError(f"--write-task {path}: the file builds on Velocity, so name it otherwise.")
+    if path.stem.lower() in ("velocity", "track"):
+        raise InputError(
+            f"--write-task {path}: the file builds on Velocity or Track, so name it otherwise."
+        )
     if path.exists():
         raise InputError(f"--write-task {path}: it exists. Remove it, or give another name.")
 
 
 def write_task(path: Path, task: TaskSettings, kwargs: Mapping[str, Any]) -> str:
     """`kwargs` go on top of the task's own. Returns the command that trains it."""
-    values = {"defaults": ["Velocity", "_self_"], "name": path.stem}
+    shipped = "Track" if "motion" in task.kwargs else "Velocity"
+    values = {"defaults": [shipped, "_self_"], "name": path.stem}
     values.update({key: getattr(task, key) for key in KEYS})
     kept = {key: value for key, value in task.kwargs.items() if key not in kwargs}
     command = f"python -m pql_hydra.train --config-dir {path.parent.parent} task={path.stem}"

@@ -27,6 +27,7 @@ def to_onnx(
     limits: Limits | None = None,
     observes_unclipped: bool = False,
     batch: int | None = None,
+    more_facts: Mapping[str, Any] | None = None,
 ) -> bytes:
     """The normaliser, the policy and the action scaling as one graph. With `limits`, it also clips
     as the task did, and has the action before that as a second output."""
@@ -39,7 +40,7 @@ def to_onnx(
     if agent.state_size:
         inputs["state"] = agent.initial_state(rows)
         outputs.append("next_state")
-    facts = metadata(agent, limits, observes_unclipped)
+    facts = {**metadata(agent, limits, observes_unclipped), **(more_facts or {})}
     return converted(_graph(agent, limits), inputs, outputs, facts, any_batch=batch is None)
 
 

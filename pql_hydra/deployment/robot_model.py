@@ -9,7 +9,7 @@ import numpy as np
 
 from pql_hydra.errors import InputError
 from pql_hydra.runs.loading import saved_backend
-from pql_hydra.tasks.legged.velocity import Velocity
+from pql_hydra.tasks.legged.model_task import LeggedModelTask
 from pql_hydra.tasks.revision import building_at
 
 
@@ -17,8 +17,10 @@ def simulated_robot(content: Mapping[str, Any], checkpoint: Path) -> bytes:
     """On level ground, in MuJoCo's binary format, which holds the meshes and rounds no number."""
     backend = saved_backend(content, checkpoint)
     task_class: Any = getattr(backend, "task_class", object)
-    if not issubclass(task_class, Velocity):
-        raise InputError(f"out_model is for a run of task=Velocity, not of {backend.task.label}.")
+    if not issubclass(task_class, LeggedModelTask):
+        raise InputError(
+            f"out_model is for a run of task=Velocity or Track, not of {backend.task.label}."
+        )
     import mujoco
 
     kwargs = {key: x for key, x in backend.task.kwargs.items() if key != "terrain"}

@@ -28,6 +28,7 @@ class Backend:
     evaluating = False  # whether `make` is asked for environments for evaluation or video
     cuda_graphs = True  # whether the simulator may capture graphs of its own
     stored_model: StoredModel | None = None  # a run's copy of `model_file`, to use in its place
+    stored_motion: StoredModel | None = None  # the same for `motion_path`
     model_is_chosen = False  # the user has named a model file in place of a saved run's
 
     def __init__(self, task: TaskSettings, sim: SimSettings) -> None:
@@ -67,6 +68,17 @@ class Backend:
     def model_file(self) -> Path | None:
         """The robot's file, if it is one that a run should keep a copy of."""
         return None
+
+    def motion_key(self) -> str:
+        """The key of `task.kwargs` that names clips, if one does."""
+        return ""
+
+    def motion_path(self) -> Path | None:
+        """The clip, or the folder of clips, that the task is built from."""
+        if self.stored_motion:
+            return self.stored_motion.copy.file
+        given = self.task.kwargs.get(self.motion_key())
+        return Path(str(given)).expanduser().resolve() if given else None
 
     def describe(self) -> str:
         return self.name or type(self).__name__

@@ -218,6 +218,8 @@ class Mujoco(Shipped):
         kwargs, stored = dict(keys.kwargs), self.stored_model
         if stored and stored.key:
             kwargs[stored.key] = str(stored.copy.file)
+        if self.stored_motion:
+            kwargs[self.stored_motion.key] = str(self.stored_motion.copy.file)
         if self.has_physics:
             scene = cls.build_scene(**kwargs)
             if stored and scene.model is getattr(cls, "mjcf", None):
@@ -238,6 +240,9 @@ class Mujoco(Shipped):
 
     def model_key(self) -> str:
         return getattr(self.task_class, "model_key", "")
+
+    def motion_key(self) -> str:
+        return getattr(self.task_class, "motion_key", "")
 
     def model_file(self) -> Path | None:
         key = self.model_key()

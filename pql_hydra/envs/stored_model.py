@@ -1,4 +1,5 @@
-"""RUN/model/: a robot's files as they were when the run began. Importing this imports no torch."""
+"""RUN/model/: a robot's files and clips as they were when the run began. Importing this imports no
+torch."""
 
 from __future__ import annotations
 
@@ -12,16 +13,18 @@ from pathlib import Path
 
 from pql_hydra.envs.shared_files import digest_of, shared_files
 from pql_hydra.errors import InputError
+from pql_hydra.motions.clip import clip_files
 from pql_hydra.storage.files import set_aside, write_text
 
 log = logging.getLogger(__name__)
 FOLDER, INDEX = "model", "index.json"
+MOTION_FOLDER = f"{FOLDER}/_motion"  # with an index of its own
 SHARED_FROM_BYTES = 16 * 1024  # a smaller file is simply copied
 
 
 @dataclass(frozen=True)
 class ModelFiles:
-    """A model's files in some folder."""
+    """A model's files, or a task's clips, in some folder."""
 
     root: Path
     main: str  # below `root`, like the others
@@ -36,6 +39,13 @@ class ModelFiles:
         digests = {file.relative_to(root).as_posix(): digest_of(file) for file in files}
         return cls(root, model.relative_to(root).as_posix(), digests)
 
+    @classmethod
+    def of_motion(cls, motion: Path) -> ModelFiles:
+        """Of a clip, or a folder of them."""
+        root = motion.parent
+        digests = {x.relative_to(root).as_posix(): digest_of(x) for x in clip_files(motion)}
+        return cls(root, motion.name, digests)
+
     @property
     def file(self) -> Path:
         return self.root / self.main
@@ -44,6 +54,8 @@ class ModelFiles:
         return all(os.path.isfile(self.root / name) for name in self.digests)
 
     def are_unchanged(self) -> bool:
+        if self.file.is_dir() and self.are_present():  # to which clips may have been added
+            return self == self.of_motion(self.file)
         pairs = self.digests.items()
         return self.are_present() and all(digest_of(self.root / name) == x for name, x in pairs)
 
@@ -55,9 +67,9 @@ class StoredModel:
     key: str  # of `task.kwargs`, that names the file. Empty if the task's code does
 
     @classmethod
-    def of_run(cls, run: Path) -> StoredModel | None:
+    def of_run(cls, run: Path, inside: str = FOLDER) -> StoredModel | None:
         """None for a run that holds no robot, or only a part of one."""
-        folder = run.resolve() / FOLDER
+        folder = run.resolve() / inside
         with contextlib.suppress(OSError, ValueError, LookupError, TypeError):
             index = json.loads((folder / INDEX).read_bytes())
             copy = ModelFiles(folder, index["file"], dict(index["sha256"]))
@@ -68,13 +80,13 @@ class StoredModel:
         return None
 
     @classmethod
-    def beside(cls, checkpoint: Path) -> StoredModel | None:
+    def beside(cls, checkpoint: Path, inside: str = FOLDER) -> StoredModel | None:
         """That of the run in whose folder the checkpoint lies."""
         folder = checkpoint.resolve().parent
-        return cls.of_run(folder.parent) if folder.name == "checkpoints" else None
+        return cls.of_run(folder.parent, inside) if folder.name == "checkpoints" else None
 
     def tell_if_original_changed(self) -> None:
-        if os.path.isfile(self.original.file) and not self.original.are_unchanged():
+        if os.path.exists(self.original.file) and not self.original.are_unchanged():
             log.warning(
                 "%s has changed since the run began, so the run's own copy is used: %s",
                 self.original.file,
@@ -92,19 +104,19 @@ def holds_foreign_folder(run: Path) -> bool:
     return (run / FOLDER).exists() and not (run / FOLDER / INDEX).exists()
 
 
-def store(original: ModelFiles, run: Path, key: str) -> None:
+def store(original: ModelFiles, run: Path, key: str, inside: str = FOLDER) -> None:
     """Copies the files into `run`, all or none. Their layout stays, so that paths in them hold."""
     from pql_hydra.robot_models.files import movable_copy
 
     if not original.are_unchanged():
         raise InputError(f"{original.file} has changed since it was loaded. Start again.")
-    folder, partial = run / FOLDER, run / f".{FOLDER}.copying"
+    folder, partial = run / inside, run / f".{FOLDER}.copying"
     shutil.rmtree(partial, ignore_errors=True)
     digests, large = dict(original.digests), []
     for name in original.digests:
         source, target = original.root / name, partial / name
         target.parent.mkdir(parents=True, exist_ok=True)
-        if rewritten := movable_copy(source, original.file):
+        if inside == FOLDER and (rewritten := movable_copy(source, original.file)):
             target.write_bytes(rewritten)
             digests[name] = digest_of(target)
         elif source == original.file or source.stat().st_size < SHARED_FROM_BYTES:

@@ -160,7 +160,10 @@ class TaskEnv(Env):
         obs, reward = zero_where(bad, obs), zero_where(bad, reward)
         self.age += 1
         terminated = terminated.bool() & ~bad
-        truncated = (self.age >= self.task.max_episode_steps) & ~terminated & ~bad
+        timed_out = self.age >= self.task.max_episode_steps
+        if (sooner := self.task.reached_time_limit()) is not None:
+            timed_out = timed_out | sooner
+        truncated = timed_out & ~terminated & ~bad
         ended = terminated | truncated | bad
         self.age.masked_fill_(ended, 0)
         return Step(obs, obs, reward, terminated, truncated, ~bad, bad, info), ended, broken

@@ -1,7 +1,7 @@
 """A saved policy keeps its action scale under other conditions.
 
-`Velocity` works its default scale out from the servos and the pose. Under a key that changes those,
-a stress test would otherwise change what each action means too.
+A legged task works its default scale out from the servos and the pose. Under a key that changes
+those, a stress test would otherwise change what each action means too.
 """
 
 from __future__ import annotations
@@ -28,8 +28,8 @@ def keep_action_scale(backend: Backend, content: Mapping[str, Any]) -> None:
     changed = {key for key in given if given[key] != saved.get(key)}
     if "action_scale" in changed or changed.isdisjoint(KEYS_THAT_MOVE_IT):
         return
-    from pql_hydra.tasks.legged.velocity import Velocity
+    from pql_hydra.tasks.legged.model_task import LeggedModelTask
 
-    if issubclass(getattr(backend, "task_class", object), Velocity):
+    if issubclass(getattr(backend, "task_class", object), LeggedModelTask):
         kwargs = {**given, "action_scale": saved_action_scale(content)}
         backend.task = backend.task.model_copy(update={"kwargs": kwargs})

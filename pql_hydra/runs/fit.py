@@ -161,7 +161,7 @@ def _changed_by_keys(
     and those that such a key names. Any other difference has a second cause."""
     saved, given = content.get("config", {}).get("task", {}).get("kwargs", {}), backend.task.kwargs
     kwargs = {key: saved[key] for key in given if key in saved}
-    if (key := backend.model_key()) in given:
+    for key in given.keys() & {backend.model_key(), backend.motion_key()}:
         kwargs[key] = given[key]
     if kwargs == given:
         return set()

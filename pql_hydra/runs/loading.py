@@ -10,7 +10,7 @@ from pql_hydra.cli.overrides import key_of
 from pql_hydra.config.schema import Config
 from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import Shipped, backend_of
-from pql_hydra.envs.stored_model import StoredModel
+from pql_hydra.envs.stored_model import MOTION_FOLDER, StoredModel
 from pql_hydra.errors import InputError
 from pql_hydra.runs.action_scale import keep_action_scale
 from pql_hydra.runs.conditions import changed_task
@@ -96,4 +96,8 @@ def saved_backend(
     if not backend.model_is_chosen and (stored := StoredModel.beside(checkpoint)):
         stored.tell_if_original_changed()
         backend.stored_model = stored
+    motion = StoredModel.beside(checkpoint, MOTION_FOLDER)
+    if motion and f"task.kwargs.{motion.key}" not in keys:
+        motion.tell_if_original_changed()
+        backend.stored_motion = motion
     return backend

@@ -23,7 +23,7 @@ def find_mirror(backend: Backend, spec: EnvSpec) -> Mirror:
     """Or raises NoMirror. It steps environments of its own on the CPU, from fixed seeds. So it
     leaves the run's random numbers alone, and gives each seed of a study the same answer."""
     on_cpu = Mujoco(backend.task, backend.sim)
-    on_cpu.stored_model = backend.stored_model
+    on_cpu.stored_model, on_cpu.stored_motion = backend.stored_model, backend.stored_motion
     with contextlib.ExitStack() as stack:
         stack.enter_context(GlobalRandom().in_use(0))
 

@@ -144,6 +144,10 @@ class Task:
         """What the critics see besides, in either form."""
         return None
 
+    def reached_time_limit(self) -> Tensor | None:
+        """[N] bool: the episodes that time out in this step, before `max_episode_steps`."""
+        return None
+
     def goal_outcome(self, achieved: Tensor, desired: Tensor) -> Outcome:
         """For `algo.hindsight`: the part of a step's reward that its goal gives, and whether the
         goal ends the episode. The arguments are any number of rows of the observations
@@ -170,6 +174,8 @@ class MujocoTask(Task):
     varied_fields: ClassVar[tuple[str, ...]] = ()
     #: The key of `task.kwargs` that names the model, in place of `mjcf`.
     model_key: ClassVar[str] = ""
+    #: And the one that names clips, of which a run keeps a copy too.
+    motion_key: ClassVar[str] = ""
 
     @classmethod
     def build_scene(cls, **kwargs: Any) -> Scene:
@@ -210,3 +216,7 @@ class MujocoTask(Task):
     def video_arrows(self) -> list[tuple[Tensor, Tensor, Sequence[float]]]:
         """For video: the start, the end and the RGBA colour of each arrow in environment 0."""
         return []
+
+    def video_reference(self) -> Tensor | None:
+        """For video: the `qpos` that environment 0 should have, to draw beside it."""
+        return None

@@ -17,7 +17,7 @@ from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import dump_yaml
 from pql_hydra.envs.registry import backend_of
-from pql_hydra.envs.stored_model import StoredModel, holds_foreign_folder, store
+from pql_hydra.envs.stored_model import MOTION_FOLDER, StoredModel, holds_foreign_folder, store
 from pql_hydra.errors import InputError, known_failures
 from pql_hydra.runs.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.runs.metrics import read_rows
@@ -133,9 +133,10 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
         from pql_hydra.training.trainer import Trainer
 
         stored = None if MODEL in request.given else StoredModel.of_run(folder.path)
-        if stored:
-            stored.tell_if_original_changed()
-        trainer = Trainer(config, checkpoint, str(file), stored, folder.demos)
+        motion = StoredModel.of_run(folder.path, MOTION_FOLDER)
+        for files in filter(None, (stored, motion)):
+            files.tell_if_original_changed()
+        trainer = Trainer(config, checkpoint, str(file), stored, folder.demos, motion)
         del checkpoint  # which maps a file that is about to be replaced
         with closing(trainer):
             best = _progress_at_best(folder)  # which may be newer
@@ -174,6 +175,12 @@ def _keep_model(folder: RunFolder, trainer: Trainer) -> None:
         )
 
 
+def _keep_motion(folder: RunFolder, trainer: Trainer) -> None:
+    is_kept = StoredModel.of_run(folder.path, MOTION_FOLDER)
+    if trainer.motion_files and StoredModel.of_run(folder.path) and not is_kept:
+        store(trainer.motion_files, folder.path, trainer.backend.motion_key(), MOTION_FOLDER)
+
+
 def _keep_demos(folder: RunFolder, trainer: Trainer) -> None:
     if trainer.demos is None:
         return
@@ -198,6 +205,7 @@ def train_in(
 
     config, started = trainer.config, time.perf_counter()
     _keep_model(folder, trainer)
+    _keep_motion(folder, trainer)
     _keep_demos(folder, trainer)
     if not (about := read_json(folder.about, id=str, starts=list)):
         set_aside(folder.about)

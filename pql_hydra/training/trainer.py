@@ -48,7 +48,7 @@ from pql_hydra.training.wandb_names import check_wandb_names
 
 class Trainer:
     """Touches no folder. `checkpoint`, read from `source`, is a state to go on from, and
-    `stored_model` and `stored_demos` are its run's copies of the robot and of `algo.demos`."""
+    `stored_*` are its run's copies of the robot, of `algo.demos` and of the task's clips."""
 
     def __init__(
         self,
@@ -57,10 +57,12 @@ class Trainer:
         source: str = "",
         stored_model: StoredModel | None = None,
         stored_demos: Path | None = None,
+        stored_motion: StoredModel | None = None,
     ) -> None:
         self.config, self.progress, self._stored_demos = config, Progress(), stored_demos
         self.backend = backend_of(config.task, config.sim)
         self.backend.stored_model, self.backend.cuda_graphs = stored_model, config.cuda_graphs
+        self.backend.stored_motion = stored_motion
         with contextlib.ExitStack() as self._open:  # a simulator must not stay open after a refusal
             self._build(config, checkpoint, source)
             self._open = self._open.pop_all()
@@ -92,6 +94,8 @@ class Trainer:
         model = backend.stored_model.copy.file if backend.stored_model else backend.model_file()
         #: The robot's files as they were loaded, for the run's folder to keep.
         self.model_files = ModelFiles.of(model) if model else None
+        motion = backend.motion_path()
+        self.motion_files = ModelFiles.of_motion(motion) if motion else None
         self.robot = robot_of(first, backend)
         physics = getattr(innermost(first), "physics", None)
         self._robot_notes = notes_of(physics.model) if physics and self.robot else []

@@ -13,6 +13,8 @@ from PIL import Image, ImageDraw
 from pql_hydra.errors import InputError
 
 Camera = Callable[[], np.ndarray]
+REFERENCE_RGBA = (0.1, 0.8, 0.3, 0.5)
+REFERENCE_GAP = 0.45  # from the robot along x, times the model's extent
 
 
 def drawn_spec(task: Any) -> Any:
@@ -37,6 +39,25 @@ def pose(model: Any, data: Any, task: Any) -> None:
     for name in ("qpos", "mocap_pos", "mocap_quat"):
         getattr(data, name)[:] = getattr(task.physics, name)[0].numpy()
     mujoco.mj_forward(model, data)
+
+
+def pose_reference(model: Any, data: Any, task: Any) -> None:
+    """Put `data` in the pose that environment 0 should have, beside wherever the robot is."""
+    import mujoco
+
+    data.qpos[:] = task.video_reference().numpy()
+    data.qpos[:2] = task.physics.qpos[0, :2].numpy()
+    data.qpos[0] += REFERENCE_GAP * model.stat.extent
+    mujoco.mj_kinematics(model, data)
+
+
+def _add_reference(model: Any, data: Any, scene: Any) -> None:
+    import mujoco
+
+    first, moving = scene.ngeom, mujoco.mjtCatBit.mjCAT_DYNAMIC.value
+    mujoco.mjv_addGeoms(model, data, mujoco.MjvOption(), mujoco.MjvPerturb(), moving, scene)
+    for geom in scene.geoms[first : scene.ngeom]:
+        geom.rgba, geom.matid = REFERENCE_RGBA, -1
 
 
 def followed_body(model: Any) -> int | None:
@@ -95,13 +116,19 @@ def mujoco_camera(task: Any, width: int, height: int) -> Camera:
     camera.distance, camera.azimuth, camera.elevation = 1.6 * model.stat.extent, 110, -18
     body = followed_body(model)
     on_terrain = bool(model.nhfield)
+    reference = None if task.video_reference() is None else mujoco.MjData(model)
 
     def render() -> np.ndarray:
         pose(model, data, task)
         camera.lookat[:] = model.stat.center if body is None else data.subtree_com[body]
         if not on_terrain:
             camera.lookat[2] = model.stat.center[2]  # so that the view does not bounce
+        if reference is not None:
+            pose_reference(model, reference, task)
+            camera.lookat[:2] = (data.qpos[:2] + reference.qpos[:2]) / 2
         renderer.update_scene(data, camera)
+        if reference is not None:
+            _add_reference(model, reference, renderer.scene)
         scene, arrow = renderer.scene, mujoco.mjtGeom.mjGEOM_ARROW
         for start, end, colour in task.video_arrows():
             geom = scene.geoms[scene.ngeom]

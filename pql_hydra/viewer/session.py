@@ -22,6 +22,7 @@ from pql_hydra.tasks.legged.commanded import CommandedTask
 from pql_hydra.tasks.legged.commands import ranges_of
 from pql_hydra.tasks.term_task import TermTask
 from pql_hydra.tasks.terms import Term, Termination
+from pql_hydra.tasks.tracking.track import Track
 
 log = logging.getLogger(__name__)
 EXPLODED = "exploded"
@@ -34,8 +35,8 @@ class Episode(NamedTuple):
 
 
 class Session:
-    """Without a checkpoint, the action is the middle of its range, or random. A checkpoint needs
-    `backend`, which made `env`."""
+    """Without a checkpoint, the action is the middle of its range, or random. In place of the
+    former, `Track` replays its clip. A checkpoint needs `backend`, which made `env`."""
 
     def __init__(
         self, env: Env, checkpoint: Path | None, seed: int, backend: Backend | None = None
@@ -126,6 +127,8 @@ class Session:
         if self.agent is not None:
             step = self._policy_state.step(self.agent, self.env, self.obs)
         else:
+            if isinstance(self.task, Track):
+                self.task.replays = not self.random_actions
             low, high = torch.tensor([[self.env.spec.action_low], [self.env.spec.action_high]])
             share = torch.rand(low.shape, generator=self._generator) if self.random_actions else 0.5
             step = self.env.step(low + share * (high - low))

@@ -9,7 +9,14 @@ import numpy as np
 from pql_hydra.core.env import Env
 from pql_hydra.errors import InputError
 from pql_hydra.tasks.legged.commanded import CommandedTask
-from pql_hydra.viewer.cameras import drawn_spec, followed_body, pose, visible
+from pql_hydra.viewer.cameras import (
+    REFERENCE_RGBA,
+    drawn_spec,
+    followed_body,
+    pose,
+    pose_reference,
+    visible,
+)
 from pql_hydra.viewer.session import Session
 
 ARROWS = ("commanded velocity", "actual velocity")  # of a legged task
@@ -65,6 +72,10 @@ def _mujoco(server: Any, session: Session) -> Stage:
         name = model.body(model.geom_bodyid[geom]).name
         if name and (entry := (rgba[:3], f"{name} (translucent)")) not in legend:
             legend.append(entry)
+    draw_reference = None
+    if task.video_reference() is not None:
+        draw_reference = _reference(server, f"{world}/reference", model, task)
+        legend.append((REFERENCE_RGBA[:3], "the clip (translucent)"))
     lines = None
     if arrows := task.video_arrows():
         colours = np.array([[colour[:3]] * 2 for *_, colour in arrows], float)
@@ -80,10 +91,38 @@ def _mujoco(server: Any, session: Session) -> Stage:
         for geom, mesh in meshes.items():
             body = model.geom_bodyid[geom]
             mesh.position, mesh.wxyz = data.xpos[body].copy(), data.xquat[body].copy()
+        if draw_reference is not None:
+            draw_reference()
         if lines is not None:
             lines.points = np.array([[a.numpy(), b.numpy()] for a, b, _ in task.video_arrows()])
 
     return Stage(draw, legend)
+
+
+def _reference(server: Any, name: str, model: Any, task: Any) -> Callable[[], None]:
+    """Adds a translucent copy of the robot, and returns what moves it."""
+    import mujoco
+    from mjviser.conversions import merge_geoms
+
+    data, meshes = mujoco.MjData(model), {}
+    shown = (model.geom_bodyid > 0) & (model.geom_group <= 2)
+    for body in np.unique(model.geom_bodyid[shown]):
+        mesh = merge_geoms(model, np.flatnonzero(shown & (model.geom_bodyid == body)).tolist())
+        meshes[body] = server.scene.add_mesh_simple(
+            f"{name}{body}",
+            mesh.vertices,
+            mesh.faces,
+            color=REFERENCE_RGBA[:3],
+            opacity=REFERENCE_RGBA[3],
+            cast_shadow=False,
+        )
+
+    def draw() -> None:
+        pose_reference(model, data, task)
+        for body, mesh in meshes.items():
+            mesh.position, mesh.wxyz = data.xpos[body].copy(), data.xquat[body].copy()
+
+    return draw
 
 
 def _take_ghosts(model: Any) -> dict[int, tuple[Any, tuple[float, ...]]]:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 import torch
+from support import clips
 from support.robots import HEXAPOD, HUMANOID, worlds
 from support.runs import latest, needs, resume, rows, train
 
@@ -182,6 +183,7 @@ EVERYTHING = [
         ["Velocity", *HEXAPOD, "task.kwargs.terrain=all"],
         pytest.param(["Velocity", *HEXAPOD, *EVERYTHING], id="every option"),
         pytest.param(["Velocity", *HUMANOID], id="biped"),
+        ["Track", *HUMANOID, "task.kwargs.motion=clip.csv"],
         ["Anymal"],
         ["ShadowHand"],
         ["FrankaCubeStack"],
@@ -193,6 +195,7 @@ def test_a_step_could_be_captured(keys):
     physics is left out, as on CUDA it is Warp's own graph."""
     from support.trace import Trace
 
+    clips.write(clips.frames())
     env, traces = worlds(keys[0], 3, *keys[1:]), []
     env.capturable_with = [env.task.generator]  # as on a GPU
     action = torch.zeros(3, env.spec.action_dim)

@@ -87,12 +87,15 @@ class Servos:
         """Angles from the default pose. A wheel has no column, as its angle means nothing."""
         return self.physics.qpos[:, self._posed_at] - self._posed_default
 
-    def controls(self, action: Tensor) -> Tensor:
-        """[N, nu]. Remembers `action`. A delay between two steps mixes their actions."""
+    def controls(self, action: Tensor, offsets: Tensor | None = None) -> Tensor:
+        """[N, nu]. Remembers `action`. A delay between two steps mixes their actions. `offsets`
+        are added to the targets."""
         clipped = action.clamp(-self.limit, self.limit)
         self.past = torch.cat([clipped[:, None], self.past[:, :-1]], 1)
         shares = (1 - (self.delay[:, None] - self._ages).abs() / self.dt).clamp(min=0)
         targets = self._rest + self.scale * (shares[..., None] * self.past).sum(1)
+        if offsets is not None:
+            targets = targets + offsets
         if self.has_wheels:
             targets = targets.clamp(-self._fastest, self._fastest)
         return torch.cat([self._per_unit * targets, self._held.expand(len(action), -1)], 1)
