@@ -45,6 +45,11 @@ def body_positions(task: Track, width: Width = 0.12) -> Tensor:
     return _closeness(task.body_errors.position, width * task.height)
 
 
+def feet_heights(task: Track, width: Width = 0.05) -> Tensor:
+    """Among all the bodies a foot counts for little, so without this a robot would shuffle."""
+    return _closeness(task.body_errors.position[:, task.foot_bodies, 2:], width * task.height)
+
+
 def body_orientations(task: Track, width: Width = 0.35) -> Tensor:
     return _closeness(task.body_errors.rotation * task.is_no_wheel, width)
 

@@ -65,11 +65,12 @@ class Track(LeggedModelTask):
         "base_position": Reward(rewards.base_position, 0.5),
         "base_orientation": Reward(rewards.base_orientation, 0.5),
         "body_positions": Reward(rewards.body_positions, 2.0),
+        "feet_heights": Reward(rewards.feet_heights, 1.5),
         "body_orientations": Reward(rewards.body_orientations, 1.0),
         "body_velocities": Reward(rewards.body_velocities, 1.0),
         "body_angular_velocities": Reward(rewards.body_angular_velocities, 0.5),
         "alive": Reward(alive, 1.0),
-        "action_rate": Reward(action_rate, -2.0),
+        "action_rate": Reward(action_rate, -4.0),
         "strayed": Termination(rewards.strayed),
         "failures": Curriculum(FailureBins),
         "start_noise": Event(start_noise, at="reset"),
@@ -111,6 +112,8 @@ class Track(LeggedModelTask):
         self.is_wheel = self.tensor(servos.wheels).bool()
         wheels = model.jnt_bodyid[servos.joints[servos.wheels]]
         self.is_no_wheel = self.tensor(~np.isin(model.body_weldid[1:, None], wheels))
+        feet = [model.geom(geoms[0]).bodyid[0] for geoms in Layout.of(model).feet]
+        self.foot_bodies = self.tensor(feet).long() - 1  # `body_errors` leaves out the world
         self._training_steps = round(self.keys.episode_seconds / self.dt)
 
     def _default_scales(self, robot: Robot, layout: Layout) -> np.ndarray:
