@@ -19,6 +19,7 @@ Point = Dict[str, float]
 #: Upper limits: on the share of episodes, in rad/s twice, and on the share of time. Only a biped
 #: is held to the last three.
 GOOD_GAIT = {"falls": 0.05, "turning": 0.3, "rocking": 0.5, "limp": 0.05}
+GOOD_POSE = 0.08  # metres of `pose_error`
 
 
 @dataclass
@@ -52,6 +53,8 @@ class Curve:
         return math.inf
 
     def _margins(self, point: Point, goal: float) -> list[float]:
+        if "pose_error" in point:
+            return [point["score"] - goal, GOOD_POSE - point["pose_error"]]
         if not self.is_error:
             return [point["score"] - goal]
         limits = {"score": goal, **GOOD_GAIT}
@@ -64,8 +67,8 @@ class Curve:
 
 def described(point: Point) -> str:
     text = f"{point['score']:,.5g} at {point['seconds']:.0f} s, {point['falls']:.0%} falls"
-    gait = [f"{name} {point[name]:.2f}" for name in GOOD_GAIT if name in point and name != "falls"]
-    return ", ".join([text, *gait])
+    others = [name for name in point if name not in ("seconds", "score", "falls")]
+    return ", ".join([text, *(f"{name} {point[name]:.3f}" for name in others)])
 
 
 def print_summary(curves: Sequence[Curve], goals: Sequence[float]) -> None:

@@ -12,7 +12,8 @@ left out, but --from-command adds them, as benchmarks.starting measures them onc
 It does not add evaluating, or compiling that.
 Our runs have the task's default budget, whatever --limit is. Where `algo.symmetry` is on, rsl_rl
 gets the same mirror. Velocity is scored by its tracking error, which counts only within the limits
-of a good gait, in benchmarks/curves.py.
+of a good gait, in benchmarks/curves.py. Track is scored by the share that reach the clip's end,
+which counts only with a `pose_error` under 0.08 m.
 """
 
 from __future__ import annotations
@@ -45,6 +46,7 @@ from pql_hydra.training.evaluation import evaluate
 from pql_hydra.training.trainer import Trainer
 
 COMPILER = functools.partial(compiled_or_eager, device_type="cpu")
+SCORES = {"Velocity": "mean_tracking_error", "Track": "final_success"}
 # Trains a little, given the seconds so far, and says how many of its own went on compiling.
 Advance = Callable[[float], float]
 Training = Iterator[Tuple[Advance, Callable[[], Policy], float]]
@@ -117,13 +119,15 @@ def measure(name: str, seed: int, args: argparse.Namespace) -> Curve:
                 clock += time.perf_counter() - start - compiling
                 curve.compile_seconds += compiling
             result = evaluate(policy(), eval_env, seed)
-            score = result["mean_tracking_error" if curve.is_error else "return_mean"]
+            score = result[SCORES.get(args.task, "return_mean")]
             falls = result["terminated_share"]
             figures = {"score": score, "falls": falls}
             if curve.is_error and task.is_biped:
                 figures["turning"] = result["mean_turning_error"]
                 figures["rocking"] = result["mean_rocking_speed"]
                 figures["limp"] = abs(result["mean_limp"])
+            if args.task == "Track":
+                figures["pose_error"] = result["mean_pose_error"]
             curve.points.append({"seconds": clock, **figures})
             text = f"{name}, seed {seed}: {described(curve.points[-1])}"
             print(text, file=sys.stderr)

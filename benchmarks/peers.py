@@ -99,6 +99,7 @@ FOR_TASK: dict[tuple[str, str], dict[str, Any]] = {
     },
     ("rsl_rl_sac", "Velocity"): {"gamma": 0.97},
 }
+FOR_TASK["rsl_rl", "Track"] = {**FOR_TASK["rsl_rl", "Velocity"], "gamma": 0.98}
 
 
 def set_up(
