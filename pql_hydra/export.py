@@ -129,7 +129,7 @@ def main(arguments: list[str]) -> None:
     else:
         observes_unclipped = limits is not None and observes_unclipped_action(content)
         clips = {}
-        if "clip_steps" in spec.facts:
+        if "clip_sha256" in spec.facts:
             from pql_hydra.deployment.clips import clip_facts
 
             clips = clip_facts(content, file)

@@ -13,6 +13,7 @@ from pql_hydra.config.per_joint import partly_changed_key
 from pql_hydra.config.yaml_file import read_yaml
 from pql_hydra.envs.stored_model import FOLDER, MOTION_FOLDER, StoredModel
 from pql_hydra.errors import InputError
+from pql_hydra.motions.keys import for_another_clip
 from pql_hydra.settings import flatten
 from pql_hydra.storage.checkpoint_config import config_in
 from pql_hydra.storage.episodes import DEMOS_FILE, read_episodes
@@ -119,7 +120,7 @@ def _inherited(path: Path, source: str, given: Mapping[str, Any], replaced: set[
             stored = StoredModel.beside(path, inside)
             if stored and stored.key and f"task.kwargs.{stored.key}" not in replaced:
                 saved["task"]["kwargs"][stored.key] = str(stored.file_for_a_new_run())
-        taken["task"] = saved["task"]
+        taken["task"] = for_another_clip(saved["task"], replaced)
         if saved["sim"].get("target") and not {"sim", "sim.name"} & given.keys():
             taken["sim"] = {key: x for key, x in saved["sim"].items() if key != "threads"}
     elif "task" in saved:  # the task is named again, or another in its place

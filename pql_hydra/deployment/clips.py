@@ -10,8 +10,8 @@ import numpy as np
 
 from pql_hydra.envs.factory import drawn_env
 from pql_hydra.envs.wrappers import innermost
-from pql_hydra.errors import InputError
 from pql_hydra.motions.kinematics import Motion
+from pql_hydra.runs.fit import require_fit
 from pql_hydra.runs.loading import saved_backend
 from pql_hydra.tasks.tracking.reference import CLEARANCE
 
@@ -23,8 +23,7 @@ def clip_facts(content: Mapping[str, Any], checkpoint: Path) -> dict[str, Any]:
     with contextlib.closing(drawn_env(backend, 0)) as env:
         inner: Any = innermost(env)
         facts, task = env.spec.facts, inner.task
-    if facts["clip_steps"] != content["spec"]["facts"]["clip_steps"]:
-        raise InputError(f"{backend.motion_path()} is not what {checkpoint} was trained on.")
+        require_fit(content, str(checkpoint), env, backend)
     return {"clips": [_clip(motion, task.physics.model, facts) for motion in task.motions]}
 
 

@@ -30,6 +30,7 @@ class Backend:
     stored_model: StoredModel | None = None  # a run's copy of `model_file`, to use in its place
     stored_motion: StoredModel | None = None  # the same for `motion_path`
     model_is_chosen = False  # the user has named a model file in place of a saved run's
+    motion_is_chosen = False  # or other clips
 
     def __init__(self, task: TaskSettings, sim: SimSettings) -> None:
         self.task = task

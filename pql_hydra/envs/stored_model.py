@@ -131,6 +131,8 @@ def store(original: ModelFiles, run: Path, key: str, inside: str = FOLDER) -> No
         "original_sha256": {k: x for k, x in original.digests.items() if x != digests[k]},
     }
     write_text(partial / INDEX, json.dumps(index, indent=2) + "\n")
+    if inside == FOLDER and (run / MOTION_FOLDER).is_dir():  # they outlive a damaged robot
+        shutil.copytree(run / MOTION_FOLDER, partial / Path(MOTION_FOLDER).name)
     with contextlib.ExitStack() as until_in_place:
         if large:
             shared = until_in_place.enter_context(shared_files())

@@ -16,7 +16,7 @@ from pql_hydra.robot_models.layout import Layout
 OTHER_ORDER = {"xyzw": "wxyz", "wxyz": "xyzw"}
 UNIT_TOLERANCE = 0.05
 LESS_UPRIGHT = 0.05  # in the cosine of the base's tilt
-SLIDING = 0.2  # m/s
+SLIDING, JUMPING = 0.2, 15.0  # m/s
 # Times the standing height:
 OFF_THE_FLOOR, HIGHEST_BASE, BODY_TOLERANCE = 0.15, 10, 0.03
 SAMPLES = 50  # frames whose bodies are compared
@@ -38,6 +38,16 @@ def check_root(clip: Clip, model: Any) -> None:
     height = float(np.median(clip.position[:, 2]))
     if height > HIGHEST_BASE * Layout.of(model).height:
         raise InputError(f"its base is {height:.4g} above the floor. Positions must be in metres.")
+
+
+def check_jumps(position: np.ndarray, fps: float, first: int) -> None:
+    """`first` is the number of the first of these frames."""
+    moves = np.linalg.norm(np.diff(position, axis=0), axis=1)
+    if moves.max() * fps > JUMPING:
+        raise InputError(
+            f"its base jumps by {moves.max():.2g} m after frame {first + moves.argmax()}. A frame "
+            "may be lost, or two takes joined: mend it, or give task.kwargs.start_time or end_time."
+        )
 
 
 def _matrices(wxyz: np.ndarray) -> np.ndarray:

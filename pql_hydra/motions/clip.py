@@ -30,7 +30,6 @@ class Clip:
     joint_names: list[str] | None = None
     fps: float | None = None
     body_positions: np.ndarray | None = None  # [T, bodies, 3], to check the angles against
-    names_its_order: bool = False  # or `order` is only its format's
 
 
 def clip_files(motion: Path) -> list[Path]:

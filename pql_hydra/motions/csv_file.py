@@ -21,6 +21,7 @@ SEPARATORS = ";\t|,"  # with any of the others, a comma is a decimal one
 COUNTER = re.compile(r"|frames?(\W?(id|index|number)|_\w+)?|index|step|unnamed: ?0", re.IGNORECASE)
 TIME = re.compile(r"(t|time|timestamp|seconds)([ _]*[(\[]?s(ec)?[)\]]?)?", re.IGNORECASE)
 SPREADSHEET_ERROR = re.compile(r"\s*#(N/A|[A-Z/0]+[!?])")  # such as #DIV/0!
+MISSING = re.compile(r"#?n/?a|null|none|<na>", re.IGNORECASE)
 MOST_HEADER_LINES = 100
 
 
@@ -34,18 +35,20 @@ def read_csv(file: Path) -> Clip:
     while header and (COUNTER.fullmatch(header[0]) or TIME.fullmatch(header[0])):
         if TIME.fullmatch(header[0]):
             fps = _rate(header[0], table[:, 0])
+        else:
+            _require_every_frame(table[:, 0])
         header, table = header[1:], table[:, 1:]
     if table.shape[1] <= ROOT_COLUMNS:
         raise InputError(
             f"it has {table.shape[1]} columns. A frame is 3 of position, 4 of quaternion (xyzw), "
             "and then the joints' angles."
         )
-    order = _named_order(header[3:ROOT_COLUMNS]) if header else None
+    order = _axes(header[3:ROOT_COLUMNS]) if header else ""
     position, quaternion, angles = np.split(table, [3, ROOT_COLUMNS], axis=1)
     names = header[ROOT_COLUMNS:] if header else None
-    return Clip(
-        position, quaternion, order or "xyzw", angles, names, fps, names_its_order=bool(order)
-    )
+    if header and sorted(axes := _axes(header[:3])) == list("xyz"):
+        position = position[:, [axes.index(axis) for axis in "xyz"]]
+    return Clip(position, quaternion, "wxyz" if order == "wxyz" else "xyzw", angles, names, fps)
 
 
 def _rows(file: Path) -> list[Row]:
@@ -93,7 +96,8 @@ def _header_and_rows(rows: list[Row]) -> tuple[list[str] | None, list[Row]]:
 
 
 def _is_frame(cells: list[str]) -> bool:
-    return len(cells) > 2 and 2 * sum(_number(cell) is not None for cell in cells) > len(cells)
+    values = [cell for cell in cells if _number(cell) is not None or MISSING.fullmatch(cell)]
+    return len(cells) > 2 and 2 * len(values) > len(cells)
 
 
 def _number(cell: str) -> float | None:
@@ -127,6 +131,12 @@ def _rate(name: str, times: np.ndarray) -> float | None:
     return float(1 / gap)
 
 
-def _named_order(names: list[str]) -> str | None:
-    order = "".join(name.lower().rstrip(")] ")[-1:] for name in names)
-    return order if order in ("xyzw", "wxyz") else None
+def _require_every_frame(numbers: np.ndarray) -> None:
+    gaps = np.diff(numbers)
+    if len(gaps) and len(uneven := np.flatnonzero(gaps != np.median(gaps))):
+        before, after = numbers[uneven[0] : uneven[0] + 2]
+        raise InputError(f"its frames go from {before:g} to {after:g}, and must be evenly spaced.")
+
+
+def _axes(names: list[str]) -> str:
+    return "".join(name.lower().rstrip(")] ")[-1:] for name in names)

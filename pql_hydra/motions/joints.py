@@ -30,7 +30,7 @@ def columns_of(clip: Clip, model: Any, given: Sequence[str] | None) -> dict[int,
     if columns or given:
         if missing := [model.joint(joint).name for joint in driven if joint not in columns]:
             raise InputError(
-                f"it has no angles for {listing(missing)}. It names: "
+                f"it has no angles for {listing(missing)}. After the root's 7 columns it names: "
                 f"{listing(given or clip.joint_names or [])}. task.kwargs.motion_joints renames "
                 "its columns, and task.kwargs.joints chooses the joints that the policy drives."
             )

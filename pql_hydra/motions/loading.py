@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import math
 from pathlib import Path
 from typing import Any, Iterator
@@ -46,11 +47,22 @@ def load_motions(keys: MotionKeys, model: Any, dt: float) -> list[Motion]:
             f"task.kwargs.fps={keys.fps:g} is for a clip that does not say, and {clips[0][0]} "
             f"says {clips[0][1].fps:g}."
         )
+    longest = max(len(clip.angles) / _fps(clip, keys) for _, clip, _ in clips)
+    if keys.end_time and keys.end_time > longest + SHORTEST:
+        raise InputError(
+            f"task.kwargs.end_time={keys.end_time:g} is in seconds, and {keys.motion} ends at "
+            f"{longest:.4g} s. If that is too soon, check task.kwargs.fps."
+        )
     motions = []
     for file, clip, times in clips:
         with _naming(file):
             motions.append(_fitted(file.name, clip, times, keys, model, dt))
     return motions
+
+
+def digests_of(keys: MotionKeys) -> list[str]:
+    files = clip_files(Path(str(keys.motion)).expanduser())
+    return [hashlib.sha256(file.read_bytes()).hexdigest() for file in files]
 
 
 def read_clip(file: Path) -> Clip:
@@ -81,9 +93,13 @@ def _too_long(dt: float) -> InputError:
     )
 
 
+def _fps(clip: Clip, keys: MotionKeys) -> float:
+    return clip.fps or keys.fps or DEFAULT_FPS
+
+
 def _frame_times(clip: Clip, keys: MotionKeys, dt: float) -> np.ndarray:
     """Of each control step, in frames."""
-    fps = clip.fps or keys.fps or DEFAULT_FPS
+    fps = _fps(clip, keys)
     length = (len(clip.angles) - 1) / fps
     end = min(length, keys.end_time or length)
     if end - keys.start_time < SHORTEST:
@@ -100,12 +116,12 @@ def _frame_times(clip: Clip, keys: MotionKeys, dt: float) -> np.ndarray:
 def _fitted(
     name: str, clip: Clip, times: np.ndarray, keys: MotionKeys, model: Any, dt: float
 ) -> Motion:
-    if keys.quaternion and not clip.names_its_order:
-        clip = dataclasses.replace(clip, order=keys.quaternion, names_its_order=True)
+    clip = dataclasses.replace(clip, order=keys.quaternion or clip.order)
     columns = joints.columns_of(clip, model, keys.motion_joints)
     checks.check_root(clip, model)
     first = math.floor(times[0])
     used = slice(first, math.ceil(times[-1]) + 1)
+    checks.check_jumps(clip.position[used], _fps(clip, keys), first)
     angles = clip.angles[used][:, list(columns.values())]
     qpos = np.tile(model.key_qpos[0], (len(angles), 1))
     origin = [*clip.position[first, :2], -keys.height_offset]
@@ -115,7 +131,7 @@ def _fitted(
         angles, list(columns), model, first
     )
     motion = motion_of(name, model, resampled(qpos, times - first), dt)
-    if not clip.names_its_order:
+    if not keys.quaternion:
         checks.check_order(clip, motion, model, dt)
     checks.check_bodies(clip, columns, model)
     checks.check_floor(motion, model, keys.height_offset)

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from pql_hydra.errors import InputError
-from pql_hydra.motions.clip import NO_PICKLES, Clip, require_within_limits
+from pql_hydra.motions.clip import Clip, require_within_limits
 
 NEEDED = ("joint_pos", "body_pos_w", "body_quat_w")
 ROOT_COLUMNS = 7  # of holosoma's joint_pos: position, then the quaternion as wxyz
@@ -56,7 +56,10 @@ def _read(arrays: Any, name: str) -> np.ndarray:
     try:
         return np.asarray(arrays[name])
     except (ValueError, MemoryError):
-        raise InputError(f"{name} is damaged, or holds Python objects: {NO_PICKLES}") from None
+        raise InputError(
+            f"{name} is damaged, or holds Python objects, which are pickles and never loaded. "
+            "Save names with dtype=str, and numbers with dtype=float."
+        ) from None
 
 
 def _names(arrays: Any, name: str) -> list[str] | None:

@@ -60,6 +60,9 @@ def require_fit(
     if use != "teach":  # a teacher is shown its own terms
         problems = [*_observation_differences(theirs, env.spec), *problems]
     problems += _order_differences(robot.get("order", {}), now.get("order", {}))
+    same_clips = theirs.facts.get("clip_sha256") == env.spec.facts.get("clip_sha256")
+    if use == "run" and not same_clips and not backend.motion_is_chosen:
+        problems.append(f"{backend.motion_path()} is not the motion that it was trained on.")
     if not problems:
         saved, ours = _settings(theirs, robot, use), _settings(env.spec, now, use)
         names = _differing(saved, ours)

@@ -12,6 +12,7 @@ from pql_hydra.envs.backend import Backend
 from pql_hydra.envs.registry import Shipped, backend_of
 from pql_hydra.envs.stored_model import MOTION_FOLDER, StoredModel
 from pql_hydra.errors import InputError
+from pql_hydra.motions.keys import for_another_clip
 from pql_hydra.runs.action_scale import keep_action_scale
 from pql_hydra.runs.conditions import changed_task
 from pql_hydra.runs.folder import find_checkpoint
@@ -74,8 +75,9 @@ def saved_backend(
     """
     if "config" not in content:
         raise InputError("This checkpoint was saved by Agent.save, so it names no task.")
-    task = changed_task(content["config"]["task"], overrides)
-    config, keys = Config.parse({**content["config"], "task": task}), set(map(key_of, overrides))
+    keys = set(map(key_of, overrides))
+    task = changed_task(for_another_clip(content["config"]["task"], keys), overrides)
+    config = Config.parse({**content["config"], "task": task})
 
     def called(name: str) -> Backend:
         sim = config.sim.model_copy(update={"name": name, "threads": core_count()})
@@ -96,8 +98,8 @@ def saved_backend(
     if not backend.model_is_chosen and (stored := StoredModel.beside(checkpoint)):
         stored.tell_if_original_changed()
         backend.stored_model = stored
-    motion = StoredModel.beside(checkpoint, MOTION_FOLDER)
-    if motion and f"task.kwargs.{motion.key}" not in keys:
+    backend.motion_is_chosen = f"task.kwargs.{backend.motion_key()}" in keys
+    if not backend.motion_is_chosen and (motion := StoredModel.beside(checkpoint, MOTION_FOLDER)):
         motion.tell_if_original_changed()
         backend.stored_motion = motion
     return backend

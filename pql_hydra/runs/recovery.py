@@ -18,7 +18,7 @@ from pql_hydra.config.yaml_file import read_saved_config
 from pql_hydra.envs.registry import SHIPPED
 from pql_hydra.errors import InputError
 from pql_hydra.runs.folder import RunFolder
-from pql_hydra.runs.resumed_config import CHANGEABLE, MODEL
+from pql_hydra.runs.resumed_config import CHANGEABLE, MOVABLE
 from pql_hydra.settings import flatten
 from pql_hydra.storage.migration import upgraded_config
 
@@ -77,7 +77,7 @@ def require_agreement(
 ) -> None:
     """A changed digit leaves config.yaml valid. Only the checkpoint's copy shows it."""
     now = dict(flatten(values))
-    free = (*CHANGEABLE, *typed, MODEL, "resume", "sim.name", "topology.name", "logger.name")
+    free = (*CHANGEABLE, *typed, *MOVABLE, "resume", "sim.name", "topology.name", "logger.name")
     for key, was in flatten(trained_with):
         if key not in free and repr(now.get(key)) != repr(was) and now.get(key) != was:
             raise InputError(

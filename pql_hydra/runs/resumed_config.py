@@ -15,6 +15,7 @@ from pql_hydra.settings import flatten
 
 BUDGETS = ("max_steps", "max_seconds")
 MODEL = "task.kwargs.model"
+MOVABLE = (MODEL, "task.kwargs.motion")  # files, which must still fit
 WORKED_OUT = ("sim", "preset", *(f"topology.{count}" for count in COUNTS))
 CHANGEABLE = (
     *BUDGETS,
@@ -73,8 +74,8 @@ def resumed_values(saved: dict[str, Any], request: Request) -> dict[str, Any]:
             ):
                 group, _, name = leaf.rpartition(".")
                 (saved[group] if group else saved)[name] = new.get(leaf)
-            elif leaf == MODEL and leaf in old:  # the robot may have moved. It must still fit
-                saved["task"]["kwargs"]["model"] = new[leaf]
+            elif leaf in MOVABLE and leaf in old:
+                saved["task"]["kwargs"][leaf.rpartition(".")[2]] = new[leaf]
             elif leaf not in old or not _same(old[leaf], new.get(leaf)):
                 was = f"the run has {old[leaf]}" if leaf in old else "the run has no such key"
                 named = leaf if key.startswith("task.kwargs") else key

@@ -22,8 +22,10 @@ NUM_ENVS = 64
 def find_mirror(backend: Backend, spec: EnvSpec) -> Mirror:
     """Or raises NoMirror. It steps environments of its own on the CPU, from fixed seeds. So it
     leaves the run's random numbers alone, and gives each seed of a study the same answer."""
+    if backend.motion_key():
+        raise NoMirror("the mirror image of a clip is another motion")
     on_cpu = Mujoco(backend.task, backend.sim)
-    on_cpu.stored_model, on_cpu.stored_motion = backend.stored_model, backend.stored_motion
+    on_cpu.stored_model = backend.stored_model
     with contextlib.ExitStack() as stack:
         stack.enter_context(GlobalRandom().in_use(0))
 

@@ -19,6 +19,7 @@ from pql_hydra.config.yaml_file import dump_yaml
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import MOTION_FOLDER, StoredModel, holds_foreign_folder, store
 from pql_hydra.errors import InputError, known_failures
+from pql_hydra.motions.keys import MOTION
 from pql_hydra.runs.folder import RunFolder, git_commit, read_json, versions, write_json
 from pql_hydra.runs.metrics import read_rows
 from pql_hydra.runs.objective import goal_reached
@@ -133,7 +134,7 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
         from pql_hydra.training.trainer import Trainer
 
         stored = None if MODEL in request.given else StoredModel.of_run(folder.path)
-        motion = StoredModel.of_run(folder.path, MOTION_FOLDER)
+        motion = None if MOTION in request.given else StoredModel.of_run(folder.path, MOTION_FOLDER)
         for files in filter(None, (stored, motion)):
             files.tell_if_original_changed()
         trainer = Trainer(config, checkpoint, str(file), stored, folder.demos, motion)
@@ -176,7 +177,7 @@ def _keep_model(folder: RunFolder, trainer: Trainer) -> None:
 
 
 def _keep_motion(folder: RunFolder, trainer: Trainer) -> None:
-    is_kept = StoredModel.of_run(folder.path, MOTION_FOLDER)
+    is_kept = folder.is_used and StoredModel.of_run(folder.path, MOTION_FOLDER)
     if trainer.motion_files and StoredModel.of_run(folder.path) and not is_kept:
         store(trainer.motion_files, folder.path, trainer.backend.motion_key(), MOTION_FOLDER)
 

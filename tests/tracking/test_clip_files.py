@@ -41,6 +41,8 @@ def test_a_clip_is_resampled_to_the_control_rate_between_its_times(load):
     np.testing.assert_allclose(motion.qpos[1, 2], 0.4 * rows[123, 2] + 0.6 * rows[124, 2])
     assert motion.qpos[0, :2] == pytest.approx(0, abs=0.01)
     assert len(load("clip.csv", fps=60).qpos) == 251
+    with pytest.raises(InputError, match="end_time=200 is in seconds"):
+        load("clip.csv", end_time=200)
 
 
 def test_velocities_are_the_rates_of_the_bodies_positions(load):
@@ -60,7 +62,7 @@ def spreadsheet_forms():
     rows, header = frames(), [*ROOT_NAMES, *joint_names()]
     text, count = as_text(rows), len(header)
     counted = np.c_[np.arange(len(rows)), rows]
-    shuffled = [0, 1, 2, 6, 3, 4, 5, *range(count - 1, 6, -1)]
+    shuffled = [1, 0, 2, 6, 3, 4, 5, *range(count - 1, 6, -1)]
     quoted = "".join(",".join(f'"{x:.6f}"'.replace(".", ",") for x in row) + "\n" for row in rows)
     return {
         "header, BOM and CRLF": as_text(rows, header=header, end="\r\n").encode("utf-8-sig"),
@@ -93,6 +95,9 @@ def test_a_column_of_times_gives_the_rate_unless_a_frame_is_missing(load):
     assert_same(load(write(timed, header=header)), load(write(rows, "plain.csv"), fps=60))
     with pytest.raises(InputError, match="even steps"):
         load(write(np.delete(timed, 9, 0), header=header))
+    timed[:, 0] *= 60
+    with pytest.raises(InputError, match="from 8 to 10"):
+        load(write(np.delete(timed, 9, 0), header=["frame", *header[1:]]))
 
 
 def test_the_files_of_mjlab_and_holosoma_give_the_tables_motion(load):
@@ -124,9 +129,10 @@ def test_a_quaternion_in_the_other_order_is_refused_whichever_way_the_robot_face
     rows = turned(frames(4.2, 5.8), heading)
     clean = load(write(rows))
     rows[:, 3:7] = np.roll(rows[:, 3:7], 1, axis=1)
-    with pytest.raises(InputError, match="seem to be wxyz"):
-        load(write(rows))
-    assert_same(load("clip.csv", quaternion="wxyz"), clean)
+    for header in (None, [*ROOT_NAMES, *joint_names()]):
+        with pytest.raises(InputError, match="seem to be wxyz"):
+            load(write(rows, header=header))
+        assert_same(load("clip.csv", quaternion="wxyz"), clean)
 
 
 def changed(columns, change):
@@ -151,6 +157,8 @@ def changed(columns, change):
         (lambda: as_text(frames()[:3]), "less than 0.2 s"),
         (lambda: as_text(frames(), header=[*ROOT_NAMES, *joint_names()[:-1], "a"]), "right_elbow"),
         (lambda: as_text(frames(), header=[*ROOT_NAMES, *["arm", "leg"] * 9]), "not the robot's"),
+        (lambda: "NA," * 24 + "NA\n" + as_text(frames()), "line 1, column 1 is 'NA'"),
+        (lambda: as_text(np.r_[frames(), frames()]), "jumps by 0.6 m after frame 75"),
         (lambda: "", "no rows of numbers"),
         (lambda: "1,2,3\n" * 100_200, "over 100,000 frames"),
     ],

@@ -13,7 +13,7 @@ from support.clips import frames, track, turned, write
 from support.robots import HUMANOID, HUMANOID_FILE
 from support.runs import ROOT, config_of, differing, latest, needs, resume, train
 
-from pql_hydra import TQC, Agent, evaluate_checkpoint, export, get_algorithm_spec
+from pql_hydra import TQC, Agent, InputError, evaluate_checkpoint, export, get_algorithm_spec
 from pql_hydra.storage.checkpoint import write_checkpoint
 
 pytestmark = needs("mujoco", "scipy")
@@ -37,11 +37,29 @@ def test_a_run_goes_on_exactly_after_its_clips_have_changed(caplog):
     assert evaluated(run, f"task.kwargs.model={HUMANOID_FILE}") == before
     assert len(list(Path(config_of(f"init_from={run}").task.kwargs["motion"]).glob("*.csv"))) == 2
     TQC.load(run, run_dir="continued").learn(max_steps=80)
+    Path(run, "model", HUMANOID_FILE.name).unlink()  # which the resume mends
     resume(run, "max_steps=400")
     for other in (run, "continued"):
         assert not differing(latest(whole)["agent"], latest(other)["agent"])
     shutil.rmtree(run)
     assert evaluated("continued") == evaluated(whole)
+
+
+def test_a_run_that_has_lost_its_copy_takes_no_other_clip_for_it():
+    keys = [f"task.kwargs.motion={write(frames(0, 1))}", "task.kwargs.end_time=0.3"]
+    run = train("run", *BRIEF, *keys, "max_steps=8")
+    shutil.rmtree(Path(run, "model/_motion"))
+    Path("clip.csv").rename("moved.csv")
+    write(frames(7, 8))
+    for use in (evaluated, lambda run: resume(run, "max_steps=16")):
+        with pytest.raises(InputError, match="not the motion that it was trained on"):
+            use(run)
+    resume(run, "max_steps=16", "task.kwargs.motion=moved.csv")
+    assert Path(run, "model/_motion/moved.csv").exists()
+    other = ["task.kwargs.motion=clip.csv"]
+    assert "end_time" not in config_of(f"init_from={run}", *other).task.kwargs
+    other.append("task.kwargs.terms.strayed=null")
+    assert evaluate_checkpoint(run, 1, overrides=other)["length_mean"] == 50
 
 
 @needs("onnx", "onnxruntime")

@@ -98,10 +98,11 @@ class Track(LeggedModelTask):
         return {**super().located_kwargs(kwargs), "motion": str(motion)}
 
     def __init__(self, physics: Physics, **kwargs: Any) -> None:
-        from pql_hydra.motions.loading import load_motions
+        from pql_hydra.motions.loading import digests_of, load_motions
 
         dt = float(physics.model.opt.timestep) * physics.substeps
-        self.motions = load_motions(self.parsed_keys(kwargs), physics.model, dt)
+        keys = self.parsed_keys(kwargs)
+        self.motions, self._digests = load_motions(keys, physics.model, dt), digests_of(keys)
         self.max_episode_steps = max(len(motion.qpos) for motion in self.motions) - 1
         super().__init__(physics, **kwargs)
 
@@ -173,8 +174,7 @@ class Track(LeggedModelTask):
         return terms.sum(0).clamp(min=0)
 
     def deployment_facts(self) -> dict[str, Any]:
-        steps = {motion.name: len(motion.qpos) - 1 for motion in self.motions}
-        return {**super().deployment_facts(), "clip_steps": steps}
+        return {**super().deployment_facts(), "clip_sha256": self._digests}
 
     def video_reference(self) -> Tensor:
         return self.reference.qpos[self.reference.frame[0]]
