@@ -53,8 +53,10 @@ def choose(algo, task):
     keys = [f"algo={algo}", f"task={task}"]
     if task in ("gym", "isaacgym", "isaaclab", "mjlab"):
         keys.append("task.id=Some-v0")
-    if task == "Velocity":
+    if task in ("Velocity", "Track"):
         keys.append(f"task.kwargs.model={ROOT / 'examples/legged/hexapod.xml'}")
+    if task == "Track":
+        keys.append("task.kwargs.motion=clip.csv")
     return [*keys, "algo.teacher=run"] if algo == "distill" else keys
 
 
