@@ -26,13 +26,17 @@ MOST_HEADER_LINES = 100
 
 
 def read_csv(file: Path) -> Clip:
-    header, rows = _header_and_rows(_rows(file))
+    match = charset_normalizer.from_bytes(file.read_bytes(), threshold=1, cp_isolation=ENCODINGS)
+    lines = str(match.best() or "").splitlines()
+    header, rows = _header_and_rows(_rows(lines))
+    if not (header and _counts_frames(header[0])):
+        _require_no_empty_frame(lines, rows)
     table = np.array([_numbers(row, len(rows[0][1])) for row in rows])
     if len(table) > 1 and np.array_equal(table[0], np.arange(table.shape[1])):
         table = table[1:]  # pandas' header for columns with no names
     require_within_limits(frames=len(table))
     fps = None
-    while header and (COUNTER.fullmatch(header[0]) or TIME.fullmatch(header[0])):
+    while header and _counts_frames(header[0]):
         if TIME.fullmatch(header[0]):
             fps = _rate(header[0], table[:, 0])
         else:
@@ -51,10 +55,9 @@ def read_csv(file: Path) -> Clip:
     return Clip(position, quaternion, "wxyz" if order == "wxyz" else "xyzw", angles, names, fps)
 
 
-def _rows(file: Path) -> list[Row]:
+def _rows(texts: list[str]) -> list[Row]:
     """Less blank lines, and the empty cells that a spreadsheet leaves at a row's end."""
-    match = charset_normalizer.from_bytes(file.read_bytes(), threshold=1, cp_isolation=ENCODINGS)
-    numbered = enumerate(str(match.best() or "").splitlines(), 1)
+    numbered = enumerate(texts, 1)
     lines = [(number, x) for number, x in numbered if re.search(r'[^\s,;|"\x1a]', x)]
     if len(lines) > MAX_FRAMES + MOST_HEADER_LINES:
         require_within_limits(frames=len(lines))
@@ -129,6 +132,21 @@ def _rate(name: str, times: np.ndarray) -> float | None:
     if not 1e-4 <= gap <= 1 or abs(np.diff(times) - gap).max() > 0.5 * gap:
         raise InputError(f"its column {name} is not seconds that rise in even steps.")
     return float(1 / gap)
+
+
+def _counts_frames(name: str) -> bool:
+    return bool(COUNTER.fullmatch(name) or TIME.fullmatch(name))
+
+
+def _require_no_empty_frame(lines: list[str], rows: list[Row]) -> None:
+    """pandas writes a frame of NaNs as a spreadsheet writes a blank row."""
+    for number in range(rows[0][0], rows[-1][0]):
+        line = lines[number - 1]
+        if not line.strip(f'{SEPARATORS}" ') and sum(map(line.count, SEPARATORS)) > ROOT_COLUMNS:
+            raise InputError(
+                f"line {number} has only empty cells, so a frame may be missing. Fill it in, or "
+                "delete it if it is a blank row."
+            )
 
 
 def _require_every_frame(numbers: np.ndarray) -> None:

@@ -159,6 +159,7 @@ def changed(columns, change):
         (lambda: as_text(frames(), header=[*ROOT_NAMES, *["arm", "leg"] * 9]), "not the robot's"),
         (lambda: "NA," * 24 + "NA\n" + as_text(frames()), "line 1, column 1 is 'NA'"),
         (lambda: as_text(np.r_[frames(), frames()]), "jumps by 0.6 m after frame 75"),
+        (lambda: as_text(frames()).replace("\n", "\n" + "," * 24 + "\n", 1), "line 2 has only"),
         (lambda: "", "no rows of numbers"),
         (lambda: "1,2,3\n" * 100_200, "over 100,000 frames"),
     ],
