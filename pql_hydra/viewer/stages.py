@@ -60,15 +60,7 @@ def _mujoco(server: Any, session: Session) -> Stage:
     legend: Legend = []
     meshes = {}
     for geom, (mesh, rgba) in ghosts.items():
-        meshes[geom] = server.scene.add_mesh_simple(
-            f"{world}/ghost{geom}",
-            mesh.vertices,
-            mesh.faces,
-            color=rgba[:3],
-            opacity=rgba[3],
-            flat_shading=True,
-            cast_shadow=False,
-        )
+        meshes[geom] = _add_translucent(server, f"{world}/ghost{geom}", mesh, rgba)
         name = model.body(model.geom_bodyid[geom]).name
         if name and (entry := (rgba[:3], f"{name} (translucent)")) not in legend:
             legend.append(entry)
@@ -99,6 +91,18 @@ def _mujoco(server: Any, session: Session) -> Stage:
     return Stage(draw, legend)
 
 
+def _add_translucent(server: Any, name: str, mesh: Any, rgba: tuple[float, ...]) -> Any:
+    return server.scene.add_mesh_simple(
+        name,
+        mesh.vertices,
+        mesh.faces,
+        color=rgba[:3],
+        opacity=rgba[3],
+        flat_shading=True,
+        cast_shadow=False,
+    )
+
+
 def _reference(server: Any, name: str, model: Any, task: Any) -> Callable[[], None]:
     """Adds a translucent copy of the robot, and returns what moves it."""
     import mujoco
@@ -108,14 +112,7 @@ def _reference(server: Any, name: str, model: Any, task: Any) -> Callable[[], No
     shown = (model.geom_bodyid > 0) & (model.geom_group <= 2)
     for body in np.unique(model.geom_bodyid[shown]):
         mesh = merge_geoms(model, np.flatnonzero(shown & (model.geom_bodyid == body)).tolist())
-        meshes[body] = server.scene.add_mesh_simple(
-            f"{name}{body}",
-            mesh.vertices,
-            mesh.faces,
-            color=REFERENCE_RGBA[:3],
-            opacity=REFERENCE_RGBA[3],
-            cast_shadow=False,
-        )
+        meshes[body] = _add_translucent(server, f"{name}{body}", mesh, REFERENCE_RGBA)
 
     def draw() -> None:
         pose_reference(model, data, task)
