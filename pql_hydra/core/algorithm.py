@@ -112,6 +112,7 @@ class AlgorithmSettings(CriticSettings):
     num_critics: Annotated[int, whole_number(1, 64)] = 2
     demos: Optional[str] = None
     demo_share: Annotated[float, real(0, 0.99, above=True)] = 0.25
+    imitation: Annotated[float, real(0, 1000)] = 0.0
     hindsight: Annotated[float, real(0, 1)] = 0.0
 
     @model_validator(mode="after")
@@ -222,6 +223,14 @@ class Algorithm(nn.Module):
 
     def policy_loss(self, batch: Batch, noise: Tensor) -> Loss:
         raise NotImplementedError
+
+    def imitation_loss(self, obs: Tensor, action: Tensor) -> Tensor:
+        """Behaviour cloning on a batch's demonstrations, where the critics prefer their action to
+        the policy's (Nair et al. 2018). `algo.imitation` times this is added to `policy_loss`."""
+        own = self.model.policy(obs)
+        with torch.no_grad():
+            gain = (self.model.critic(obs, action) - self.model.critic(obs, own)).mean((0, 2))
+        return ((own - action).square().mean(1) * (gain > 0)).mean()
 
     def value_step(self, loss: Tensor) -> None:
         params = list(self.model.critic.parameters())

@@ -31,6 +31,7 @@ class Batches(Protocol):
     """`sample` runs eagerly. The other two are part of the compiled update."""
 
     rows: Tensor  # [batch size, width] the current batch, which stays at one address
+    demonstrated: tuple[int, int] | None  # where a batch's demonstrations start and stop
 
     def sample(self, generator: torch.Generator) -> Iterator[None]:
         """Fills `rows` and yields, once for each update of a tick."""
@@ -43,6 +44,8 @@ class Batches(Protocol):
 
 
 class ReplayBatches:
+    demonstrated: tuple[int, int] | None = None
+
     def __init__(self, ring: Ring, agent: Agent, reward_scale: RewardScale, updates: int) -> None:
         self.ring, self.agent, self.reward_scale, self.updates = ring, agent, reward_scale, updates
         self.rows = ring.rows.new_empty(agent.algorithm.settings.batch_size, ring.rows.shape[1])
@@ -90,6 +93,8 @@ class RolloutSamples:
 
 class RolloutBatches:
     """Each epoch is one shuffled pass over `samples`, in minibatches."""
+
+    demonstrated: tuple[int, int] | None = None
 
     def __init__(self, samples: RolloutSamples) -> None:
         self.samples, self.settings = samples, samples.agent.algorithm.settings

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.algorithm import Loss, Shapes
-from pql_hydra.core.parts import parts_of
+from pql_hydra.core.parts import POLICY, parts_of
 from pql_hydra.optimizers.adam import Adam
 from pql_hydra.optimizers.soap import Soap
 from pql_hydra.runtime.batches import Batches
@@ -48,6 +48,8 @@ class Learner:
 
         self._rule, batch_size = self.algorithm.update_rule(role), len(batches.rows)
         self._loss_draws = self._allocate(self._rule.draws(batch_size))
+        imitates = role == POLICY and batches.demonstrated and self.algorithm.settings.imitation
+        self._imitated = batches.demonstrated if imitates else None
         self._transform, self._transform_draws = None, []
         if options.transform is not None:
             self._transform = copy.deepcopy(options.transform).to(self.device)
@@ -99,7 +101,14 @@ class Learner:
         if self._transform is not None:
             with torch.autocast(self.device.type, enabled=False):
                 batch = self._transform(batch, *self._transform_draws)
-        return self._rule.loss(self.batches.normalize(batch), *self._loss_draws)
+        batch = self.batches.normalize(batch)
+        loss, metrics = self._rule.loss(batch, *self._loss_draws)
+        if self._imitated is None:
+            return loss, metrics
+        start, stop = self._imitated
+        error = self.algorithm.imitation_loss(batch.obs[start:stop], batch.action[start:stop])
+        loss = loss + self.algorithm.settings.imitation * error
+        return loss, {**metrics, "policy/imitation_loss": error}
 
     def refresh_optimizers(self) -> None:
         for optimizer in self.optimizers:

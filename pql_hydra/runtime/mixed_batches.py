@@ -93,6 +93,8 @@ class MixedBatches(ReplayBatches):
         super().__init__(ring, agent, reward_scale, updates)
         self.shares, self.gamma = shares, self.rows.new_zeros(())
         self.replayed = torch.empty_like(self.rows[sum(share.count for share in shares) :])
+        if isinstance(shares[0], DemonstratedShare):
+            self.demonstrated = len(self.replayed), len(self.replayed) + shares[0].count
 
     def sample(self, generator: torch.Generator) -> Iterator[None]:
         recency = self.agent.algorithm.settings.replay_recency

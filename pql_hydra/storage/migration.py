@@ -278,7 +278,8 @@ def _complete_format_3(config: dict[str, Any]) -> None:
     """Its earlier runs lack these keys too."""
     config.setdefault("stop_at", None)
     if config["algo"].get("engine") == "off_policy":
-        config["algo"] = {"demos": None, "demo_share": 0.25, "hindsight": 0.0, **config["algo"]}
+        added = {"demos": None, "demo_share": 0.25, "imitation": 0.0, "hindsight": 0.0}
+        config["algo"] = {**added, **config["algo"]}
     config["eval"] = {
         "metric": "return",
         "lower_is_better": False,

@@ -95,7 +95,7 @@ def test_a_transform_gets_raw_rows_and_the_loss_gets_them_normalised(algo, role,
     trainer = with_options(*ENGINES[algo], *toy("Offset"), transform=MirrorHalf())
     trained_weights(trainer, 3)
     learner, seen = trainer.engine.learners[role], []
-    learner._rule = learner._rule._replace(loss=lambda batch, *draws: seen.append(batch))
+    learner._rule = learner._rule._replace(loss=lambda batch, *draws: (seen.append(batch), {}))
     learner.loss()
     raw, (draw,) = learner.batches.unpack(), learner._transform_draws
     assert raw.obs[:, 0].min() > 10 and draw.min() < 0 < draw.max()

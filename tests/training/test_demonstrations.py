@@ -25,7 +25,7 @@ from pql_hydra import TQC, InputError, Step, evaluate, make_env, record_episodes
 from pql_hydra import train as train_command
 from pql_hydra.buffers.ring import pack
 from pql_hydra.buffers.windows import NStepWindows
-from pql_hydra.core.parts import VALUE
+from pql_hydra.core.parts import POLICY, VALUE
 from pql_hydra.storage.episodes import read_episodes
 
 COUNTER = toy("Counter")
@@ -88,6 +88,24 @@ def test_the_normaliser_and_the_reward_scale_describe_the_mixed_batches(recorded
     trained_weights(trainer, 4)
     assert float(trainer.agent.normalizer.shift[1]) == pytest.approx(250, abs=3)
     assert float(trainer.engine.reward_scale.factor) == pytest.approx(0.1 / 200, rel=0.01)
+
+
+def test_the_policy_copies_only_demonstrated_actions_that_the_critics_prefer(recorded):
+    trainer = trainer_of(*DEMOS, "algo.imitation=3", "algo.batch_size=64")
+    trained_weights(trainer, 6)
+    learner = trainer.engine.learners[POLICY]
+    batch, model = learner.batches.normalize(learner.batches.unpack()), learner.algorithm.model
+    # Critics that like a large first action.
+    model.critic.forward = lambda obs, action: action[None, :, :1]
+    own, shown = model.policy(batch.obs[48:]), batch.action[48:]
+    is_better = shown[:, 0] > own[:, 0]
+    assert 0 < is_better.sum() < 16
+    expected = (own - shown)[is_better].square().mean(1).sum() / 16
+    loss, metrics = learner.loss()
+    torch.testing.assert_close(metrics["policy/imitation_loss"], expected)
+    plain = learner.algorithm.policy_loss(batch, *learner._loss_draws)[0]
+    torch.testing.assert_close(loss, plain + 3 * expected)
+    assert "policy/imitation_loss" not in trainer.engine.learners[VALUE].loss()[1]
 
 
 @pytest.mark.parametrize("algo", ALGOS)
