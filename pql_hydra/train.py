@@ -18,9 +18,10 @@ from pql_hydra.config.composer import Composer, Request
 from pql_hydra.config.inheritance import read_config_file
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.yaml_file import dump_yaml
+from pql_hydra.distributed.place import Place
 from pql_hydra.errors import InputError
 from pql_hydra.sweeps.sweep import saved_sweep_arguments, sweep, with_last_run
-from pql_hydra.training.run import run, values_to_run
+from pql_hydra.training.run import run, run_together, values_to_run
 
 
 def main(arguments: list[str]) -> int:
@@ -43,9 +44,15 @@ def main(arguments: list[str]) -> int:
             _show(composer, parser, args, overrides)
         return 0
     request = None if args.multirun else _single_run(composer, overrides)
+    place = Place.given_by_torchrun()
     if request is None:
+        if place.size > 1:
+            raise InputError("torchrun starts one run. Start a sweep with python, and a launcher.")
         return sweep(composer, overrides)
-    run(request)
+    if place.size > 1:
+        run_together(request, place)
+    else:
+        run(request)
     return 0
 
 

@@ -26,6 +26,8 @@ average_tau: 0.05 # step of the averaged policy that is evaluated and exported
 # Networks
 body: mlp # the hidden layers: or residual, or your own package.module:Class
 actor_hidden: [256, 128] # layer widths
+memory: none # or gru, lstm: a recurrent cell, whose output the hidden layers see too
+memory_size: 64 # its width
 activation: elu # or relu, silu
 quiet_start: true # initialise the last layers near zero
 normalize_obs: true # by their running mean and variance

@@ -35,6 +35,8 @@ average_tau: 0.01 # step of the averaged policy that is evaluated and exported
 body: mlp # the hidden layers: or residual, or your own package.module:Class
 actor_hidden: [128, 128] # layer widths
 critic_hidden: [128, 128] # layer widths
+memory: none # or gru, lstm: a recurrent cell, whose output the hidden layers see too
+memory_size: 64 # its width
 activation: elu # or relu, silu
 layer_norm: true # in the critic only
 quiet_start: true # initialise the last layers near zero

@@ -9,16 +9,15 @@ from typing_extensions import Annotated
 
 from pql_hydra.core.algorithm import ActorCritic, Loss, saturation
 from pql_hydra.core.model import Model
-from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings, valid_mean
+from pql_hydra.core.on_policy import MemorySettings, OnPolicyAlgorithm, Rollout, valid_mean
 from pql_hydra.core.parts import POLICY
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.networks.actor_critic import Policy
-from pql_hydra.networks.bodies import policy_body
 from pql_hydra.networks.heads import ActionHead
+from pql_hydra.networks.recurrent import policy_of
 from pql_hydra.settings import real
 
 
-class DistillSettings(RolloutSettings):
+class DistillSettings(MemorySettings):
     teacher: Optional[str] = None
     exploration: Annotated[float, real(0, 10)] = 0.0
 
@@ -27,6 +26,8 @@ class Samples(NamedTuple):
     obs: Tensor  # the policy's columns only
     label: Tensor  # the teacher's action
     valid: Tensor
+    state: Tensor  # these two are for memory
+    goes_on: Tensor
 
 
 class DistillAlgorithm(OnPolicyAlgorithm):
@@ -36,20 +37,19 @@ class DistillAlgorithm(OnPolicyAlgorithm):
     @classmethod
     def build_model(cls, spec: EnvSpec, cfg: Any) -> ActorCritic:
         head = ActionHead(cfg.actor_hidden[-1], spec.action_dim, cfg.quiet_start)
-        body = policy_body(cfg.body, spec.obs_dim, cfg.actor_hidden, cfg.activation)
-        return ActorCritic(spec, Policy(spec.obs_dim, body, head), critic=Model())
+        return ActorCritic(spec, policy_of(spec.obs_dim, head, cfg), critic=Model())
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
         return (self.model.policy(obs) + self.settings.exploration * noise).clamp(-1, 1)
 
     def samples(self, rollout: Rollout) -> Samples:
         seen = self.model.spec.policy_obs(rollout.obs)
-        return Samples(seen, rollout.label, rollout.valid[..., None].float())
+        valid = rollout.valid[..., None].float()
+        return Samples(seen, rollout.label, valid, **self.memory_columns(rollout))
 
     def policy_loss(self, batch: Any, *draws: Tensor) -> Loss:
-        obs, label, valid = batch
-        action = self.model.policy(obs)
-        loss = valid_mean((action - label).square().mean(1, keepdim=True), valid)
+        action = self.model.policy(self.policy_inputs(batch))
+        loss = valid_mean((action - batch.label).square().mean(1, keepdim=True), batch.valid)
         return loss, {"policy/loss": loss, "policy/action_saturation": saturation(action)}
 
     def schedule(self, value_updates: int) -> None:

@@ -11,19 +11,21 @@ from typing_extensions import Annotated
 
 from pql_hydra.core.algorithm import ActorCritic, CriticSettings, Loss, optimizer_of, saturation
 from pql_hydra.core.batch import value_metrics
-from pql_hydra.core.on_policy import OnPolicyAlgorithm, Rollout, RolloutSettings, valid_mean
+from pql_hydra.core.model import StatefulPolicy
+from pql_hydra.core.on_policy import MemorySettings, OnPolicyAlgorithm, Rollout, valid_mean
 from pql_hydra.core.parts import VALUE
 from pql_hydra.core.spec import EnvSpec
-from pql_hydra.networks.actor_critic import Critics, Policy
-from pql_hydra.networks.bodies import critic_bodies, policy_body
+from pql_hydra.networks.actor_critic import Critics
+from pql_hydra.networks.bodies import critic_bodies
 from pql_hydra.networks.heads import ClippedGaussianHead, ValueHead
+from pql_hydra.networks.recurrent import memory_width, policy_of
 from pql_hydra.settings import real
 
 LEARNING_RATE_RANGE = (1e-5, 1e-2)
 LEAST_LOG_STD = -5.0
 
 
-class PPOSettings(RolloutSettings, CriticSettings):
+class PPOSettings(MemorySettings, CriticSettings):
     gae_lambda: Annotated[float, real(0, 1)] = 0.95
     clip_range: Annotated[float, real(0, 10, above=True)] = 0.2
     target_kl: Annotated[Optional[float], real(0, 10, above=True, also=(None,))] = None
@@ -42,6 +44,9 @@ class Samples(NamedTuple):
     target: Tensor
     valid: Tensor
     visited: Tensor  # as `valid`, but 0 in a mirrored row, whose state the policy never saw
+    memory: Tensor  # what the policy remembered, which the critic sees too
+    state: Tensor  # these two are for remembering again
+    goes_on: Tensor
 
 
 def advantages(
@@ -50,7 +55,7 @@ def advantages(
     """[T, N]. A time-out bootstraps from its true last observation."""
     errors = rollout.reward + gamma * ~rollout.terminated * next_values - values
     result = errors * rollout.valid
-    carry = gamma * gae_lambda * (rollout.valid & ~rollout.terminated & ~rollout.truncated)
+    carry = gamma * gae_lambda * rollout.goes_on()
     for step in reversed(range(len(result) - 1)):
         result[step] += carry[step] * result[step + 1]
     return result
@@ -77,12 +82,9 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         head = ClippedGaussianHead(
             cfg.actor_hidden[-1], spec.action_dim, cfg.quiet_start, cfg.initial_std
         )
-        body = policy_body(cfg.body, spec.obs_dim, cfg.actor_hidden, cfg.activation)
-        policy = Policy(spec.obs_dim, body, head)
+        policy, inputs = policy_of(spec.obs_dim, head, cfg), spec.critic_dim + memory_width(cfg)
         critic = Critics(
-            critic_bodies(
-                cfg.body, 1, spec.critic_dim, cfg.critic_hidden, cfg.activation, cfg.layer_norm
-            ),
+            critic_bodies(cfg.body, 1, inputs, cfg.critic_hidden, cfg.activation, cfg.layer_norm),
             ValueHead(1, cfg.critic_hidden[-1], 1, cfg.quiet_start),
         )
         return ActorCritic(spec, policy, critic)
@@ -94,9 +96,9 @@ class PPOAlgorithm(OnPolicyAlgorithm):
             mean = self.model.policy.outputs(obs)
         return mean, self.model.policy.head.log_std.clamp(min=LEAST_LOG_STD).expand_as(mean)
 
-    def value(self, obs: Tensor) -> Tensor:
+    def value(self, obs: Tensor, memory: Tensor | None = None) -> Tensor:
         """[B, 1]."""
-        return self.model.critic(obs, obs[:, :0])[0]
+        return self.model.critic(obs, obs[:, :0] if memory is None else memory)[0]
 
     def explore(self, obs: Tensor, noise: Tensor) -> Tensor:
         mean, log_std = self.distribution(obs)
@@ -107,14 +109,18 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     def samples(self, rollout: Rollout) -> Samples:
         cfg, valid = self.settings, rollout.valid[..., None].float()
+        inputs, memory, next_memory = self._remembered(rollout)
         values, next_values = (
-            self.value(x.flatten(0, 1)).view_as(rollout.reward)
-            for x in (rollout.obs, rollout.next_obs)
+            self.value(obs.flatten(0, 1), remembered.flatten(0, 1)).view_as(rollout.reward)
+            for obs, remembered in ((rollout.obs, memory), (rollout.next_obs, next_memory))
         )
         advantage = advantages(rollout, values, next_values, cfg.gamma, cfg.gae_lambda)[..., None]
-        centred = advantage - valid_mean(advantage, valid)
-        std = ((centred.square() * valid).sum() / (valid.sum() - 1).clamp(min=1)).sqrt()
-        mean, log_std = self.distribution(rollout.obs)
+        count = self.sum_over_processes(valid.sum())
+        total = self.sum_over_processes((advantage * valid).sum())
+        centred = advantage - total / count.clamp(min=1)
+        squares = self.sum_over_processes((centred.square() * valid).sum())
+        std = (squares / (count - 1).clamp(min=1)).sqrt()
+        mean, log_std = self.distribution(inputs)
         return Samples(
             obs=rollout.obs,
             action=rollout.action,
@@ -125,10 +131,24 @@ class PPOAlgorithm(OnPolicyAlgorithm):
             target=advantage + values[..., None],
             valid=valid,
             visited=valid,
+            memory=memory,
+            **self.memory_columns(rollout),
         )
 
+    def _remembered(self, rollout: Rollout) -> tuple[Tensor, Tensor, Tensor]:
+        """The policy's inputs, and its memory's output at `obs` and at `next_obs`. A value that
+        lacked the memory would be wrong for a policy that acts on it."""
+        policy, spec = self.model.policy, self.model.spec
+        if not isinstance(policy, StatefulPolicy):
+            return rollout.obs, rollout.obs[..., :0], rollout.obs[..., :0]
+        goes_on = rollout.goes_on()[..., None]
+        inputs, states = policy.unroll(spec.policy_obs(rollout.obs), rollout.state, goes_on)
+        next_obs = spec.policy_obs(rollout.next_obs).flatten(0, 1)
+        next_inputs = policy.remember(next_obs, states.flatten(0, 1))[0].view_as(inputs)
+        return inputs, inputs[..., spec.obs_dim :], next_inputs[..., spec.obs_dim :]
+
     def value_loss(self, batch: Any, *draws: Tensor) -> Loss:
-        values = self.value(batch.obs)
+        values = self.value(batch.obs, batch.memory)
         loss = valid_mean((values - batch.target).square(), batch.valid)
         return loss, value_metrics(loss, values, batch.target)
 
@@ -138,7 +158,7 @@ class PPOAlgorithm(OnPolicyAlgorithm):
 
     def policy_loss(self, batch: Any, *draws: Tensor) -> Loss:
         old, cfg = batch, self.settings
-        mean, log_std = self.distribution(old.obs)
+        mean, log_std = self.distribution(self.policy_inputs(old))
         ratio = (log_density(old.action, mean, log_std) - old.log_prob).clamp(max=20).exp()
         clipped = ratio.clamp(1 - cfg.clip_range, 1 + cfg.clip_range)
         gain = torch.minimum(ratio * old.advantage, clipped * old.advantage)
@@ -164,6 +184,10 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         """After each rollout. With `target_kl`, it is the target that falls, and the
         policy's learning rate moves to meet it."""
         scale, target = self._scheduled_share(value_updates), self.settings.target_kl
+        total, count = self.sum_over_processes(
+            torch.stack([self.divergence, torch.ones_like(self.divergence)])
+        )
+        self.divergence.copy_(total / count)
         self.critic_optimizer.scale_lr(scale)
         if target is None:
             self.policy_optimizer.scale_lr(scale * self._fine_tuning_share(value_updates))

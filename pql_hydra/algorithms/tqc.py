@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal, Union
+from typing import Any, Callable, Literal, Union
 
 import torch
 from pydantic import model_validator
@@ -13,6 +13,7 @@ from pql_hydra.algorithms.quantiles import batch_last_loss
 from pql_hydra.algorithms.sac import EntropySettings, SACAlgorithm
 from pql_hydra.core.algorithm import Loss, Metrics
 from pql_hydra.core.batch import Batch, value_metrics
+from pql_hydra.core.parts import VALUE
 from pql_hydra.core.spec import EnvSpec
 from pql_hydra.networks.actor_critic import MLPTQCModel
 from pql_hydra.settings import real, whole_number
@@ -40,6 +41,7 @@ def tqc_loss(
     target_atoms: Tensor,
     top_quantiles_to_drop_per_net: int,
     huber_threshold: float | Literal["auto"] = 1.0,
+    shared: Callable[[Tensor], Tensor] | None = None,
 ) -> Metrics:
     """The critic loss against the pooled, truncated targets (equations 11 to 14).
 
@@ -47,12 +49,15 @@ def tqc_loss(
     discount: an increasing map, so truncating after it keeps the same atoms.
 
     The paper's threshold is 1. Beside returns of 50, that gives a fall no more gradient than any
-    other miss, so `auto` takes half of the targets' mean size.
+    other miss, so `auto` takes half of the targets' mean size. `shared` makes that the mean
+    over all processes.
     """
     _, critics, count = target_atoms.shape
     keep = critics * (count - top_quantiles_to_drop_per_net)
     atoms = target_atoms.detach().permute(1, 2, 0).flatten(0, 1)
     threshold = 0.5 * atoms.abs().mean() if huber_threshold == "auto" else huber_threshold
+    if shared is not None and isinstance(threshold, Tensor):
+        threshold = shared(threshold)
     loss, target = batch_last_loss(quantiles.permute(1, 2, 0), atoms, keep, threshold)
     return value_metrics(loss, quantiles, target)
 
@@ -76,6 +81,7 @@ class TQCAlgorithm(SACAlgorithm):
             targets.transpose(0, 1),
             self.settings.top_quantiles_to_drop_per_net,
             self.settings.huber_threshold,
+            lambda own: self.mean_over_processes(VALUE, own),
         )
         return metrics["value/loss"], metrics
 

@@ -22,6 +22,8 @@ SOURCES = ("init_from", "algo.teacher")
 #: The `algo.*` keys that weights only make sense with.
 NETWORK_KEYS = (
     "body",
+    "memory",
+    "memory_size",
     "actor_hidden",
     "critic_hidden",
     "activation",

@@ -263,6 +263,12 @@ class Algorithm(nn.Module):
             return self.gradient_reducers[role](grads)
         return grads
 
+    def mean_over_processes(self, role: str, value: Tensor) -> Tensor:
+        """For a statistic of the batch that `role`'s loss depends on. No gradient goes through."""
+        if role in self.gradient_reducers:
+            return self.gradient_reducers[role]([value.detach()])[0]
+        return value.detach()
+
     def update_rule(self, role: str) -> UpdateRule:
         if role == VALUE:
             return UpdateRule(self.value_draws, self.value_loss, self.value_step)

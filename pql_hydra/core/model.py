@@ -53,6 +53,17 @@ class StatefulPolicy(Model):
         [N, obs_dim] and `state` [N, state_size]."""
         raise NotImplementedError
 
+    def unroll(self, obs: Tensor, state: Tensor, goes_on: Tensor) -> tuple[Tensor, Tensor]:
+        """`remember` for T steps: the features and the state after each, as [T, N, width].
+        `goes_on` [T, N, 1] is 0 at an episode's last step."""
+        features, states = [], []
+        for step in range(len(obs)):
+            feature, state = self.remember(obs[step], state)
+            features.append(feature)
+            states.append(state)
+            state = state * goes_on[step]
+        return torch.stack(features), torch.stack(states)
+
 
 def hidden_layer_keys(model: nn.Module) -> dict[str, str]:
     """The `algo.body` and `algo.activation` of the networks in `model`, which their weights do not

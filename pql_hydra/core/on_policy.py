@@ -9,12 +9,13 @@ from torch import Tensor
 from typing_extensions import Annotated
 
 from pql_hydra.core.algorithm import Algorithm, Loss, Shapes, SharedSettings
+from pql_hydra.core.model import StatefulPolicy
 from pql_hydra.errors import InputError
-from pql_hydra.settings import whole_number
+from pql_hydra.settings import one_of, whole_number
 
 
 class Rollout(NamedTuple):
-    """T steps of N environments. Each field starts [T, N]."""
+    """T steps of N environments. Each field but the last starts [T, N]."""
 
     obs: Tensor
     action: Tensor  # as it was drawn, so perhaps beyond ±1
@@ -24,6 +25,11 @@ class Rollout(NamedTuple):
     truncated: Tensor
     valid: Tensor
     label: Tensor  # a teacher's action for `obs`. It has no columns without a teacher
+    state: Any = None  # [N, state_size] of a policy with memory, before the first step
+
+    def goes_on(self) -> Tensor:
+        """[T, N]: whether the next step is of the same episode."""
+        return self.valid & ~self.terminated & ~self.truncated
 
 
 class RolloutSettings(SharedSettings):
@@ -40,12 +46,47 @@ class RolloutSettings(SharedSettings):
             )
 
 
+class MemorySettings(RolloutSettings):
+    memory: Annotated[str, one_of("none", "gru", "lstm")] = "none"
+    memory_size: Annotated[int, whole_number(1, 4096)] = 64
+
+    def check(self, num_envs: int) -> None:
+        super().check(num_envs)
+        if self.memory != "none" and self.minibatches > num_envs:
+            raise InputError(
+                f"algo.minibatches={self.minibatches}: with algo.memory, a minibatch is of whole "
+                f"environments, and num_envs={num_envs}."
+            )
+
+
 class OnPolicyAlgorithm(Algorithm):
     """`samples` turns a rollout into columns, and each of the `learner_roles` has a loss on
     minibatches of them. The learners run at once, so neither may read what the other writes."""
 
     def _prepare_critics(self, cfg: Any) -> None:
         pass
+
+    def sum_over_processes(self, value: Tensor) -> Tensor:
+        """For `samples` and `schedule`, which see one process's rollout. The engine replaces it."""
+        return value
+
+    def memory_columns(self, rollout: Rollout) -> dict[str, Tensor]:
+        """The `state` and `goes_on` of samples, for `policy_inputs`. Empty without memory."""
+        if not isinstance(self.model.policy, StatefulPolicy):
+            return dict.fromkeys(("state", "goes_on"), rollout.obs[..., :0])
+        state = rollout.state.expand(len(rollout.obs), -1, -1)
+        return {"state": state, "goes_on": rollout.goes_on()[..., None].float()}
+
+    def policy_inputs(self, batch: Any) -> Tensor:
+        """`batch.obs`, or the features that memory makes of them, with gradients back to the
+        rollout's start."""
+        policy, steps = self.model.policy, self.settings.horizon
+        if not isinstance(policy, StatefulPolicy):
+            return batch.obs
+        obs, state, goes_on = (
+            x.unflatten(0, (steps, -1)) for x in (batch.obs, batch.state, batch.goes_on)
+        )
+        return policy.unroll(self.model.spec.policy_obs(obs), state[0], goes_on)[0].flatten(0, 1)
 
     def samples(self, rollout: Rollout) -> Any:
         """A named tuple of [T, N, width] tensors, in which `obs` is the first columns of

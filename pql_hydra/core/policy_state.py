@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from pql_hydra.core.agent import Agent
-from pql_hydra.core.env import Env, Step
+from pql_hydra.core.env import Env, Step, zero_where
 
 
 class PolicyState:
@@ -34,6 +34,10 @@ class PolicyState:
         step = env.step(agent.to_task_units(self.act(agent, obs)))
         self.follow(step)
         return step
+
+    def current(self) -> Tensor:
+        """The state that the next action starts from."""
+        return zero_where(self.reset, self.state)
 
     def restart(self) -> None:
         """Call after a reset of all the environments."""

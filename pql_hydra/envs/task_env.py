@@ -127,7 +127,7 @@ class TaskEnv(Env):
     def _step(self, action: Tensor) -> Step:
         reward, terminated, logged = self.task.step(action)
         if not self.run_info.evaluating:
-            self.run_info.steps += self.num_envs
+            self.run_info.steps += self.num_envs + self.run_info.other_envs
         info = {name: self._column(name, self._for_each(x)) for name, x in logged.items()}
         reward, terminated = self._column("reward", reward), self._column("terminated", terminated)
         if self._flags is None:

@@ -38,6 +38,8 @@ OTHER_NAMES = {
     "algo.warmup_steps": "learning_starts num_warmup_steps",
     "algo.actor_hidden": "net_arch policy_kwargs actor_hidden_dims hidden_dims units",
     "algo.critic_hidden": "net_arch policy_kwargs critic_hidden_dims hidden_dims units",
+    "algo.memory": "rnn rnn_type",
+    "algo.memory_size": "rnn_hidden_dim rnn_hidden_size lstm_hidden_size",
     "algo.activation": "activation_fn",
     "algo.max_grad_norm": "grad_norm truncate_grads",
     "algo.num_critics": "n_critics",
@@ -75,6 +77,10 @@ ADVICE = {
     "test": "To test a policy: python -m pql_hydra.evaluate checkpoint=RUN",
     "checkpoint": "resume=RUN continues a run, and init_from=RUN starts from its weights.",
 }
+MEMORY_NEEDS_ROLLOUTS = (
+    "Replay keeps no sequences, so only algo=ppo and algo=distill have memory. Train a teacher "
+    "without it, and then: algo=distill algo.teacher=RUN algo.memory=gru"
+)
 #: How other libraries' tasks are named, and how each kind is chosen here.
 OTHER_TASKS = {
     r"Isaac-.*": "For a task of Isaac Lab, use task=isaaclab task.id={}.",
@@ -107,7 +113,9 @@ def key_hint(key: str, known: Collection[str]) -> str:
 
 
 def other_name_hint(key: str, known: Collection[str]) -> str:
-    """Empty unless `key` is another library's."""
+    """Empty unless `key` is another library's, or asks replay for memory."""
+    if key in ("algo.memory", "algo.memory_size") and "algo.memory" not in known:
+        return MEMORY_NEEDS_ROLLOUTS
     leaf = _leaf(key)
     ours = [name for name, others in OTHER_NAMES.items() if leaf in map(_leaf, others.split())]
     usable = [name for name in ours if name in known or not name.startswith(("algo.", "topology."))]

@@ -41,7 +41,8 @@ class BaseEngine:
         self.agent, self.actor, self.learners, self.edges = agent, actor, learners, edges
         self.updates_per_tick, self.reward_scale = updates_per_tick, reward_scale
         self.env, self.seed = actor.env, options.seed
-        self.steps_per_tick = self.env.num_envs * len(actor.recorder.columns[0])
+        self.num_envs = self.env.num_envs + options.other_envs  # of all processes
+        self.steps_per_tick = self.num_envs * len(actor.recorder.columns[0])
         self._precision = network_precision(options.mixed_precision, self.env.device)
         self._prepared = self._has_learned = False  # in this process
         self._seed_generators()
@@ -148,7 +149,7 @@ class BaseEngine:
         # Generator and simulator states mean nothing to another kind of device.
         same_device = state["device_type"] == self.env.device.type
         self._seed_generators()
-        if same_device:
+        if same_device and state["generators"]:
             for role, generator in self._generators().items():
                 generator.set_state(state["generators"][role])
         self.env.load_lasting_state(state["lasting"], self.counters.env_steps)
@@ -176,6 +177,9 @@ class BaseEngine:
         return roles
 
     # What a schedule gives.
+
+    def adopt_changes(self) -> None:
+        raise NotImplementedError
 
     def _run_tick(self, budget_used: float, in_turn: bool) -> None:
         raise NotImplementedError

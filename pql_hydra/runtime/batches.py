@@ -46,9 +46,11 @@ class Batches(Protocol):
 class ReplayBatches:
     demonstrated: tuple[int, int] | None = None
 
-    def __init__(self, ring: Ring, agent: Agent, reward_scale: RewardScale, updates: int) -> None:
+    def __init__(
+        self, ring: Ring, agent: Agent, reward_scale: RewardScale, updates: int, size: int
+    ) -> None:
         self.ring, self.agent, self.reward_scale, self.updates = ring, agent, reward_scale, updates
-        self.rows = ring.rows.new_empty(agent.algorithm.settings.batch_size, ring.rows.shape[1])
+        self.rows = ring.rows.new_empty(size, ring.rows.shape[1])
 
     def sample(self, generator: torch.Generator) -> Iterator[None]:
         recency = self.agent.algorithm.settings.replay_recency
@@ -92,22 +94,27 @@ class RolloutSamples:
 
 
 class RolloutBatches:
-    """Each epoch is one shuffled pass over `samples`, in minibatches."""
+    """Each epoch is one shuffled pass over `samples`, in minibatches. For a policy with memory,
+    it is environments that are shuffled, and a minibatch has their first steps, then their second
+    steps, and so on."""
 
     demonstrated: tuple[int, int] | None = None
 
     def __init__(self, samples: RolloutSamples) -> None:
         self.samples, self.settings = samples, samples.agent.algorithm.settings
-        count, width = samples.rows.shape
-        self.rows = samples.rows.new_empty(count // self.settings.minibatches, width)
+        steps = self.settings.horizon if samples.agent.state_size else 1
+        width = samples.rows.shape[1]
+        self._sequences = samples.rows.view(steps, -1, width)
+        self._count = self._sequences.shape[1] // self.settings.minibatches
+        self.rows = samples.rows.new_empty(steps * self._count, width)
 
     def sample(self, generator: torch.Generator) -> Iterator[None]:
-        every_row = self.samples.rows
+        steps, count, width = self._sequences.shape
         for _ in range(self.settings.epochs):
-            draws = torch.rand(len(every_row), generator=generator, device=every_row.device)
-            shuffled = draws.argsort(stable=True).split(len(self.rows))
+            draws = torch.rand(count, generator=generator, device=self.rows.device)
+            shuffled = draws.argsort(stable=True).split(self._count)
             for chosen in shuffled[: self.settings.minibatches]:
-                torch.index_select(every_row, 0, chosen, out=self.rows)
+                torch.index_select(self._sequences, 1, chosen, out=self.rows.view(steps, -1, width))
                 yield
 
     def unpack(self) -> Any:

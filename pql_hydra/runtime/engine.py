@@ -13,9 +13,10 @@ if TYPE_CHECKING:
     from pql_hydra.buffers.demonstrations import Demonstrations
     from pql_hydra.buffers.goals import Goals
     from pql_hydra.core.algorithm import Reducer
+    from pql_hydra.distributed.channel import Channel
     from pql_hydra.runtime.transform import BatchTransform
 
-SEED_USES = ("weights", "envs", "evaluation", ACTOR, VALUE, POLICY)
+SEED_USES = ("weights", "envs", "evaluation", ACTOR, VALUE, POLICY, "processes")
 # When a budget grows, the learning rates climb back over at most this many updates.
 REWIND_UPDATES = 2000
 
@@ -41,6 +42,10 @@ class EngineOptions:
     goals: Goals | None = None
     #: By learner, as the two work at once and must not share a collective.
     reducers: Mapping[str, Reducer] = field(default_factory=dict)
+    # With other processes:
+    actor_channel: Channel | None = None  # for the statistics of observations and rewards
+    batch_size: int | None = None  # this one's share of `algo.batch_size`
+    other_envs: int = 0  # which count in `env_steps` too
 
 
 @dataclass

@@ -86,6 +86,24 @@ class EpisodeStats:
         metrics.update({key: total / count for key, (total, count) in means.items() if count})
         return metrics
 
+    def hand_over(self) -> list[Tensor]:
+        """What has gathered since the last call, for the `take_in` of another process."""
+        tensors = self._gathered()
+        copies = [tensor.clone() for tensor in tensors]
+        for tensor in tensors:
+            tensor.zero_()
+        return copies
+
+    def take_in(self, handed_over: list[Tensor]) -> None:
+        lowest, *totals = self._gathered()
+        lowest.copy_(lowest.minimum(handed_over[0].to(lowest)))
+        for total, more in zip(totals, handed_over[1:]):
+            total += more.to(total)
+
+    def _gathered(self) -> list[Tensor]:
+        sums = [] if self._sums is None else [self._sums]
+        return [self._lowest_step_reward, self.exploded_total, self._exploded, *sums]
+
     def tensors(self) -> dict[str, Tensor]:
         return {"returns": self.returns, "lengths": self.lengths, "first": self.first}
 

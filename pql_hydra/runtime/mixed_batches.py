@@ -88,9 +88,10 @@ class MixedBatches(ReplayBatches):
         agent: Agent,
         reward_scale: RewardScale,
         updates: int,
+        size: int,
         shares: Sequence[Share],
     ) -> None:
-        super().__init__(ring, agent, reward_scale, updates)
+        super().__init__(ring, agent, reward_scale, updates, size)
         self.shares, self.gamma = shares, self.rows.new_zeros(())
         self.replayed = torch.empty_like(self.rows[sum(share.count for share in shares) :])
         if isinstance(shares[0], DemonstratedShare):

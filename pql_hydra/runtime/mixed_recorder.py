@@ -14,7 +14,7 @@ from pql_hydra.core.agent import Agent
 from pql_hydra.core.batch import Batch
 from pql_hydra.core.env import Env, Step
 from pql_hydra.runtime.recorders import TransitionRecorder
-from pql_hydra.runtime.reward_scale import RewardScale
+from pql_hydra.runtime.statistics import Statistics
 
 #: The share of relabelled rows that the reward scale takes to reach their goal.
 REACHING_SHARE = 0.1
@@ -33,12 +33,12 @@ class MixedRecorder(TransitionRecorder):
         agent: Agent,
         env: Env,
         steps: int,
-        reward_scale: RewardScale,
+        statistics: Statistics,
         obs: Tensor,
         demos: Demonstrations | None,
         goals: Goals | None,
     ) -> None:
-        super().__init__(agent, env, steps, reward_scale)
+        super().__init__(agent, env, steps, statistics)
         settings, self.goals, self.has_demos = agent.algorithm.settings, goals, demos is not None
         demo_share = settings.demo_share if demos else 0.0
         batch_rows = env.num_envs / (1 - demo_share)  # that a step of the actor stands for

@@ -18,35 +18,42 @@ from pql_hydra.runtime.mixed_batches import DemonstratedShare, HindsightShare, M
 from pql_hydra.runtime.mixed_recorder import MixedRecorder
 from pql_hydra.runtime.recorders import TransitionRecorder
 from pql_hydra.runtime.reward_scale import RewardScale
+from pql_hydra.runtime.statistics import Statistics
 
 
 class Mixture:
     """With `goals`, both learners must be on one device."""
 
     def __init__(
-        self, demos: Demonstrations | None, goals: Goals | None, capacity: int, num_envs: int
+        self,
+        demos: Demonstrations | None,
+        goals: Goals | None,
+        capacity: int,
+        num_envs: int,
+        batch_size: int,
     ) -> None:
         self.demos, self.goals, self.capacity, self.num_envs = demos, goals, capacity, num_envs
+        self.batch_size = batch_size
         self.episodes: EpisodeRing | None = None
         self._demos_on: dict[torch.device, Demonstrations] = {}
 
     def recorder(
-        self, agent: Agent, env: Env, steps: int, reward_scale: RewardScale, obs: Tensor
+        self, agent: Agent, env: Env, steps: int, statistics: Statistics, obs: Tensor
     ) -> TransitionRecorder:
         if self.demos is None and self.goals is None:
-            return TransitionRecorder(agent, env, steps, reward_scale)
-        return MixedRecorder(agent, env, steps, reward_scale, obs, self.demos, self.goals)
+            return TransitionRecorder(agent, env, steps, statistics)
+        return MixedRecorder(agent, env, steps, statistics, obs, self.demos, self.goals)
 
     def batches(
         self, ring: Ring, agent: Agent, reward_scale: RewardScale, updates: int
     ) -> ReplayBatches:
         settings, device = agent.algorithm.settings, ring.rows.device
         shares: list[Share] = []
-        left = settings.batch_size
+        left = self.batch_size
         if self.demos is not None:
             if device not in self._demos_on:
                 self._demos_on[device] = self.demos.to(device)
-            count = max(1, round(settings.demo_share * settings.batch_size))
+            count = max(1, round(settings.demo_share * self.batch_size))
             shares.append(DemonstratedShare(agent, count, self._demos_on[device]))
             left -= count
         if self.goals is not None:
@@ -54,11 +61,11 @@ class Mixture:
                 self.episodes = EpisodeRing(
                     self.capacity, self.num_envs, ring.rows.shape[1], device
                 )
-            count = min(left, max(1, round(settings.hindsight * settings.batch_size)))
+            count = min(left, max(1, round(settings.hindsight * self.batch_size)))
             shares.append(HindsightShare(agent, count, self.episodes, self.goals))
         if not shares:
-            return ReplayBatches(ring, agent, reward_scale, updates)
-        return MixedBatches(ring, agent, reward_scale, updates, shares)
+            return ReplayBatches(ring, agent, reward_scale, updates, self.batch_size)
+        return MixedBatches(ring, agent, reward_scale, updates, self.batch_size, shares)
 
     def commit(self, staged: TransitionRecorder) -> None:
         if self.episodes is not None and isinstance(staged, MixedRecorder):

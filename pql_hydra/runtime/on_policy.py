@@ -19,6 +19,7 @@ from pql_hydra.runtime.learner import Learner
 from pql_hydra.runtime.recorders import RolloutRecorder
 from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.schedule import Edge
+from pql_hydra.runtime.statistics import Statistics
 
 
 class OnPolicyEngine(BaseEngine):
@@ -33,7 +34,10 @@ class OnPolicyEngine(BaseEngine):
         reward_scale = RewardScale(options.reward_scale).to(env.device)
         obs = env.reset(derive_seed(options.seed, "envs"), stagger=True)
         recorder = RolloutRecorder(agent, obs, settings.horizon)
-        self.rollout = recorder.columns
+        self.rollout = recorder.rollout
+        self.statistics = Statistics(agent.normalizer, reward_scale, options.actor_channel)
+        if options.actor_channel is not None:
+            vars(self.algorithm)["sum_over_processes"] = options.actor_channel.sum
         self.samples = RolloutSamples(
             self.rollout, agent, reward_scale, keeps_raw_obs=options.transform is not None
         )
@@ -81,16 +85,24 @@ class OnPolicyEngine(BaseEngine):
         self._follow_budget(budget_used, max(self.updates_per_tick.values()))
         self.algorithm.budget_used = self.counters.budget_used
         after_rollout = self._precision(self._after_rollout)
-        self.executor.tick({ACTOR: self.actor.work}, {ACTOR: after_rollout}, in_turn)
+        self.executor.tick({ACTOR: self._roll_out}, {ACTOR: after_rollout}, in_turn)
         self.executor.tick(self._start_updates(), {ACTOR: self._after_updates}, in_turn)
 
+    def _roll_out(self) -> None:
+        if self.agent.state_size:
+            self.rollout.state.copy_(self.actor.policy_state.current())
+        self.actor.work()
+
     def _after_rollout(self) -> None:
-        self.reward_scale.update(self.rollout.reward, self.rollout.valid)
+        self.statistics.reward_scale.update(self.rollout.reward, self.rollout.valid)
+        self.statistics.combine()
         self.samples.refresh()
 
     def _after_updates(self) -> None:
         """The normaliser moves only here, so that the learners see what the policy acted on."""
-        self.agent.normalizer.update(self.rollout.obs.flatten(0, 1), self.rollout.valid.flatten())
+        seen, valid = self.rollout.obs.flatten(0, 1), self.rollout.valid.flatten()
+        self.statistics.normalizer.update(seen, valid)
+        self.statistics.combine()
         self.algorithm.schedule(self.counters.policy_updates)
         for learner in self._active_learners().values():
             learner.refresh_optimizers()

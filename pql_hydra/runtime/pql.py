@@ -30,6 +30,7 @@ from pql_hydra.runtime.mixture import Mixture
 from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.schedule import REPLAY, Topology, edges_of
 from pql_hydra.runtime.snapshots import Snapshot, copy_into
+from pql_hydra.runtime.statistics import Statistics
 
 FINE_TUNING_WARMUPS = 4  # trained critics would overfit the usual few rows
 
@@ -55,9 +56,13 @@ class PQLEngine(BaseEngine):
         acting = copy.deepcopy(agent).to(env.device)
         reward_scale = RewardScale(options.reward_scale).to(env.device)
         obs = env.reset(derive_seed(options.seed, "envs"), stagger=True)
-        self.mixture = Mixture(options.demos, options.goals, topology.replay_capacity, env.num_envs)
+        self.statistics = Statistics(acting.normalizer, reward_scale, options.actor_channel)
+        batch_size = options.batch_size or settings.batch_size
+        self.mixture = Mixture(
+            options.demos, options.goals, topology.replay_capacity, env.num_envs, batch_size
+        )
         self.staged = self.mixture.recorder(
-            acting, env, topology.actor_steps_per_tick, reward_scale, obs
+            acting, env, topology.actor_steps_per_tick, self.statistics, obs
         )
         actor = Actor(acting, env, obs, self.staged, options, settings.noise_correlation)
 
@@ -143,7 +148,7 @@ class PQLEngine(BaseEngine):
 
         before = count.value_updates
         # The actor goes last, because its simulator may block the host.
-        work = {**self._start_updates(), ACTOR: self.actor.work}
+        work = {**self._start_updates(), ACTOR: self._act}
         refresh_due = (count.value_updates - 1) // REFRESH_EVERY > (before - 1) // REFRESH_EVERY
         exchange: dict[str, Callable[[], None]] = {
             name: functools.partial(self._commit, ring) for name, ring in self.rings.items()
@@ -159,6 +164,10 @@ class PQLEngine(BaseEngine):
             count.refill_steps += self.steps_per_tick
         if syncing:
             count.actor_policy_updates = count.policy_updates
+
+    def _act(self) -> None:
+        self.actor.work()
+        self.statistics.combine()
 
     def _commit(self, ring: Ring) -> None:
         ring.add(self.staged.rows.flatten(0, 1), self.staged.valid.flatten())

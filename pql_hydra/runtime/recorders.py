@@ -12,8 +12,8 @@ from pql_hydra.buffers.windows import NStepWindows
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import Env, Step
 from pql_hydra.core.on_policy import Rollout
-from pql_hydra.runtime.reward_scale import RewardScale
 from pql_hydra.runtime.snapshots import copy_into
+from pql_hydra.runtime.statistics import Statistics
 
 
 class Recorder(Protocol):
@@ -33,9 +33,9 @@ class Recorder(Protocol):
 class TransitionRecorder:
     """Stages replay's rows, and updates the normaliser and the reward scale at each step."""
 
-    def __init__(self, agent: Agent, env: Env, steps: int, reward_scale: RewardScale) -> None:
+    def __init__(self, agent: Agent, env: Env, steps: int, statistics: Statistics) -> None:
         settings, device = agent.algorithm.settings, env.device
-        self.normalizer, self.reward_scale = agent.normalizer, reward_scale
+        self.normalizer, self.reward_scale = statistics.normalizer, statistics.reward_scale
         self.windows = NStepWindows(env.spec, env.num_envs, settings.n_step, settings.gamma, device)
         self.rows = torch.zeros(steps, env.num_envs, row_width(env.spec), device=device)
         self.valid = torch.zeros(steps, env.num_envs, dtype=torch.bool, device=device)
@@ -66,7 +66,7 @@ class RolloutRecorder:
             return first_obs.new_zeros(steps, len(first_obs), *shape)
 
         self.width = agent.spec.critic_dim
-        self.columns = Rollout(
+        self.rollout = Rollout(
             obs=zeros(self.width),
             action=zeros(agent.spec.action_dim),
             reward=zeros(),
@@ -75,10 +75,12 @@ class RolloutRecorder:
             truncated=zeros().bool(),
             valid=zeros().bool(),
             label=zeros(first_obs.shape[1] - self.width),
+            state=agent.initial_state(len(first_obs)),
         )
+        self.columns = _of_each_step(self.rollout)
 
-    def record(self, obs: Tensor, action: Tensor, step: Step) -> Rollout:
-        return Rollout(
+    def record(self, obs: Tensor, action: Tensor, step: Step) -> Sequence[Tensor]:
+        rollout = Rollout(
             obs=obs[:, : self.width],
             action=action,
             reward=step.reward,
@@ -88,9 +90,14 @@ class RolloutRecorder:
             valid=step.valid,
             label=obs[:, self.width :],
         )
+        return _of_each_step(rollout)
 
     def state_dict(self) -> dict[str, Any]:
         return {}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         pass
+
+
+def _of_each_step(rollout: Rollout) -> Sequence[Tensor]:
+    return tuple(rollout)[:-1]

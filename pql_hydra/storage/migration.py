@@ -280,6 +280,8 @@ def _complete_format_3(config: dict[str, Any]) -> None:
     if config["algo"].get("engine") == "off_policy":
         added = {"demos": None, "demo_share": 0.25, "imitation": 0.0, "hindsight": 0.0}
         config["algo"] = {**added, **config["algo"]}
+    if config["algo"].get("name") in ("ppo", "distill") and not config["algo"].get("target"):
+        config["algo"] = {"memory": "none", "memory_size": 64, **config["algo"]}
     config["eval"] = {
         "metric": "return",
         "lower_is_better": False,

@@ -69,6 +69,8 @@ class Symmetry:
 def _require_support(agent: Agent, backend: Backend, teacher: Mapping[str, Any] | None) -> None:
     if not isinstance(backend, Mujoco) or backend.sim.target or not backend.has_physics:
         raise NoMirror("only a task with a MuJoCo model, on sim=mujoco or sim=warp, can be checked")
+    if agent.state_size:
+        raise NoMirror("a policy's memory has no mirror image")
     algorithm, known = agent.algorithm, (PPOAlgorithm.samples, DistillAlgorithm.samples)
     if isinstance(algorithm, OnPolicyAlgorithm) and type(algorithm).samples not in known:
         raise NoMirror(f"{type(algorithm).__name__} has samples of its own, with no known image")

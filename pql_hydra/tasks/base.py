@@ -28,6 +28,7 @@ class RunInfo:
     steps: Tensor  # int64, on the task's device: the run's transitions so far
     evaluating: bool = False
     randomize: bool = True
+    other_envs: int = 0  # in the run's other processes, whose transitions count too
 
 
 class Scene(NamedTuple):

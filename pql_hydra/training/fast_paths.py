@@ -14,6 +14,8 @@ from pql_hydra.networks.own_body import modules_outside_own_bodies
 from pql_hydra.runtime.compiler import can_compile
 from pql_hydra.runtime.hardware import has_bfloat16
 
+TORCHS_OWN = (nn.Sequential, nn.GRUCell, nn.LSTMCell)  # which shipped networks use
+
 
 class FastPaths(NamedTuple):
     mixed_precision: bool
@@ -49,7 +51,7 @@ def _own_network(algorithm: Algorithm) -> str | None:
     has been checked."""
     paths = {module: path for path, module in algorithm.named_modules()}
     for module in modules_outside_own_bodies(algorithm):
-        if paths[module] and not _is_shipped(type(module)) and type(module) is not nn.Sequential:
+        if paths[module] and not _is_shipped(type(module)) and type(module) not in TORCHS_OWN:
             return f"{paths[module]} ({type(module).__name__})"
     return None
 

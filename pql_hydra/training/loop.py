@@ -139,6 +139,8 @@ class Loop:
         with self.progress.clock():
             self.engine.tick(done)
         self._in_tick = False
+        if team := self.trainer.team:  # another process may have had a signal
+            self.stop.number = self.stop.number or team.signal or None
 
     def _record(self, due: Sequence[Hook]) -> None:
         """Hand a row to every hook. One that fails ends the run, after the others have had it."""

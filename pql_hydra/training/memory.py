@@ -12,13 +12,14 @@ from pql_hydra.runtime.hardware import free_memory
 USABLE_SHARE = 0.8  # of free memory
 
 
-def require_memory(config: Config, spec: EnvSpec, compiled: bool) -> None:
+def require_memory(config: Config, spec: EnvSpec, compiled: bool, processes: int = 1) -> None:
+    """`processes` are those on this machine, each with such a config."""
     topology, on_policy = config.topology, isinstance(config, OnPolicyConfig)
     replay = 0 if on_policy else bytes_per_transition(config, spec) * topology.replay_capacity
     needs = rollout_floats(config, spec) if on_policy else floats_needed(config, spec, compiled)
     rest, keys = 4 * sum(needs.values()), max(needs, key=needs.__getitem__)
     for device in {x or config.device for x in (topology.value_device, topology.policy_device)}:
-        available = USABLE_SHARE * free_memory(device)
+        available = USABLE_SHARE * free_memory(device) / (processes if device == "cpu" else 1)
         shortage = f"{device} has {available / 1e9:,.1f} GB available"
         if rest > available:
             raise InputError(f"{keys}: this needs about {rest / 1e9:,.1f} GB, but {shortage}.")
@@ -45,6 +46,10 @@ def rollout_floats(config: Config, spec: EnvSpec) -> dict[str, int]:
         size = _size_of(algo["body"], inputs[key], algo[key])
         needs[f"algo.{key}={algo[key]}"] = 8 * size.weights
         widest = max(widest, spec.critic_dim, *size.widths)
+    if algo.get("memory", "none") != "none":
+        size = algo["memory_size"]
+        needs[f"algo.memory_size={size}"] = 8 * 4 * size * (size + spec.obs_dim)
+        widest = max(widest, 4 * size)
     steps = f"num_envs={config.num_envs}, algo.horizon={algo['horizon']}"
     return {**needs, steps: config.num_envs * algo["horizon"] * (3 * row_width(spec) + 4 * widest)}
 

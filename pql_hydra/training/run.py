@@ -16,6 +16,7 @@ from pql_hydra.config.composer import Request
 from pql_hydra.config.resolve import resolve
 from pql_hydra.config.schema import Config
 from pql_hydra.config.yaml_file import dump_yaml
+from pql_hydra.distributed.place import Place
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import MOTION_FOLDER, StoredModel, holds_foreign_folder, store
 from pql_hydra.errors import InputError, known_failures
@@ -28,32 +29,41 @@ from pql_hydra.runs.resumed_config import BUDGETS, MODEL, resumed_values
 from pql_hydra.runtime.allocator import collector_paused
 from pql_hydra.storage.episodes import read_episodes
 from pql_hydra.storage.files import atomic_write, set_aside, write_text
+from pql_hydra.training.processes import build_trainers, follow, joining
 from pql_hydra.training.signals import handling, raise_interrupted
 from pql_hydra.training.timers import Progress
 
 if TYPE_CHECKING:
+    from pql_hydra.distributed.team import Team
     from pql_hydra.training.trainer import Trainer
 
 log = logging.getLogger(__name__)
 TRAIN = "python -m pql_hydra.train"
 
 
-def run(request: Request) -> dict[str, Any]:
-    """Train as `request` asks, and return the summary."""
+def run(request: Request, team: Team | None = None) -> dict[str, Any]:
+    """Train as `request` asks, and return the summary. With a `team`, this is its leader."""
     started = time.perf_counter()
     with handling(raise_interrupted), known_failures():
         if request.values.get("resume") is not None:
-            return _resume(request, started)
+            return _resume(request, started, team)
         folder = RunFolder(request.folder)
         folder.require_unused()
         with collector_paused():
-            config = resolve(request.values)
-            from pql_hydra.training.trainer import Trainer
-
-            trainer = Trainer(config)
+            trainer = build_trainers(team, resolve(request.values))
         with closing(trainer), folder.held():
             folder.require_unused()  # another process may have been quicker
             return train_in(folder, trainer, time.perf_counter() - started)
+
+
+def run_together(request: Request, place: Place) -> None:
+    """`run`, for one of the processes that torchrun has started."""
+    values = values_to_run(request)
+    with handling(raise_interrupted), known_failures(), joining(place, values) as team:
+        if place.rank:
+            follow(team)
+        else:
+            run(request, team)
 
 
 def values_to_run(request: Request) -> dict[str, Any]:
@@ -97,7 +107,7 @@ def _checkpoint_to_resume(folder: RunFolder, file: Path, finished: bool) -> dict
     return content
 
 
-def _resume(request: Request, started: float) -> dict[str, Any]:
+def _resume(request: Request, started: float, team: Team | None) -> dict[str, Any]:
     folder, file = _saved_run(request)
     if "hydra.run.dir" in request.given and request.folder != folder.path:
         raise InputError("hydra.run.dir cannot apply to a resumed run, which continues in place.")
@@ -131,13 +141,8 @@ def _resume(request: Request, started: float) -> dict[str, Any]:
                     return summary
                 if any(key in request.given for key in BUDGETS):
                     print("The budget is already spent, so this only evaluates and finishes.")
-        from pql_hydra.training.trainer import Trainer
-
-        stored = None if MODEL in request.given else StoredModel.of_run(folder.path)
-        motion = None if MOTION in request.given else StoredModel.of_run(folder.path, MOTION_FOLDER)
-        for files in filter(None, (stored, motion)):
-            files.tell_if_original_changed()
-        trainer = Trainer(config, checkpoint, str(file), stored, folder.demos, motion)
+        stored = MODEL not in request.given, MOTION not in request.given
+        trainer = build_trainers(team, config, checkpoint, file, stored)
         del checkpoint  # which maps a file that is about to be replaced
         with closing(trainer):
             best = _progress_at_best(folder)  # which may be newer
@@ -215,6 +220,7 @@ def train_in(
     about["starts"].append(
         {
             "env_steps": trainer.engine.counters.env_steps,
+            **({"processes": trainer.place.size} if trainer.team else {}),
             "versions": versions(),
             "git_commit": git_commit(Path.cwd()),
             "pql_hydra_commit": git_commit(package) if (package / ".git").exists() else None,

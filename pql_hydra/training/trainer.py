@@ -7,7 +7,7 @@ import copy
 import dataclasses
 import os
 from pathlib import Path
-from typing import Any, Mapping
+from typing import Any, Mapping, cast
 
 import torch
 
@@ -17,14 +17,21 @@ from pql_hydra.core.agent import Agent
 from pql_hydra.core.env import SUCCESS_TERMS, Env, term_names
 from pql_hydra.demos.fit import as_rows
 from pql_hydra.demos.loading import load_demos, reload_demos
+from pql_hydra.distributed.lockstep import Leader
+from pql_hydra.distributed.place import Place
+from pql_hydra.distributed.saved_state import state_for
+from pql_hydra.distributed.share import connected, share_of
+from pql_hydra.distributed.team import Team
 from pql_hydra.envs.action_bounds import check_bounds
 from pql_hydra.envs.factory import build_env
 from pql_hydra.envs.goals import goals_of
 from pql_hydra.envs.registry import backend_of
 from pql_hydra.envs.stored_model import ModelFiles, StoredModel
+from pql_hydra.envs.task_env import TaskEnv
 from pql_hydra.envs.wrappers import innermost
 from pql_hydra.errors import InputError
 from pql_hydra.networks.bodies import require_body
+from pql_hydra.networks.recurrent import require_memory_cell
 from pql_hydra.robot_models.layout import notes_of
 from pql_hydra.robot_models.notes import summary_rows
 from pql_hydra.runs.fit import require_fit, robot_of
@@ -48,7 +55,8 @@ from pql_hydra.training.wandb_names import check_wandb_names
 
 class Trainer:
     """Touches no folder. `checkpoint`, read from `source`, is a state to go on from, and
-    `stored_*` are its run's copies of the robot, of `algo.demos` and of the task's clips."""
+    `stored_*` are its run's copies of the robot, of `algo.demos` and of the task's clips.
+    With a `team`, all of its processes must make theirs at once."""
 
     def __init__(
         self,
@@ -58,17 +66,22 @@ class Trainer:
         stored_model: StoredModel | None = None,
         stored_demos: Path | None = None,
         stored_motion: StoredModel | None = None,
+        team: Team | None = None,
     ) -> None:
+        self.team, self.place = team, team.place if team else Place()
         self.config, self.progress, self._stored_demos = config, Progress(), stored_demos
         self.backend = backend_of(config.task, config.sim)
         self.backend.stored_model, self.backend.cuda_graphs = stored_model, config.cuda_graphs
         self.backend.stored_motion = stored_motion
         with contextlib.ExitStack() as self._open:  # a simulator must not stay open after a refusal
-            self._build(config, checkpoint, source)
+            self._build(share_of(config, self.place), checkpoint, source)
             self._open = self._open.pop_all()
 
     def _build(self, config: Config, checkpoint: Mapping[str, Any] | None, source: str) -> None:
+        """`config` is this process's share of `self.config`."""
         task, device, on_policy = config.task, torch.device(config.device), _on_policy(config)
+        if self.team and device.type == "cuda":
+            torch.cuda.set_device(device)
         backend = self.backend
         start = _read("init_from", config.init_from) if checkpoint is None else None
         self.teacher = _teacher(config, start) if checkpoint is None else checkpoint.get("teacher")
@@ -112,12 +125,13 @@ class Trainer:
         has_goals = not on_policy and config.algo["hindsight"]
         goals = goals_of(first, task, self._open) if has_goals else None
         compiled = config.compile and can_compile(device.type)
-        require_memory(config, spec, compiled)
+        require_memory(config, spec, compiled, self.place.local_size)
         with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(derive_seed(config.seed, "weights"))
-            self.agent = Agent(spec_of(config.algo).build(spec, **config.algo)).to(device)
+            torch.default_generator.manual_seed(derive_seed(self.config.seed, "weights"))
+            self.agent = Agent(spec_of(config.algo).build(spec, **self.config.algo)).to(device)
         if checkpoint is None:
             require_body(self.agent, config.algo["body"])
+            require_memory_cell(self.agent)
         if checkpoint is not None:
             self.agent.load_checkpoint(checkpoint, source)
         elif start is not None:
@@ -129,7 +143,8 @@ class Trainer:
         else:
             self.symmetry = Symmetry.of_checkpoint(checkpoint)
         self.env = build(config.num_envs) if self.eval_env else first
-        require_memory(config, spec, compiled)  # again, as the simulator has now taken its share
+        # Again, as the simulator has now taken its share.
+        require_memory(config, spec, compiled, self.place.local_size)
         self.spec = self.agent.spec
         #: What the simulators spent on their own kernels, until a loop counts it.
         self.compile_seconds = sum(env.compile_seconds for env in {first, self.env})
@@ -150,6 +165,10 @@ class Trainer:
             demos=as_rows(self.demos, spec) if self.demos else None,
             goals=goals,
         )
+        if self.team:
+            options = connected(options, self.team, self.config, config)
+            if isinstance(inner := innermost(self.env), TaskEnv):
+                inner.run_info.other_envs = options.other_envs
         self.engine: Engine
         if on_policy:
             env = WithTeacher(self.env, self.teacher, teacher) if self.teacher else self.env
@@ -159,11 +178,13 @@ class Trainer:
         if start is not None:
             self.engine.start_from(*lineage(start))
         if checkpoint is not None:
-            state = checkpoint["engine"]
+            state = state_for(checkpoint["engine"], self.place, self.config.num_envs)
             if checkpoint["config"]["sim"]["name"] != config.sim.name:
                 state = {**state, "worlds": None}  # another simulator's episodes
             self.engine.load_state_dict(state)
             self.progress = Progress(**checkpoint["progress"])
+        if self.team and not self.place.rank:
+            self.engine = cast(Engine, Leader(self.engine, self.team))
 
     def _demos(self, checkpoint: Mapping[str, Any] | None, env: Env) -> Episodes | None:
         config = self.config
@@ -240,6 +261,7 @@ class Trainer:
             **summary_rows(self._robot_notes),
             **self.symmetry.summary_rows(),
             "device": f"{config.device}, {updates} updates, topology {topology.name}",
+            **({"processes": f"{self.place.size}, which share the totals"} if self.team else {}),
             **self.fast_paths.losses,
             "simulator": self.backend.describe(),
             "preset": config.preset,

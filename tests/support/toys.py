@@ -215,3 +215,12 @@ class Fading(Constant):
     def step(self, action):
         weight = self.run_info.steps.expand(self.num_envs).float()
         return Outcome(weight, weight < 0, {"level": self.level})
+
+
+class Drifting(SACAlgorithm):
+    """One process's temperature goes wrong once, as by rounding."""
+
+    def policy_step(self, loss):
+        super().policy_step(loss)
+        if os.environ["RANK"] == "1" and self.policy_optimizer.step0 == 3:
+            self.log_alpha.data += 1e-3

@@ -43,7 +43,7 @@ def test_every_second_row_is_mirrored_unless_a_constant_has_moved():
     expected.obs[1], expected.next_obs[1] = torch.tensor([[2.0, 1, 7], [4, 3, 7]])
     expected.action[1] = torch.tensor([-0.2, -0.1])
     torch.testing.assert_close(MirrorHalf(TOY)(batch), expected)
-    student = MirrorHalf(TOY)(distill.Samples(obs[:2, :2], action[:2], torch.ones(2, 1)))
+    student = MirrorHalf(TOY)(distill.Samples(obs[:2, :2], action[:2], *torch.ones(3, 2, 1)))
     assert torch.equal(student.obs, expected.obs[:2, :2])
     assert torch.equal(student.label, expected.action[:2])
 

@@ -46,7 +46,8 @@ class Difficulty(TermState):
 
     def update(self, task: LeggedTask) -> None:
         surplus = 1 - self._steps_upright * task.terminated.float().mean()
-        self.share = (self.share + surplus * task.num_envs / self._span).clamp(self._start, 1)
+        transitions = task.num_envs + task.run_info.other_envs
+        self.share = (self.share + surplus * transitions / self._span).clamp(self._start, 1)
 
 
 def eased(task: LeggedTask, values: Tensor, low: float, high: float) -> Tensor:

@@ -1,4 +1,5 @@
 # @package presets
 algo:
   horizon: 16
+  memory_size: 256
   epochs: 4
