@@ -53,5 +53,5 @@ normalize_obs: true # by their running mean and variance
 symmetry: false # true mirrors half of each batch, and auto does if the task passes the check
 demos: null # episodes to learn from too: an .npz file, or a Minari data set
 demo_share: 0.25 # their share of each batch
-imitation: 1.0 # weight of a loss that copies those of their actions that the critics prefer
+imitation: auto # weight of a loss that copies their actions: auto is 1 if their rewards are sparse, or 0
 hindsight: 0.0 # the share of each batch whose goal is replaced by one reached later in its episode

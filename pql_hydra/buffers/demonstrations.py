@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
+from pql_hydra.buffers.ring import unpack
 from pql_hydra.buffers.stretches import offsets
+from pql_hydra.core.spec import EnvSpec
+
+SPARSE_SHARE = 0.1  # of steps, at most, in which a sparse reward differs from its usual value
 
 
 class Demonstrations:
@@ -19,6 +25,14 @@ class Demonstrations:
 
     def to(self, device: torch.device) -> Demonstrations:
         return Demonstrations(self.rows.to(device), self.ends.to(device))
+
+    def imitation_weight(self, setting: float | Literal["auto"], spec: EnvSpec) -> float:
+        """What `algo.imitation` comes to. A sparse reward says little of how to get to it. A dense
+        one does, and copying would then hold the policy near a poor demonstrator."""
+        if setting != "auto":
+            return setting
+        reward = unpack(self.rows, spec).reward
+        return float(0 < (reward != reward.median()).float().mean() <= SPARSE_SHARE)
 
     def sample(self, count: int, n_step: int, generator: torch.Generator) -> tuple[Tensor, Tensor]:
         """Stretches [n_step, count, width], and how many steps follow the first of each."""

@@ -112,7 +112,7 @@ class AlgorithmSettings(CriticSettings):
     num_critics: Annotated[int, whole_number(1, 64)] = 2
     demos: Optional[str] = None
     demo_share: Annotated[float, real(0, 0.99, above=True)] = 0.25
-    imitation: Annotated[float, real(0, 1000)] = 0.0
+    imitation: Annotated[Union[float, Literal["auto"]], real(0, 1000, also=("auto",))] = 0.0
     hindsight: Annotated[float, real(0, 1)] = 0.0
 
     @model_validator(mode="after")

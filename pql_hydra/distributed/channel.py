@@ -34,7 +34,8 @@ class Channel:
     def mean(self, tensors: Sequence[Tensor]) -> list[Tensor]:
         """Of each tensor, in one collective. This can be compiled."""
         flat = torch.cat([tensor.flatten() for tensor in tensors]) * self.weight
-        total = torch.ops.pql_hydra.sum(flat, self.number)
+        is_traced = torch.compiler.is_compiling()
+        total = torch.ops.pql_hydra.sum(flat, self.number) if is_traced else self.sum(flat)
         parts = total.split([tensor.numel() for tensor in tensors])
         return [part.view_as(tensor) for part, tensor in zip(parts, tensors)]
 

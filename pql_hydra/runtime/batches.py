@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Iterator, Protocol, TypeVar
+from typing import Any, Iterator, NamedTuple, Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -27,11 +27,19 @@ def in_learning_units(raw: Transitions, agent: Agent, reward_scale: RewardScale)
     )
 
 
+class Imitation(NamedTuple):
+    """The rows of a batch whose actions the policy copies, and the weight of that loss."""
+
+    start: int
+    stop: int
+    weight: float
+
+
 class Batches(Protocol):
     """`sample` runs eagerly. The other two are part of the compiled update."""
 
     rows: Tensor  # [batch size, width] the current batch, which stays at one address
-    demonstrated: tuple[int, int] | None  # where a batch's demonstrations start and stop
+    imitation: Imitation | None
 
     def sample(self, generator: torch.Generator) -> Iterator[None]:
         """Fills `rows` and yields, once for each update of a tick."""
@@ -44,7 +52,7 @@ class Batches(Protocol):
 
 
 class ReplayBatches:
-    demonstrated: tuple[int, int] | None = None
+    imitation: Imitation | None = None
 
     def __init__(
         self, ring: Ring, agent: Agent, reward_scale: RewardScale, updates: int, size: int
@@ -98,7 +106,7 @@ class RolloutBatches:
     it is environments that are shuffled, and a minibatch has their first steps, then their second
     steps, and so on."""
 
-    demonstrated: tuple[int, int] | None = None
+    imitation: Imitation | None = None
 
     def __init__(self, samples: RolloutSamples) -> None:
         self.samples, self.settings = samples, samples.agent.algorithm.settings

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pql_hydra.buffers.demonstrations import Demonstrations
     from pql_hydra.buffers.goals import Goals
     from pql_hydra.core.algorithm import Reducer
-    from pql_hydra.distributed.channel import Channel
+    from pql_hydra.runtime.statistics import Channel
     from pql_hydra.runtime.transform import BatchTransform
 
 SEED_USES = ("weights", "envs", "evaluation", ACTOR, VALUE, POLICY, "processes")

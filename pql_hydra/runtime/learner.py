@@ -48,8 +48,7 @@ class Learner:
 
         self._rule, batch_size = self.algorithm.update_rule(role), len(batches.rows)
         self._loss_draws = self._allocate(self._rule.draws(batch_size))
-        imitates = role == POLICY and batches.demonstrated and self.algorithm.settings.imitation
-        self._imitated = batches.demonstrated if imitates else None
+        self._imitation = batches.imitation if role == POLICY else None
         self._transform, self._transform_draws = None, []
         if options.transform is not None:
             self._transform = copy.deepcopy(options.transform).to(self.device)
@@ -103,12 +102,11 @@ class Learner:
                 batch = self._transform(batch, *self._transform_draws)
         batch = self.batches.normalize(batch)
         loss, metrics = self._rule.loss(batch, *self._loss_draws)
-        if self._imitated is None:
+        if self._imitation is None:
             return loss, metrics
-        start, stop = self._imitated
+        start, stop, weight = self._imitation
         error = self.algorithm.imitation_loss(batch.obs[start:stop], batch.action[start:stop])
-        loss = loss + self.algorithm.settings.imitation * error
-        return loss, {**metrics, "policy/imitation_loss": error}
+        return loss + weight * error, {**metrics, "policy/imitation_loss": error}
 
     def refresh_optimizers(self) -> None:
         for optimizer in self.optimizers:

@@ -14,7 +14,7 @@ from pql_hydra.buffers.ring import Ring, row_width, unpack
 from pql_hydra.buffers.stretches import fold, split
 from pql_hydra.core.agent import Agent
 from pql_hydra.core.batch import Batch
-from pql_hydra.runtime.batches import ReplayBatches
+from pql_hydra.runtime.batches import Imitation, ReplayBatches
 from pql_hydra.runtime.reward_scale import RewardScale
 
 
@@ -94,8 +94,10 @@ class MixedBatches(ReplayBatches):
         super().__init__(ring, agent, reward_scale, updates, size)
         self.shares, self.gamma = shares, self.rows.new_zeros(())
         self.replayed = torch.empty_like(self.rows[sum(share.count for share in shares) :])
-        if isinstance(shares[0], DemonstratedShare):
-            self.demonstrated = len(self.replayed), len(self.replayed) + shares[0].count
+        first, start = shares[0], len(self.replayed)
+        if isinstance(first, DemonstratedShare):
+            weight = first.demos.imitation_weight(agent.algorithm.settings.imitation, agent.spec)
+            self.imitation = Imitation(start, start + first.count, weight) if weight else None
 
     def sample(self, generator: torch.Generator) -> Iterator[None]:
         recency = self.agent.algorithm.settings.replay_recency

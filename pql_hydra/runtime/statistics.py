@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 import copy
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 
 from pql_hydra.observations.normalizer import Normalizer
 from pql_hydra.runtime.reward_scale import RewardScale
 
-if TYPE_CHECKING:
-    from pql_hydra.distributed.channel import Channel
+
+class Channel(Protocol):
+    """The actor's line to the actors of the run's other processes."""
+
+    def sum(self, own: torch.Tensor) -> torch.Tensor: ...
+
+    def gather(self, own: torch.Tensor) -> torch.Tensor: ...
 
 
 class Statistics:

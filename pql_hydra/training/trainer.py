@@ -154,6 +154,8 @@ class Trainer:
         self.evaluation_step = (
             EvaluationStep(self.agent, self.eval_env, compiled) if self.eval_env else None
         )
+        demos = as_rows(self.demos, spec) if self.demos else None
+        self._imitation = demos and demos.imitation_weight(config.algo["imitation"], spec)
         options = EngineOptions(
             seed=config.seed,
             reward_scale=task.reward_scale,
@@ -162,7 +164,7 @@ class Trainer:
             cuda_graphs=config.cuda_graphs,
             default_actor_stream=backend.default_stream,
             transform=self.symmetry.transform(),
-            demos=as_rows(self.demos, spec) if self.demos else None,
+            demos=demos,
             goals=goals,
         )
         if self.team:
@@ -244,6 +246,8 @@ class Trainer:
                 f"{count:,} episodes of {steps:,} steps in all, with a mean return of "
                 f"{mean:,.4g}: {share:.0%} of a batch"
             )
+            if self._imitation:
+                data["demonstrations"] += f", imitated with a weight of {self._imitation:g}"
         if not _on_policy(config) and config.algo["hindsight"]:
             data["hindsight"] = f"{config.algo['hindsight']:.0%} of a batch"
         given = {"name": config.name, "starts from": config.init_from}

@@ -18,6 +18,7 @@ from pql_hydra.training.teacher import WithTeacher
 
 TINY = ["algo.horizon=2", "algo.epochs=1", "algo.lr_decay_updates=9"]
 KEYS = {"ppo": ["algo=ppo", *TINY], "distill": ["algo=distill", "algo.teacher=teacher", *TINY]}
+KEYS["ppo with memory"] = [*KEYS["ppo"], "algo.memory=lstm"]
 
 
 def on_fake_streams(algo, graphs=True):
@@ -63,7 +64,7 @@ def test_a_tick_runs_on_the_meta_device_so_it_reads_no_value(algo, monkeypatch):
     generator = torch.Generator
     monkeypatch.setattr(torch, "Generator", lambda device=None: generator())
     env = History(TaskEnv(Pendulum(8, meta), 1e4), 2)
-    agent = Agent(get_algorithm_spec(algo).build(env.spec, **config.algo)).to(meta)
+    agent = Agent(get_algorithm_spec(algo.split()[0]).build(env.spec, **config.algo)).to(meta)
     env = WithTeacher(env, teacher, "") if algo == "distill" else env
     engine = OnPolicyEngine(agent, env, "serial", EngineOptions(reward_scale="auto"))
     for _ in range(3):

@@ -108,6 +108,19 @@ def test_the_policy_copies_only_demonstrated_actions_that_the_critics_prefer(rec
     assert "policy/imitation_loss" not in trainer.engine.learners[VALUE].loss()[1]
 
 
+def test_by_default_only_demonstrations_of_a_sparse_reward_are_imitated(recorded):
+    def is_imitated(reward):
+        np.savez("demos.npz", **{**recorded, "reward": reward.astype(np.float32)})
+        trainer = trainer_of(*DEMOS)
+        is_said = "imitated" in trainer.describe()["demonstrations"]
+        assert is_said == (trainer.engine.batches[POLICY].imitation is not None)
+        return is_said
+
+    once = np.arange(len(recorded["reward"])) == 3
+    assert is_imitated(once) and is_imitated(once - 1)
+    assert not is_imitated(recorded["reward"]) and not is_imitated(0 * once)
+
+
 @pytest.mark.parametrize("algo", ALGOS)
 def test_a_resume_is_exact_without_the_original(algo, recorded):
     keys = [*DEMOS, f"algo={algo}", "checkpoint.replay=true"]
