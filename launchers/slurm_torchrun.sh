@@ -19,6 +19,8 @@ if [[ ${SLURM_RESTART_COUNT:-0} -gt 0 && -n $folder && -e $folder/config.yaml ]]
     keys=("resume=$folder")
 fi
 
+# Seconds that torchrun leaves for the last save, after a signal.
+export TORCH_ELASTIC_SHUTDOWN_TIMEOUT="${TORCH_ELASTIC_SHUTDOWN_TIMEOUT:-600}"
 # This script runs on the job's first machine, where the processes meet.
 exec srun "${PYTHON:-python}" -m torch.distributed.run \
     --nnodes="$SLURM_JOB_NUM_NODES" --nproc-per-node="${PROCESSES_PER_NODE:-gpu}" \

@@ -109,7 +109,8 @@ class Env:
         return {}
 
     def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
-        """Called on a resume, before `reset`. `steps` is the run's count of transitions."""
+        """Called on a resume, before `reset`. `steps` counts the run's transitions, or this
+        process's share of them."""
 
     def close(self) -> None:
         pass

@@ -64,7 +64,11 @@ def _redivided(parts: Sequence[Any], leaders_envs: int, envs: torch.Tensor) -> A
     Where a lost process's rows are missing, the leader's stand in."""
     first = parts[0]
     if isinstance(first, dict):
-        return {key: _redivided([x[key] for x in parts], leaders_envs, envs) for key in first}
+        columns = {key: [part[key] for part in parts if key in part] for key in first}
+        return {key: _redivided(x, leaders_envs, envs) for key, x in columns.items()}
+    if isinstance(first, list) and len(first) == leaders_envs:
+        values = [value for part in parts for value in part]
+        return [values[index % len(values)] for index in envs.tolist()]
     if torch.is_tensor(first) and first.shape[:1] == (leaders_envs,):
         rows = torch.cat(list(parts))
         return rows[envs % len(rows)]

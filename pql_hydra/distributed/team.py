@@ -8,6 +8,8 @@ import enum
 import io
 import os
 import socket
+import time
+from signal import SIGHUP
 from typing import Any, Counter, Iterator
 
 import torch
@@ -16,7 +18,8 @@ from torch import distributed as dist
 from pql_hydra.distributed.place import Place
 from pql_hydra.errors import TrainingError
 
-WAITS_PER_HANG = 3  # a process waits for the others for so many times `hang_seconds`
+# A process waits for the others for so many times `hang_seconds`, but long enough for compiling.
+WAITS_PER_HANG, SHORTEST_WAIT = 3, 600.0
 NO_LIMIT = datetime.timedelta(days=20)
 
 
@@ -26,7 +29,8 @@ class Order(enum.IntEnum):
     TICK = 3
     COLLECT = 4
     SAVE = 5
-    END = 6
+    WAIT = 6
+    END = 7
 
 
 class ProcessLost(TrainingError):
@@ -54,14 +58,15 @@ class Team:
         with self.communicating():
             dist.init_process_group("gloo")
         self._group: Any = dist.group.WORLD
+        self._torchrun, self._last_order = os.getppid(), time.monotonic()
         self._traffic: list[Counter[str]] = []
         self._timeout, self._has_ended = NO_LIMIT, False
 
     def set_patience(self, hang_seconds: float | None) -> None:
         """For orders, and for the groups made from here on. All processes must call it."""
         if hang_seconds is not None:
-            seconds = min(WAITS_PER_HANG * hang_seconds, NO_LIMIT.total_seconds())
-            self._timeout = datetime.timedelta(seconds=seconds)
+            seconds = max(WAITS_PER_HANG * hang_seconds, SHORTEST_WAIT)
+            self._timeout = datetime.timedelta(seconds=min(seconds, NO_LIMIT.total_seconds()))
         self._group = self.new_group(torch.device("cpu"))
 
     def new_group(self, device: torch.device) -> Any:
@@ -111,6 +116,12 @@ class Team:
                 raise ProcessLost from error
             raise
 
+    def keep_waiting(self) -> None:
+        """The leader calls this often during long work of its own, or the others would give up."""
+        if time.monotonic() - self._last_order > self._timeout.total_seconds() / WAITS_PER_HANG:
+            with self.ordering(Order.WAIT):
+                pass
+
     def next_order(self, signal: int = 0) -> tuple[Order, float]:
         """Waits for the leader, and tells it of any `signal` that this process has had."""
         return self._exchange(0, 0.0, signal)
@@ -153,6 +164,9 @@ class Team:
         return messages
 
     def _exchange(self, order: int, value: float, signal: int) -> tuple[Order, float]:
+        if os.getppid() != self._torchrun:  # it died of a signal that it does not pass on
+            signal = signal or SIGHUP
+        self._last_order = time.monotonic()
         numbers = torch.tensor([order, value, signal], dtype=torch.float64)
         with self.communicating():
             dist.all_reduce(numbers, dist.ReduceOp.MAX, self._group)

@@ -223,15 +223,16 @@ class TaskEnv(Env):
 
     def lasting_state(self) -> dict[str, Any]:
         """The task's tensors, less its constants. A reset then overwrites what does not last."""
-        made = self._as_made
-        return {
-            name: x
-            for name, x in self._own_tensors().items()
-            if name not in made or not (x.dtype == made[name].dtype and x.equal(made[name]))
-        }
+        return {name: x for name, x in self._own_tensors().items() if self._lasts(name, x)}
+
+    def _lasts(self, name: str, value: Tensor) -> bool:
+        if self.run_info.other_envs and value.shape[:1] == (self.num_envs,):
+            return True  # as another process's rows may have changed
+        made = self._as_made.get(name)
+        return made is None or not (value.dtype == made.dtype and value.equal(made))
 
     def load_lasting_state(self, state: dict[str, Any], steps: int) -> None:
-        self.run_info.steps.fill_(steps)
+        self.run_info.steps.fill_(steps + steps // self.num_envs * self.run_info.other_envs)
         slots = state_slots(self.task)
         for name, current in self._own_tensors().items():
             if name in state and state[name].shape == current.shape:  # or the task was edited

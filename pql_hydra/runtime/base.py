@@ -152,7 +152,8 @@ class BaseEngine:
         if same_device and state["generators"]:
             for role, generator in self._generators().items():
                 generator.set_state(state["generators"][role])
-        self.env.load_lasting_state(state["lasting"], self.counters.env_steps)
+        own_steps = self.counters.env_steps * self.env.num_envs // self.num_envs
+        self.env.load_lasting_state(state["lasting"], own_steps)
         if same_device and state["worlds"] and self.env.state_dict() is not None:
             self.actor.load_episodes_state(state["worlds"])
         else:

@@ -81,6 +81,11 @@ class Evaluation(Hook):
         if isinstance(self.timer, EvaluationTimer):
             self.timer.forget_cost()
 
+    def _between_steps(self, *_: Any) -> None:
+        self.stop.check()
+        if self.trainer.team:
+            self.trainer.team.keep_waiting()
+
     def on_row(self, row: Row, agent: Agent, due: bool) -> None:
         if not due or self.env is None or self.step is None:
             return
@@ -91,7 +96,7 @@ class Evaluation(Hook):
                     self.step,
                     self.env,
                     self.seed,
-                    self.stop.check,
+                    self._between_steps,
                     max_steps=limit,
                     run_steps=int(row["env_steps"]),
                     cuda_graphs=self.cuda_graphs,

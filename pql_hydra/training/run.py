@@ -121,6 +121,8 @@ def _resume(request: Request, started: float, team: Team | None) -> dict[str, An
         checkpoint = _checkpoint_to_resume(folder, file, finished)
         if checkpoint is not None:
             require_agreement(folder, saved, checkpoint["config"], request.given)
+            if checkpoint["engine"].get("processes", 1) != (team.place.size if team else 1):
+                saved["threads"] = saved["sim"]["threads"] = "auto"  # each has other cores now
         config = resolve(resumed_values(saved, request))
         if checkpoint is not None and file == folder.latest:
             spent = Progress(**checkpoint["progress"]).charged(checkpoint["engine"]["counters"])

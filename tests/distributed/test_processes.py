@@ -27,12 +27,13 @@ from support.runs import (
 )
 from support.toys import toy
 
-from pql_hydra import InputError
+from pql_hydra import InputError, make_env
 from pql_hydra import train as train_command
 from pql_hydra.distributed.place import Place
 from pql_hydra.distributed.saved_state import joined, state_for
 from pql_hydra.distributed.share import share_of
 from pql_hydra.imports import child_environment
+from pql_hydra.runtime.hardware import core_count
 
 ENDLESS = ["max_steps=1e9", "log_every_seconds=0.02", "checkpoint.replay=true"]
 
@@ -66,10 +67,11 @@ def test_weights_stay_identical_and_a_resume_is_exact(keys):
 
 
 def test_a_run_moves_between_any_numbers_of_processes_and_counts_all_their_steps():
-    train("run", *toy("Constant"), "checkpoint.replay=true", "max_steps=80")
+    train("run", *toy("Constant"), "checkpoint.replay=true", "max_steps=80", "sim.threads=7")
     (_, warning), *_ = Ranks(3, "resume=run", "max_steps=160").finish()
     assert "now has 3, so replay is refilled" in warning and charged_steps("run") == 160
     saved = latest("run")
+    assert saved["config"]["sim"]["threads"] == max(1, core_count() // 3)
     assert saved["agent"]["normalizer.count"] == summary("run")["env_steps"]
     assert rows("run")[-1]["replay/size"] == saved["engine"]["replay_size"] > 80
     assert charged_steps(resume("run", "max_steps=240")) == 240
@@ -136,27 +138,60 @@ def test_each_process_takes_the_gpu_of_its_local_rank():
 
 def test_each_environment_keeps_its_terrain_level_on_another_number_of_processes():
     def part(*levels):
-        return {"bad_worlds": 0, "lasting": {"level": torch.tensor(levels), "share": 0.5}}
+        lasting = {"level": torch.tensor(levels), "isaacs": list(levels), f"only {levels}": 0.5}
+        return {"bad_worlds": 0, "lasting": lasting}
 
     def levels(state, size):
         parts = [state_for(state, Place(rank, size), 5)["lasting"] for rank in range(size)]
-        return [x["level"].tolist() for x in parts]
+        assert all(x["level"].tolist() == x["isaacs"] for x in parts)
+        return [x["isaacs"] for x in parts]
 
     state = joined(part(1, 2, 3), [part(4, 5)], 2)
     assert levels(state, 1) == [[1, 2, 3, 4, 5]] and levels(state, 3) == [[1, 2], [3, 4], [5]]
     assert levels(joined(part(1, 2, 3), [], 2), 2) == [[1, 2, 3], [1, 2]]
 
 
-def test_torchrun_itself():
+def test_torchrun_itself_and_a_signal_that_it_does_not_pass_on():
     """In a network of its own, as torchrun's store listens on every address."""
-    alone = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && "$@"', "sh"]
+    alone = [
+        "unshare",
+        "--map-root-user",
+        "--net",
+        "sh",
+        "-c",
+        'ip link set lo up && exec "$@"',
+        "sh",
+    ]
     if not shutil.which("unshare") or subprocess.run([*alone, "true"]).returncode:
         pytest.skip("needs a network namespace")
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
-    keys = small("algo=td3", "hydra.run.dir=run")
+    keys = small("algo=td3", *ENDLESS, "hydra.run.dir=run")
     command = [*alone, *torchrun, "-m", "pql_hydra.train", *keys]
-    subprocess.run(command, env=child_environment(), check=True, timeout=400)
-    assert latest("run")["engine"]["processes"] == 2 and summary("run")["env_steps"] == 160
+    agent = subprocess.Popen(command, env=child_environment(), stdout=subprocess.PIPE)
+    try:
+        wait_for(lambda: has_learned("run"), agent)
+        agent.send_signal(signal.SIGUSR1)
+        agent.communicate(timeout=400)  # which waits for the workers too
+    finally:
+        agent.terminate()
+    assert summary("run")["status"] == "interrupted" and latest("run")["engine"]["others"]
+
+
+def test_the_others_wait_through_an_evaluation_that_outlasts_their_patience():
+    code = "import pql_hydra.distributed.team as t, pql_hydra.train as x, sys; "
+    code += "t.SHORTEST_WAIT = 0; x.main(sys.argv[1:])"
+    keys = small(*toy("SlowToEvaluate"), "hang_seconds=1", "hydra.run.dir=run")
+    Ranks(2, launch=lambda **environment: start_program("-c", code, *keys, **environment)).finish()
+    assert latest("run")["engine"]["others"]
+
+
+def test_a_task_counts_the_steps_of_all_processes_also_after_a_resume():
+    env = make_env("Pendulum", 2)
+    env.run_info.other_envs = 3
+    env.load_lasting_state({}, 20)
+    env.reset(0)
+    env.step(torch.zeros(2, 1))
+    assert env.run_info.steps == 55
 
 
 def test_the_slurm_script_starts_torchrun_and_resumes_when_requeued():

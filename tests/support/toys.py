@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 
 import torch
 
@@ -224,3 +225,11 @@ class Drifting(SACAlgorithm):
         super().policy_step(loss)
         if os.environ["RANK"] == "1" and self.policy_optimizer.step0 == 3:
             self.log_alpha.data += 1e-3
+
+
+class SlowToEvaluate(Constant):
+    max_episode_steps = 40
+
+    def step(self, action):
+        time.sleep(0.1 * self.run_info.evaluating)
+        return super().step(action)
