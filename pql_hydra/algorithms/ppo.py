@@ -22,6 +22,8 @@ from pql_hydra.networks.recurrent import memory_width, policy_of
 from pql_hydra.settings import real
 
 LEARNING_RATE_RANGE = (1e-5, 1e-2)
+# A change to a recurrent cell compounds over an episode, which one rollout's divergence misses.
+HIGHEST_RATE_WITH_MEMORY = 1e-3
 LEAST_LOG_STD = -5.0
 
 
@@ -194,7 +196,10 @@ class PPOAlgorithm(OnPolicyAlgorithm):
         elif value_updates:
             lr = self.policy_optimizer.lr
             factor = (scale * target / self.divergence.clamp(min=1e-12)) ** 0.25
-            lr.copy_((lr * factor.clamp(0.5, 1.25)).clamp(*LEARNING_RATE_RANGE))
+            lowest, highest = LEARNING_RATE_RANGE
+            if self.settings.memory != "none":
+                highest = max(HIGHEST_RATE_WITH_MEMORY, self.settings.actor_lr)
+            lr.copy_((lr * factor.clamp(0.5, 1.25)).clamp(lowest, highest))
 
     def start_gently(self) -> None:
         self.policy_optimizer.lr.fill_(LEARNING_RATE_RANGE[0])

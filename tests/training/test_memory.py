@@ -58,6 +58,16 @@ def test_ppo_follows_a_cue_with_memory_and_guesses_without():
     assert 0.35 < summary(train("without", *keys))["eval_return"] < 0.65
 
 
+@pytest.mark.parametrize(
+    ("keys", "highest"), [([], 1e-2), (CELLS[:1], 1e-3), ([CELLS[0], "algo.actor_lr=3e-3"], 3e-3)]
+)
+def test_a_small_divergence_raises_the_learning_rate_less_with_memory(keys, highest):
+    algorithm = trainer_of("algo=ppo", *keys).engine.algorithm
+    for _ in range(30):
+        algorithm.schedule(1)
+    assert algorithm.scheduled()["policy/lr"] == pytest.approx(highest)
+
+
 def test_init_from_takes_the_cell():
     train("first", "algo=ppo", CELLS[1], "algo.memory_size=5")
     assert load_saved(train("second", "algo=ppo", "init_from=first"), "")[0].state_size == 10
