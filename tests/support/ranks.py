@@ -22,10 +22,11 @@ class Ranks:
             is_master=True,
             wait_for_workers=False,
             master_listen_fd=listener.detach(),
+            use_libuv=False,  # in torch 2.4, that backend takes no socket
         )
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
         shared.update(WORLD_SIZE=str(size), LOCAL_WORLD_SIZE=str(size))
-        shared["TORCHELASTIC_USE_AGENT_STORE"] = "True"
+        shared.update(TORCHELASTIC_USE_AGENT_STORE="True", TORCHELASTIC_RESTART_COUNT="0")
         launch = launch or (lambda **environment: start("train", *arguments, **environment))
         self.processes = [launch(RANK=str(x), LOCAL_RANK=str(x), **shared) for x in range(size)]
 
